@@ -1,0 +1,219 @@
+"""The cells of a notebook that make its module, and what is wrong with them before they run."""
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tito.errors import BAD_INPUT, NOT_PASSING, TitoError, nearest
+from tito.files import digest
+from tito.handout import Exercise, blanked, exercises, unique
+from tito.lesson import Lesson
+from tito.names import defined_in, parse
+from tito.notebook import Cell
+
+DIRECTIVE = re.compile(r"\s*#\s*\|\s*(.*?)\s*$")
+CODE_LIMIT = 1_000_000  # characters in all of a notebook's exported cells
+
+
+@dataclass(frozen=True)
+class Block:
+    """An exported cell without its directives."""
+
+    label: str
+    cell: int  # counted from 1, as JupyterLab's status bar does
+    exercise: str
+    lines: tuple[tuple[int, str], ...]  # each with its number in the cell
+
+    @property
+    def code(self) -> str:
+        return "\n".join(text for _, text in self.lines)
+
+    @property
+    def place(self) -> str:
+        return (
+            f"exercise {self.exercise} (cell {self.cell})" if self.exercise else f"cell {self.cell}"
+        )
+
+    def line(self, offset: int) -> tuple[int, str]:
+        return self.lines[min(max(offset, 0), len(self.lines) - 1)]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A notebook, read against the course's copy of it."""
+
+    lesson: Lesson
+    path: Path
+    cells: list[Cell]
+    given: list[Cell]
+    blocks: list[Block]
+
+    @property
+    def code_digest(self) -> str:
+        return digest("\n\n".join(block.code for block in self.blocks))
+
+    def block_of(self, exercise: str) -> Block | None:
+        # The last, because that is the one in force when a cell has been duplicated.
+        return next((b for b in reversed(self.blocks) if b.exercise == exercise), None)
+
+    def is_untouched(self, exercise: Exercise) -> bool:
+        """Told from the source, since what a blank raises depends on what calls it."""
+        block, blank = self.block_of(exercise.name), blanked([exercise.cell])[0]
+        return block is None or ast.dump(parse(block.code)) == ast.dump(parse(blank.source))
+
+    def written_lines(self, exercise: Exercise) -> list[tuple[int, str]]:
+        """The lines of an exercise's cell that the blank does not have."""
+        block, blank = self.block_of(exercise.name), blanked([exercise.cell])[0]
+        given = set(blank.source.splitlines())
+        return [line for line in block.lines if line[1] not in given] if block else []
+
+    def fault(self, place: str, problem: str, next_step: str, code: int = NOT_PASSING) -> TitoError:
+        return TitoError(
+            f"{self.lesson.name}, {place}: {problem}\n  in {self.path}", next_step, code
+        )
+
+
+def read_answers(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]) -> Answers:
+    """A cell is exported if it says so, or if the course's copy of it does."""
+    given_ids = {cell.id for cell in given if "export" in _directives(cell)}
+    by_definition = {exercise.defines: exercise.name for exercise in exercises(given)}
+    names = set(by_definition.values())
+    found = []
+    for number, cell in enumerate(cells, start=1):
+        marked = "export" in _directives(cell) or cell.id in given_ids or cell.grade_id in names
+        lines = _code_lines(cell)
+        if cell.kind != "code" or not marked or not lines:
+            continue
+        defined = defined_in(cell.source) if len(cell.source) <= CODE_LIMIT else []
+        known = [by_definition[name] for name in defined if name in by_definition]
+        exercise = cell.grade_id if cell.grade_id in names else next(iter(known), "")
+        found.append(Block(exercise or next(iter(defined), "imports"), number, exercise, lines))
+    labels = unique(block.label for block in found)
+    blocks = [replace(block, label=label) for block, label in zip(found, labels)]
+    return Answers(lesson, path, cells, given, blocks)
+
+
+def refuse_faults(answers: Answers) -> None:
+    """Raise for whatever nbdev would silently drop, or write out broken."""
+    _refuse_odd_directives(answers)
+    size = sum(len(block.code) for block in answers.blocks)
+    if not 0 < size <= CODE_LIMIT:
+        raise TitoError(
+            f"{answers.path} exports {size:,} characters of code; "
+            f"a module has from 1 to {CODE_LIMIT:,}.",
+            "Put `#| export` at the top of the cells that make the module, and keep data in files.",
+        )
+    for block in answers.blocks:
+        _refuse_bad_syntax(answers, block)
+    _refuse_missing_exercises(answers)
+    _refuse_undefined_names(answers)
+
+
+def _directives(cell: Cell) -> list[str]:
+    matches = map(DIRECTIVE.match, cell.source.split("\n")) if cell.kind == "code" else ()
+    return [match[1].lower() for match in matches if match]
+
+
+def _code_lines(cell: Cell) -> tuple[tuple[int, str], ...]:
+    numbered = enumerate(cell.source.rstrip().split("\n"), start=1)
+    lines = [(number, text) for number, text in numbered if not DIRECTIVE.match(text)]
+    first = next((index for index, (_, text) in enumerate(lines) if text.strip()), len(lines))
+    return tuple(lines[first:])
+
+
+def _refuse_odd_directives(answers: Answers) -> None:
+    exported = {block.cell for block in answers.blocks}
+    for number, cell in enumerate(answers.cells, start=1):
+        for directive in _directives(cell):
+            word, *target = directive.split() or [""]
+            if word == "default_exp" and target not in ([], [_default_exp(answers.lesson)]):
+                problem = f"`#| {directive}` disagrees with {answers.lesson.exports_to}."
+                raise answers.fault(f"cell {number}", problem, "Delete that line.", BAD_INPUT)
+            if directive != "export" and number not in exported and nearest(word, ["export"], 0.75):
+                problem = f"`#| {directive}` does not export a cell."
+                raise answers.fault(f"cell {number}", problem, "Write `#| export` and no more.")
+
+
+def _default_exp(lesson: Lesson) -> str:
+    return lesson.exports_to.partition(".")[2].lower()
+
+
+def _refuse_bad_syntax(answers: Answers, block: Block) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(block.code, "<cell>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        number, text = block.line((error.lineno or 1) - 1)
+        magic = text.lstrip().startswith(("%", "!"))
+        raise answers.fault(
+            f"{block.place}, line {number}",
+            f"{type(error).__name__}: {error.msg}\n    {text.strip()[:200]}",
+            "Only Jupyter understands that line: move it to a cell without `#| export`."
+            if magic
+            else "Correct that line and save the notebook.",
+        ) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        problem = f"Python cannot compile this cell: {error}"
+        raise answers.fault(block.place, problem, "Simplify it.") from None
+    for statement in parse(block.code).body:
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            place = f"{block.place}, line {block.line(statement.lineno - 1)[0]}"
+            problem = "a notebook cannot use a relative import."
+            raise answers.fault(place, problem, "Write the module's full name.")
+
+
+def _unexported_definition(answers: Answers, name: str) -> int | None:
+    exported = {block.cell for block in answers.blocks}
+    for number, cell in enumerate(answers.cells, start=1):
+        candidate = cell.kind == "code" and number not in exported and name in cell.source
+        # Without its magics, so that a cell with `%matplotlib inline` still parses.
+        if candidate and name in defined_in(re.sub(r"(?m)^[%!].*", "", cell.source), imports=True):
+            return number
+    return None
+
+
+def _refuse_missing_exercises(answers: Answers) -> None:
+    defined = {name for block in answers.blocks for name in defined_in(block.code)}
+    for exercise in exercises(answers.given):
+        name = exercise.defines
+        if name in defined:
+            continue
+        if cell := _unexported_definition(answers, name):
+            problem = f"`{name}` is defined here, but the cell is not exported."
+            raise answers.fault(f"cell {cell}", problem, "Make `#| export` its first line.")
+        raise answers.fault(
+            f"exercise {exercise.name}",
+            f"no exported cell defines `{name}`.",
+            "If you renamed it, change the name back. If its cell is gone, undo that in your "
+            f"editor, or run `tito reset {answers.lesson.name}`, which keeps a backup.",
+        )
+
+
+def _refuse_undefined_names(answers: Answers) -> None:
+    from pyflakes.checker import Checker
+    from pyflakes.messages import UndefinedName
+
+    origins = [(block, *line) for block in answers.blocks for line in block.lines]
+    try:
+        messages = Checker(parse("\n".join(text for *_, text in origins))).messages
+    except RecursionError:
+        problem = "an expression is nested too deeply."
+        raise answers.fault("an exported cell", problem, "Split it over several lines.") from None
+    undefined = [message for message in messages if isinstance(message, UndefinedName)]
+    if not undefined:
+        return
+    first = min(undefined, key=lambda message: message.lineno)
+    (name,), (block, number, text) = first.message_args, origins[first.lineno - 1]
+    if cell := _unexported_definition(answers, name):
+        problem = f"`{name}` comes from cell {cell}, which is not exported."
+        next_step = (
+            f"Move the line that makes `{name}` from cell {cell} into cell {block.cell}. "
+            f"If all of cell {cell} belongs in the library, make `#| export` its first line."
+        )
+    else:
+        problem = f"`{name}` is not defined in any exported cell."
+        next_step = f"Check its spelling, or import or define it in cell {block.cell}."
+    place = f"{block.place}, line {number}"
+    raise answers.fault(place, f"{problem}\n    {text.strip()[:200]}", next_step)

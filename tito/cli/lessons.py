@@ -1,0 +1,215 @@
+"""Commands for finding one's way through the lessons."""
+
+import os
+import sys
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tito import workspace
+from tito.cli import show
+from tito.course import Course, current_course
+from tito.errors import TitoError
+from tito.handout import exercises, handout
+from tito.lesson import Lesson
+from tito.package import indexed_names, is_borrowed
+from tito.processes import run_python
+from tito.status import BORROWED, next_command, open_to_start, standings, under_way
+from tito.verdicts import PASSED
+
+LESSON_HELP = "A number, a topic or both: 42, topic or 42_topic."
+LessonName = Annotated[str, typer.Argument(help=LESSON_HELP)]
+OptionalLesson = Annotated[str | None, typer.Argument(help=LESSON_HELP)]
+
+
+class Format(StrEnum):
+    ipynb = "ipynb"
+    py = "py"
+
+
+def current_workspace(command: str) -> Course:
+    course = current_course()
+    if not course.is_workspace:
+        raise TitoError(
+            f"`tito {command}` is for a workspace, and {course.root} is the course itself, "
+            "with the solutions in it.",
+            "Make a workspace with `tito init DIR`, and run this command there.",
+        )
+    return course
+
+
+def status() -> None:
+    """Show each lesson's state, and the command to run next."""
+    course = current_course()
+    all_standings = standings(course)
+    name_width = max((len(lesson.name) for lesson in course.lessons), default=0)
+    title_width = max((len(lesson.title) for lesson in course.lessons), default=0)
+    for each in all_standings:
+        columns = f"{each.lesson.name:{name_width}}  {each.lesson.title:{title_width}}  "
+        show.say(columns, show.state(each.state), f" {each.score}".rstrip())
+    show.say()
+    show.next_step(next_command(course, all_standings))
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
+    """Make a workspace: your own copy of the course, without the solutions."""
+    course = workspace.create_workspace(workspace.course_to_copy(), folder.expanduser().resolve())
+    show.say(f"Made a workspace with {len(course.lessons)} lessons in {course.root}")
+    here = course.root == Path.cwd()
+    show.next_step("tito start" if here else f'cd "{folder}", then tito start')
+
+
+def info(
+    name: Annotated[str, typer.Argument(help="A lesson, or a name that a lesson exports.")],
+) -> None:
+    """Describe a lesson and its exercises, or say which lesson builds a name."""
+    course = current_course()
+    try:
+        lesson = course.lesson(name)
+    except TitoError:
+        if not _show_symbol(course, name):
+            raise
+        return
+    if name[:1].isupper() and _show_symbol(course, name):
+        show.say()
+    _show_lesson(course, lesson)
+
+
+def _show_symbol(course: Course, name: str) -> bool:
+    found = {
+        full: x for full, x in indexed_names(course).items() if f".{full}".endswith(f".{name}")
+    }
+    for full, lesson in found.items():
+        show.say((full, "bold"), f" is built in {lesson.name} ({course.module_path(lesson)})")
+    return bool(found)
+
+
+def _show_lesson(course: Course, lesson: Lesson) -> None:
+    files = [lesson.source, lesson.tests, lesson.readme, lesson.benchmarks]
+    testing = {
+        "check cells": lesson.runs_checks,
+        "deeper tests": lesson.runs_tests,
+        "benchmarks": lesson.runs_benchmarks,
+    }
+    facts = lesson.about | {
+        "Prerequisites": ", ".join(lesson.prerequisites) or "none",
+        "Exports to": lesson.exports_to + (" (borrowed)" if is_borrowed(course, lesson) else ""),
+        "Components": ", ".join(lesson.components),
+        "Testing": ", ".join(kind for kind, on in testing.items() if on),
+        "Files": ", ".join(
+            str(course.materials / f) for f in files if (course.materials / f).exists()
+        ),
+    }
+    show.say((f"{lesson.name}: {lesson.title}", "bold"))
+    for label, text in facts.items():
+        if text:
+            show.say((f"  {label:15}", "dim"), text)
+    if lesson.objectives:
+        show.say(("\nYou will", "bold"))
+        show.indented("\n".join(f"- {objective}" for objective in lesson.objectives), 2)
+    written = course.is_workspace or (course.materials / lesson.source).exists()
+    found = exercises(handout(course, lesson)) if written else []
+    show.say(("\nExercises" if found else "\nNo exercises yet.", "bold"))
+    width = max((len(exercise.name) for exercise in found), default=0)
+    for exercise in found:
+        points = f"{exercise.points:g} point{'s' * (exercise.points != 1)}"
+        show.say(f"  {exercise.name:{width}}  {points}")
+
+
+def start(
+    lesson: OptionalLesson = None,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open JupyterLab.")] = False,
+    file_format: Annotated[
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="py is a script for an editor."),
+    ] = None,
+) -> None:
+    """Write a lesson's notebook and open it. An existing notebook is kept."""
+    course = current_workspace("start")
+    all_standings = standings(course)
+    upcoming = under_way(course, all_standings) or next(iter(open_to_start(all_standings)), None)
+    chosen = course.lesson(lesson) if lesson else upcoming
+    if chosen is None:
+        show.say("Every lesson is done.")
+        show.next_step("tito milestone list")
+        return
+    path, is_new, backup = workspace.start_lesson(course, chosen, file_format and f".{file_format}")
+    show.say(f"Wrote {path}" if is_new or backup else f"Your work so far is in {path}")
+    if backup:
+        show.say(f"It has your work, converted. The original is saved as {backup}")
+    done = {each.lesson.name for each in all_standings if each.done}
+    if lacking := [x for x in course.needed_by(chosen) if x.name not in done]:
+        show.say(
+            ("Note: ", "yellow"),
+            f"this lesson uses {', '.join(x.name for x in lacking)}, which you have not finished. "
+            f"`tito skip {course.short_name(lacking[-1])} --through` borrows what you lack.",
+        )
+    show.next_step(f"fill in the exercises, save, and run `tito test {course.short_name(chosen)}`")
+    if not no_open and path.suffix == ".ipynb":
+        _open_in_lab(course, path)
+
+
+def _open_in_lab(course: Course, notebook: Path) -> None:
+    from tito.doctor import install_lab
+
+    if not find_spec("jupyterlab"):
+        show.say(f"JupyterLab (the `lab` extra) is not installed. {install_lab()}")
+        show.say("Or open the notebook in any editor that runs notebooks.")
+        return
+    show.say("JupyterLab keeps this terminal until you press Ctrl-C. Run tito in another one.")
+    arguments = ["-m", "jupyterlab", str(notebook), f"--ServerApp.root_dir={course.root}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # the only user that many containers have
+        arguments.append("--allow-root")
+    raise typer.Exit(run_python(course, arguments, course.root))
+
+
+def hint(lesson: LessonName, exercise: Annotated[str, typer.Argument(help="Its name.")]) -> None:
+    """Show the next hint for an exercise."""
+    course = current_course()
+    name, hints, total = workspace.next_hints(course, course.lesson(lesson), exercise)
+    for number, text in enumerate(hints, start=1):
+        show.say((f"Hint {number} of {total}: ", "bold"), text)
+    if len(hints) < total:
+        show.say(("Run this command again for another.", "dim"))
+    elif not hints:
+        show.say(f"{name} has no hints.")
+
+
+def skip(
+    lesson: LessonName,
+    through: Annotated[
+        bool, typer.Option("--through", help="Also its prerequisites that you have not passed.")
+    ] = False,
+) -> None:
+    """Borrow the course's solution to a lesson. Your notebook is not touched."""
+    course = current_workspace("skip")
+    chosen = course.lesson(lesson)
+    kept = {s.lesson.name for s in standings(course) if s.state in (PASSED, BORROWED)}
+    earlier = [x for x in course.needed_by(chosen) if x.name not in kept] if through else []
+    for backup in workspace.borrow(course, [*earlier, chosen]):
+        show.say(f"Saved a module that was edited by hand as {backup}")
+    for each in [*earlier, chosen]:
+        show.say(f"{each.name}: ", show.state(BORROWED))
+    name = course.short_name(chosen)
+    show.say(f"Restart any open notebook kernels. `tito export {name}` returns to your own code.")
+    show.next_step(next_command(course, standings(course)))
+
+
+def reset(
+    lesson: LessonName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Replace a lesson's notebook with a fresh one, after a backup."""
+    course = current_course()
+    chosen = course.lesson(lesson)
+    if not yes and (old := course.started_notebook(chosen)):
+        if not sys.stdin.isatty():
+            raise TitoError(f"This would replace {old}.", "Add --yes if that is what you want.")
+        typer.confirm(f"Replace {old.name} with a fresh copy? A backup is kept.", abort=True)
+    path, backup = workspace.reset_lesson(course, chosen)
+    if backup:
+        show.say(f"Saved your notebook as {backup}")
+    show.say(f"Wrote a fresh {path}. If it is open, close it without saving and open it again.")

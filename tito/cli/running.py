@@ -1,0 +1,90 @@
+"""Commands that run programs on this folder's package."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tito import milestones
+from tito.cli import show
+from tito.cli.testing import show_export_notes
+from tito.course import Course, current_course
+from tito.errors import NOT_PASSING, TitoError
+from tito.lesson import Lesson
+from tito.processes import run_python
+from tito.status import BORROWED, standings
+from tito.testing import catch_up
+from tito.verdicts import PASSED
+
+
+def run(
+    context: typer.Context, script: Annotated[Path, typer.Argument(help="A Python file.")]
+) -> None:
+    """Run a script on this folder's package. Further arguments go to the script."""
+    course = current_course()
+    if not script.is_file():
+        raise TitoError(f"There is no script {script}.", "Give the path of a Python file.")
+    raise typer.Exit(run_python(course, [script, *context.args]))
+
+
+def list_milestones() -> None:
+    """Show the milestones, and what each still needs."""
+    course = current_course()
+    found = milestones.milestones(course)
+    done = {each.lesson.name for each in standings(course) if each.done or not course.is_workspace}
+    width = max((len(milestone.name) for milestone in found), default=0)
+    for milestone in found:
+        lacking = [course.short_name(x) for x in milestone.lessons if x.name not in done]
+        state = f"needs {', '.join(lacking)}" if lacking else "ready"
+        show.say((f"{milestone.name:{width}}  ", "bold"), f"{milestone.title}  ", show.state(state))
+    if found:
+        show.next_step("tito milestone run NAME")
+    else:
+        show.say("This course has no milestones.")
+
+
+def run_milestone(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="As `tito milestone list` shows it.")],
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="Your own data.")] = None,
+) -> None:
+    """Run a milestone. Further options, such as --seed N, go to its script."""
+    course = current_course()
+    milestone = milestones.find_milestone(course, name)
+    show_export_notes(course, catch_up(course, milestone.lessons))
+    milestones.require_built(course, milestone)
+    show.say((f"{milestone.name}: {milestone.title}", "bold"))
+    _show_whose_code(course, milestone.lessons)
+    arguments = [*(["--data", data] if data is not None else []), *context.args]
+    raise typer.Exit(run_python(course, [milestone.script, *arguments]))
+
+
+def _show_whose_code(course: Course, lessons: list[Lesson]) -> None:
+    if not course.is_workspace:
+        show.say(f"Running the course's reference code, in {course.package}")
+        return
+    labels = {PASSED: "Your code", BORROWED: "Borrowed from the course"}
+    states = {each.lesson.name: each.state for each in standings(course)}
+    groups: dict[str, list[str]] = {}
+    for lesson in lessons:
+        label = labels.get(states[lesson.name], "Your code, not passing its tests yet")
+        groups.setdefault(label, []).append(lesson.name)
+    for label, names in groups.items():
+        show.say(f"{label}: {', '.join(names)}")
+
+
+def doctor() -> None:
+    """Check the installation, with a real trial export."""
+    from tito.doctor import examine
+
+    healthy = True
+    for finding in examine():
+        mark = ("failed", "red") if finding.fatal else ("note  ", "yellow")
+        show.say(
+            mark if finding.next_step else ("ok    ", "green"),
+            f"  {finding.subject}: {finding.detail}",
+        )
+        if finding.next_step:
+            show.indented(finding.next_step, 8)
+        healthy = healthy and not finding.fatal
+    raise typer.Exit(0 if healthy else NOT_PASSING)

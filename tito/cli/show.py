@@ -1,0 +1,72 @@
+"""Everything that tito prints goes through here, as text and never as markup."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from textwrap import indent
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from tito.errors import TitoError
+
+Item = TypeVar("Item")
+out = Console(soft_wrap=True, highlight=False)
+err = Console(soft_wrap=True, highlight=False, stderr=True)
+STYLES = {
+    "passed": "green",
+    "ready": "green",
+    "failed": "red",
+    "to do": "dim",
+    "not started": "dim",
+    "borrowed": "cyan",
+}
+
+
+def _plain(text: str) -> str:
+    """Without control characters, and with paths that start from the current folder."""
+    here = Path.cwd()
+    if here != here.parent:
+        text = re.sub(rf"(?<![^\s(]){re.escape(f'{here}{os.sep}')}", "", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def say(*parts: str | tuple[str, str], console: Console = out) -> None:
+    """Print one line. A part is a text, or a text and its style."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    console.print(Text.assemble(*((_plain(text), style) for text, style in styled)))
+
+
+def indented(text: str, spaces: int, style: str = "") -> None:
+    say((indent(text, " " * spaces), style))
+
+
+def state(name: str, width: int = 0) -> tuple[str, str]:
+    return name.ljust(width), STYLES.get(name, "yellow")
+
+
+def next_step(text: str, console: Console = out) -> None:
+    say(("Next: ", "bold"), text, console=console)
+
+
+def error(problem: TitoError) -> None:
+    say(("Error: ", "bold red"), problem.message, console=err)
+    next_step(problem.next_step, console=err)
+
+
+def working_through(items: Sequence[Item], labels: Sequence[str]) -> Iterator[Item]:
+    """Yield the items, under a progress bar when a person is watching."""
+    if not out.is_terminal:
+        yield from items
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=out, transient=True, redirect_stderr=False) as bar:
+        task = bar.add_task("", total=len(items))
+        for item, label in zip(items, labels):
+            bar.update(task, description=label, refresh=True)
+            yield item
+            bar.advance(task)

@@ -1,0 +1,127 @@
+"""Turning what a test raised into something that a student can act on."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tito.answers import Answers, Block
+from tito.course import Course
+from tito.export import current_answers
+from tito.handout import Exercise
+from tito.names import parse
+from tito.package import CELL_HEADER, is_borrowed
+from tito.verdicts import Failure
+
+Frame = tuple[str, int]
+MOST_LINES = 20
+WORDING = {
+    "SystemExit": "The answer called sys.exit instead of returning.",
+    "EOFError": "The answer waited for input(), and a test has none to give.",
+}
+
+
+def crash_event(dump: str, exit_code: int) -> dict[str, Any]:
+    """How a test process ended, from what faulthandler wrote. It matters if a test was running."""
+    if timeout := re.match(r"Timeout \((\d+):(\d+):(\d+)", dump):
+        seconds = 3600 * int(timeout[1]) + 60 * int(timeout[2]) + int(timeout[3])
+        message = f"Stopped after {seconds} seconds. Look for a loop that never ends."
+    elif dump:
+        message = f"Python crashed ({dump.splitlines()[0]}). Look for an index past an array's end."
+    else:
+        message = f"Python ended (exit code {exit_code}) before the test did."
+    # faulthandler escapes every character that is not ASCII, and lists the newest call first.
+    frames = [
+        (re.sub(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4})(?=.)", _unescape, file), int(line))
+        for file, line in re.findall(r'File "(.*)", line (\d+)', dump)
+    ]
+    return {"event": "end", "error": "", "message": message, "frames": frames[::-1]}
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return chr(int(match[1][1:], 16))
+
+
+def explain(
+    course: Course, answers: Answers, exercise: Exercise | None, title: str, event: dict[str, Any]
+) -> Failure:
+    frames = [(file, line) for file, line in event["frames"]]
+    test = "the check cell" if title.startswith("check cell") else title
+    message, statement = _message(event["error"], event["message"]), _test_statement(frames)
+
+    spots = list(_notebook_spots(course, answers, frames))
+    # The innermost line that the student wrote; failing that, the innermost in a notebook.
+    spot = next((spot for spot in spots if spot[1].exercise), None)
+    if spot is None and exercise and (block := answers.block_of(exercise.name)):
+        lines = answers.written_lines(exercise)[:MOST_LINES]
+        return Failure(
+            test, message, statement, f"{answers.lesson.name}, {block.place}", tuple(lines)
+        )
+    if spot := spot or next(iter(spots), None):
+        lesson, block, line = spot
+        if event["error"] == "NotImplementedError" and "NotImplementedError" in line[1]:
+            mine = exercise and block.exercise == exercise.name
+            message = (
+                "The placeholder is still there: replace it with your answer."
+                if mine
+                else f"This needs the exercise {block.exercise} of {lesson}, which is still to do."
+            )
+        return Failure(
+            test, message, statement, f"{lesson}, {block.place}, line {line[0]}", (line,)
+        )
+    return Failure(test, message, statement)
+
+
+def _message(error: str, text: str) -> str:
+    lines = [line.rstrip()[:300] for line in text.strip().splitlines() if line.strip()]
+    text = "\n".join(lines[:MOST_LINES])
+    if error in WORDING:
+        return WORDING[error]
+    if text and error in ("", "AssertionError", "Failed", "LessonNotBuilt"):
+        return text
+    return f"{error}: {text}" if text else error
+
+
+def _test_statement(frames: list[Frame]) -> str:
+    for file, line in frames:
+        path = Path(file)
+        if path.name.startswith("test_") and path.is_file():
+            statements = [
+                node
+                for node in ast.walk(parse(path.read_text(encoding="utf-8")))
+                if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+            ]
+            if statements:
+                return _essence(max(statements, key=lambda node: node.lineno))
+    return ""
+
+
+def _essence(statement: ast.stmt) -> str:
+    """The statement without the advice in it, which the message gives already."""
+    if isinstance(statement, ast.Assert):
+        statement.msg = None
+    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        statement.value.keywords = [k for k in statement.value.keywords if k.arg != "hint"]
+    text = ast.unparse(statement).splitlines()[0]
+    return text if len(text) <= 200 else f"{text[:197]}..."
+
+
+def _notebook_spots(
+    course: Course, answers: Answers, frames: list[Frame]
+) -> Iterator[tuple[str, Block, tuple[int, str]]]:
+    """Where in a notebook each frame's line came from, innermost first."""
+    lessons = {course.module_path(lesson): lesson for lesson in course.lessons}
+    known = {answers.lesson.name: answers}
+    for file, line in dict.fromkeys(reversed(frames)):
+        lesson = lessons.get(Path(file))
+        if not lesson or is_borrowed(course, lesson) or not course.started_notebook(lesson):
+            continue
+        if lesson.name not in known:
+            known[lesson.name] = current_answers(course, lesson)
+        blocks = {block.label: block for block in known[lesson.name].blocks}
+        above = Path(file).read_text(encoding="utf-8").split("\n")[: line - 1]
+        for offset, text in enumerate(reversed(above)):
+            if (header := CELL_HEADER.match(text)) and header[1] in blocks:
+                yield lesson.name, blocks[header[1]], blocks[header[1]].line(offset)
+                break

@@ -1,0 +1,122 @@
+"""From source to notebook to module, without ever replacing somebody's edits."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tito.answers import Answers, read_answers
+from tito.course import Course
+from tito.errors import TitoError
+from tito.files import back_up, file_digest, write
+from tito.handout import handout
+from tito.lesson import Lesson
+from tito.notebook import Cell, content_digest, notebook_text, read_notebook
+from tito.package import install, is_borrowed, module_text, own_header
+from tito.progress import Progress, Record
+
+
+@dataclass
+class Export:
+    answers: Answers
+    module: Path
+    changed: bool = False
+    was_borrowed: bool = False
+    notebook_differs: bool = False  # in a course: an edited notebook, not the source, was exported
+    backups: list[Path] = field(default_factory=list)
+
+
+def export(
+    course: Course, lesson: Lesson, progress: Progress, keep_notebook: bool = False
+) -> Export:
+    """Export one lesson. The caller holds the folder's lock, and writes the index afterwards."""
+    record, given = progress[lesson], handout(course, lesson)
+    backups = [] if course.is_workspace else _sync(course, lesson, given, record, keep_notebook)
+    path = required_notebook(course, lesson)
+    notebook = file_digest(path)  # before reading: a save in between then counts as a change
+    answers = read_answers(lesson, path, read_notebook(path), given)
+    done = Export(answers, course.module_path(lesson), backups=backups)
+    done.was_borrowed = is_borrowed(course, lesson)
+    done.notebook_differs = not course.is_workspace and content_digest(
+        answers.cells
+    ) != content_digest(given)
+
+    origin = path if course.is_workspace or done.notebook_differs else course.root / lesson.source
+    text = module_text(course, answers, own_header(course, origin))
+    edited_by_hand = file_digest(done.module) not in ("", record.module)
+    if course.is_workspace and edited_by_hand and done.module.read_bytes() != text.encode():
+        done.backups.append(back_up(done.module, course.backups))
+    done.changed = install(course, lesson, text)
+    record.notebook, record.code = notebook, answers.code_digest
+    record.module = file_digest(done.module)
+    record.source_file = file_digest(course.root / lesson.source)
+    return done
+
+
+def required_notebook(course: Course, lesson: Lesson) -> Path:
+    path = course.started_notebook(lesson)
+    if path is None:
+        raise TitoError(
+            f"{lesson.name} is not started: there is no {course.notebook_path(lesson)}.",
+            f"Run `tito start {course.short_name(lesson)}`.",
+        )
+    return path
+
+
+def current_answers(course: Course, lesson: Lesson) -> Answers:
+    path = required_notebook(course, lesson)
+    return read_answers(lesson, path, read_notebook(path), handout(course, lesson))
+
+
+def edited_since_export(course: Course, lesson: Lesson, record: Record) -> bool:
+    """Whether the lesson's code has changed. Running cells and adding notes do not count."""
+    if file_digest(course.root / lesson.source) != record.source_file:
+        return True
+    path = course.started_notebook(lesson)
+    if path is None or file_digest(path) == record.notebook:
+        return False
+    return current_answers(course, lesson).code_digest != record.code
+
+
+def needs_export(course: Course, lesson: Lesson, progress: Progress) -> bool:
+    """For a lesson that was not asked for, but that one asked for builds on."""
+    if course.is_workspace and (is_borrowed(course, lesson) or not course.started_notebook(lesson)):
+        return False
+    missing = not course.module_path(lesson).exists()
+    return missing or edited_since_export(course, lesson, progress[lesson])
+
+
+def write_notebook(
+    course: Course, lesson: Lesson, cells: list[Cell], path: Path, record: Record
+) -> None:
+    write(path, notebook_text(cells, lesson.name, path.suffix))
+    if not course.is_workspace:
+        record.source = record.generated = content_digest(cells)
+
+
+def _sync(
+    course: Course, lesson: Lesson, given: list[Cell], record: Record, keep_notebook: bool
+) -> list[Path]:
+    """In a course, bring the notebook up to its source unless it was edited. Returns backups."""
+    path = course.started_notebook(lesson)
+    if path is None:
+        write_notebook(course, lesson, given, course.notebook_path(lesson), record)
+        return []
+    cells = read_notebook(path)
+    source, notebook = content_digest(given), content_digest(cells)
+    same_grading = [cell.grading for cell in cells] == [cell.grading for cell in given]
+    if notebook == source and same_grading:
+        record.source = record.generated = source
+    elif notebook in (source, record.generated) and not keep_notebook:
+        was_run = any(cell.has_output for cell in cells)
+        backups = [back_up(path, course.backups)] if was_run else []
+        write_notebook(course, lesson, given, path, record)
+        return backups
+    elif keep_notebook:
+        record.source, record.generated = source, ""
+    elif source != record.source:
+        name = course.short_name(lesson)
+        raise TitoError(
+            f"{lesson.name}: both {course.root / lesson.source} and {path} have changed.",
+            f"To go on from the source, run `tito reset {name}`, which backs the notebook up. "
+            f"To go on from the notebook, run `tito export {name} --keep-notebook`.",
+        )
+    return []

@@ -1,0 +1,90 @@
+"""Reading and writing files so that a killed process loses nothing."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tito.errors import TitoError
+
+MB = 1_000_000
+CLUTTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store"}
+
+
+def read_text(path: Path, limit: int, too_big: str = "Make it smaller.") -> str:
+    size = path.stat().st_size
+    if size > limit:
+        raise TitoError(f"{path} is {size / MB:.1f} MB; the limit is {limit // MB} MB.", too_big)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TitoError(
+            f"{path}, line {line}: this is not UTF-8 text.", "Save the file with UTF-8 encoding."
+        ) from None
+
+
+def write(path: Path, content: str | bytes) -> bool:
+    """Replace a file in one step. Returns whether its content changed."""
+    data = content.encode() if isinstance(content, str) else content
+    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Writers hold the folder's lock, so one name serves, and a leftover gets overwritten.
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    return True
+
+
+def back_up(path: Path, folder: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (folder / f"{path.stem}-{stamp}-{number}{path.suffix}" for number in count(1))
+    backup = next(name for name in names if not name.exists())
+    write(backup, path.read_bytes())
+    return backup
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A digest of the file's bytes; empty if there is no such file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The file itself, or every file in the folder but for what tools leave behind."""
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file() and CLUTTER.isdisjoint(file.relative_to(path).parts):
+            yield file
+
+
+def read_versioned(path: Path, version: int, if_damaged: str) -> dict[str, Any]:
+    """One of tito's own JSON files, which each carry a format number."""
+    try:
+        content = json.loads(read_text(path, 10 * MB, if_damaged))
+        found = int(content["format"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise TitoError(f"{path} is damaged.", if_damaged) from None
+    if found > version:
+        raise TitoError(
+            f"{path} has format {found}, and this tito reads up to format {version}.",
+            "Install the newer release of the course that wrote it.",
+        )
+    return dict(content)
+
+
+def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:
+    write(path, json.dumps({"format": version, **content}, indent=1) + "\n")

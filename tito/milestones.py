@@ -1,0 +1,60 @@
+"""Milestones: scripts that do something real with the library, listed in milestones.yaml."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tito.course import Course
+from tito.errors import NOT_PASSING, TitoError, nearest
+from tito.fields import read_yaml
+from tito.lesson import Lesson
+
+
+@dataclass(frozen=True)
+class Milestone:
+    name: str
+    title: str
+    script: Path
+    lessons: list[Lesson]  # all that it runs on, prerequisites included
+
+
+def milestones(course: Course) -> list[Milestone]:
+    folder = course.materials / course.settings.milestones_path
+    if not (folder / "milestones.yaml").is_file():
+        return []
+    found = []
+    for name, entry in read_yaml(folder / "milestones.yaml").entries().items():
+        fields, script = entry.section("title", "needs"), folder / f"{name}.py"
+        if not name.isidentifier() or not script.is_file():
+            raise entry.error(f"has no script {script.name} beside this file.", "Add the script.")
+        try:
+            needs = [course.lesson(spelling) for spelling in fields["needs"].texts()]
+        except TitoError as error:
+            raise fields["needs"].error(f"is wrong. {error.message}", error.next_step) from None
+        lessons = course.in_order(needs + course.needed_by(*needs))
+        found.append(Milestone(name, fields["title"].required_text(), script, lessons))
+    return found
+
+
+def find_milestone(course: Course, spelling: str) -> Milestone:
+    by_name = {milestone.name.lower(): milestone for milestone in milestones(course)}
+    if spelling.lower() in by_name:
+        return by_name[spelling.lower()]
+    close = nearest(spelling, by_name)
+    raise TitoError(
+        f"There is no milestone {spelling!r}.",
+        f"Did you mean {close}?" if close else "`tito milestone list` shows them.",
+    )
+
+
+def unbuilt(course: Course, milestone: Milestone) -> list[Lesson]:
+    return [lesson for lesson in milestone.lessons if not course.module_path(lesson).is_file()]
+
+
+def require_built(course: Course, milestone: Milestone) -> None:
+    if missing := unbuilt(course, milestone):
+        raise TitoError(
+            f"{milestone.name} needs {', '.join(lesson.name for lesson in missing)}.",
+            f"Run `tito start {course.short_name(missing[0])}`, or borrow what you lack with "
+            f"`tito skip {course.short_name(missing[-1])} --through`.",
+            NOT_PASSING,
+        )

@@ -1,0 +1,40 @@
+"""Which names a piece of Python defines and uses."""
+
+import ast
+import warnings
+
+
+def parse(code: str) -> ast.Module:
+    """The code's tree, or an empty one: here, code that does not parse defines nothing."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def imported_by(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
+    return []
+
+
+def defined_in(code: str, imports: bool = False) -> list[str]:
+    """Names bound at the top level, in order."""
+    names = []
+    for statement in parse(code).body:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.append(statement.name)
+        elif isinstance(statement, ast.Assign | ast.AnnAssign):
+            names += [
+                node.id
+                for node in ast.walk(statement)
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            ]
+        elif imports:
+            names += imported_by(statement)
+    return names
+
+
+def used_in(code: str) -> set[str]:
+    return {node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name)}

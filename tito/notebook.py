@@ -1,0 +1,145 @@
+"""Notebooks on disk, as .ipynb or as percent scripts, and their cells."""
+
+import json
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tito.errors import TitoError
+from tito.files import MB, digest, read_text
+
+NOTEBOOK_FORMAT = 1
+SIZE_LIMIT = 100 * MB
+# Without comment_magics off, jupytext takes a comment such as `# copy it` for a shell command.
+PERCENT = {"extension": ".py", "format_name": "percent", "comment_magics": False}
+MERGE_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+RESTORE = (
+    "Restore it from git or from .ipynb_checkpoints beside it, "
+    "or run `tito reset` on this lesson, which keeps a backup."
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    kind: str
+    source: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    has_output: bool = False
+
+    @property
+    def grading(self) -> dict[str, Any]:
+        grading = self.metadata.get("nbgrader")
+        return grading if isinstance(grading, dict) and self.kind == "code" else {}
+
+    @property
+    def grade_id(self) -> str:
+        return str(self.grading.get("grade_id", ""))
+
+    @property
+    def is_exercise(self) -> bool:
+        return bool(self.grading.get("solution"))
+
+    @property
+    def is_check(self) -> bool:
+        return bool(self.grading.get("grade")) and not self.is_exercise
+
+
+def content_digest(cells: list[Cell]) -> str:
+    """Changes when a cell is edited, but not when it is run."""
+    return digest(json.dumps([(c.kind, c.source.strip()) for c in cells if c.source.strip()]))
+
+
+def read_notebook(path: Path) -> list[Cell]:
+    text = read_text(path, SIZE_LIMIT, "Clear its outputs (Edit > Clear Outputs of All Cells).")
+    if marker := MERGE_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise TitoError(
+            f"{path}, line {line}: the file holds merge markers ({marker[1]}).",
+            "Finish the merge in a text editor: keep one side and delete the markers.",
+        )
+    content = _parse_script(path, text) if path.suffix == ".py" else _parse_json(path, text)
+    try:
+        version = content.get("metadata", {}).get("tito", {}).get("format", NOTEBOOK_FORMAT)
+        if version > NOTEBOOK_FORMAT:
+            raise TitoError(
+                f"{path} has format {version}; this tito reads up to format {NOTEBOOK_FORMAT}.",
+                "Install the newer release of the course that wrote it.",
+            )
+        return [_cell(raw) for raw in content["cells"]]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise TitoError(f"{path} is not a notebook: it has no valid cells.", RESTORE) from None
+
+
+def notebook_text(cells: list[Cell], lesson: str, suffix: str = ".ipynb") -> str:
+    content = {
+        "cells": [_raw_cell(cell) for cell in cells],
+        "metadata": {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+            "tito": {"format": NOTEBOOK_FORMAT, "lesson": lesson},
+        },
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    if suffix == ".ipynb":
+        return text
+    notebook = _jupytext().reads(text, fmt="ipynb")
+    notebook.metadata["jupytext"] = {"notebook_metadata_filter": "kernelspec,tito,-jupytext"}
+    return str(_jupytext().writes(notebook, fmt=dict(PERCENT)))
+
+
+def _jupytext() -> ModuleType:
+    # With JupyterLab installed, jsonschema spends over a second importing a grammar of web
+    # addresses, which no notebook needs. It does without one that fails to import.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    import jupytext
+
+    return jupytext
+
+
+def _parse_script(path: Path, text: str) -> Any:
+    from yaml import YAMLError
+
+    try:
+        return _jupytext().reads(text, fmt=dict(PERCENT))
+    except (YAMLError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise TitoError(
+            f"{path} is not a valid percent script: {str(error).splitlines()[0]}",
+            "Check its header, between the `# ---` lines, and its `# %%` lines.",
+        ) from None
+
+
+def _parse_json(path: Path, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        if not text.strip():
+            raise TitoError(f"{path} is empty.", RESTORE) from None
+        cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
+        cause = "the file is cut short" if cut else f"this is not valid JSON ({error.msg})"
+        raise TitoError(f"{path}, line {error.lineno}: {cause}.", RESTORE) from None
+    except (RecursionError, ValueError):
+        raise TitoError(f"{path} holds JSON too deep or long to be a notebook.", RESTORE) from None
+
+
+def _cell(raw: dict[str, Any]) -> Cell:
+    source = re.sub(r"\r\n?", "\n", "".join(raw["source"]))
+    source.encode()  # JSON can hold half of a character, and no Python file can
+    metadata = dict(raw.get("metadata") or {})
+    return Cell(
+        raw["cell_type"], source, metadata, str(raw.get("id", "")), bool(raw.get("outputs"))
+    )
+
+
+def _raw_cell(cell: Cell) -> dict[str, Any]:
+    raw = {
+        "cell_type": cell.kind,
+        "id": cell.id,
+        "metadata": cell.metadata,
+        "source": cell.source.splitlines(keepends=True),
+    }
+    return raw | {"execution_count": None, "outputs": []} if cell.kind == "code" else raw

@@ -1,0 +1,45 @@
+"""What testing a lesson finds."""
+
+from dataclasses import dataclass, field
+
+from tito.errors import NOT_PASSING, TitoError
+from tito.lesson import Lesson
+
+PASSED, FAILED, TO_DO = "passed", "failed", "to do"
+WHOLE_LESSON = "(whole lesson)"  # what a test judges when it names no exercise
+IMPORTING = "(import)"
+
+
+@dataclass(frozen=True)
+class Failure:
+    test: str
+    message: str
+    statement: str = ""  # the line of the test that failed
+    place: str = ""  # in the student's notebook
+    lines: tuple[tuple[int, str], ...] = ()  # the student's own, numbered as in the cell
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    outcome: str
+    points: float = 0
+    failure: Failure | None = None
+
+
+@dataclass
+class Report:
+    lesson: Lesson
+    verdicts: list[Verdict] = field(default_factory=list)
+    error: TitoError | None = None  # what kept the tests from running
+    test_counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and {verdict.outcome for verdict in self.verdicts} == {PASSED}
+
+    @property
+    def exit_code(self) -> int:
+        if self.error:
+            return self.error.exit_code
+        return 0 if self.passed else NOT_PASSING
