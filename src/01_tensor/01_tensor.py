@@ -1,0 +1,712 @@
+# %% [markdown]
+# # 01 · Tensors
+#
+# A batch of colour photographs has four dimensions, but a computer's memory has one. How does
+# the one hold the other? And how can transposing a million numbers take no longer than
+# transposing four?
+#
+# A *tensor* is a block of numbers with any number of dimensions, and everything in deep learning
+# is one: images, text, weights. NumPy will do the arithmetic for yours. You will write the part
+# that decides *which* numbers meet: the rules for shapes, strides and types. By the end, your
+# `Tensor` will read handwritten digits, and get about nine in ten right.
+
+# %%
+#| export
+import math
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tinytorch._support import hooks, memory
+from tinytorch._support.arguments import Dims, as_dim, as_dims, as_sizes, new_array, numpy_spellings
+from tinytorch._support.memory import strides_of, view
+from tinytorch._support.switch import Switched
+from tinytorch._support.tensor import EverydayMethods
+from tinytorch._support.tensor.indexing import filled
+from tinytorch._support.tensor.operands import operands
+from tinytorch._support.tensor.summaries import stable_order, summed_dtype
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+DType = np.dtype[Any]
+
+# %%
+from tinytorch._support.checks import expect, expect_error, forbid
+from tinytorch._support.datasets import split_digits
+from tinytorch._support.pictures import draw_broadcast, draw_images, draw_views
+
+# %% [markdown]
+# ## One door for every computation
+#
+# First, a piece of given code that the whole course rests on. An `Op` is a name and a function
+# on NumPy arrays. Calling it on tensors takes out their arrays, runs the function, and wraps the
+# result in a new tensor. *Every* computation in your library will go through these few lines,
+# which is how later lessons can time, speed up or compile all of it without editing any of it.
+#
+# An op can also leave a `Record` on its result, of which op made it and from which inputs. It
+# does so when an input has its `requires_grad` flag set, unless recording is switched off.
+# Nothing reads the records until lesson 05.
+
+
+# %%
+#| export
+recording: ContextVar[bool] = ContextVar("recording", default=True)
+
+
+def no_grad(function: Any = None) -> Any:
+    """Switch recording off, for a `with` block or as a decorator."""
+    off = Switched(recording, False)
+    return off if function is None else off(function)
+
+
+def is_recorded(*inputs: Any) -> bool:
+    return any(x.requires_grad for x in inputs) and recording.get()
+
+
+@dataclass(frozen=True)
+class Op:
+    """A function on arrays, known by its name. It may return (result, *intermediates)."""
+
+    name: str
+    forward: Callable[..., Any] = field(compare=False)
+
+    def __call__(self, *inputs: "Tensor", **attrs: Any) -> "Tensor":
+        result, *saved = hooks.run(self, tuple([x._array for x in inputs]), attrs)
+        output = Tensor.wrap(result)
+        if is_recorded(*inputs) and result.dtype.kind == "f":
+            output.requires_grad = True
+            output.grad_fn = Record(self, inputs, attrs, tuple(saved), memory.last_write)
+        return output
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Record:
+    """How a tensor was made."""
+
+    op: Op
+    inputs: tuple["Tensor", ...]
+    attrs: dict[str, Any]  # the arguments that are not tensors
+    saved: tuple[Any, ...]  # intermediates that the op chose to keep
+    moment: int  # tells whether an input was changed in place afterwards
+
+    def __repr__(self) -> str:
+        words = self.op.name.rpartition(":")[2].split("_")
+        return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
+
+
+# %% [markdown]
+# ## Strides
+#
+# A matrix of shape (3, 4) lies in memory as twelve numbers in a line, one row after another. To
+# move one column to the right, step 1 place. To move one row down, step 4 places. Those step
+# lengths, (4, 1), are its *strides*.
+#
+# A tensor laid out like this, with the last dimension moving fastest and no gaps, is called
+# *contiguous*. For shape (2, 3, 4), one step along the first dimension skips a whole 3 × 4
+# matrix, so the strides are (12, 4, 1). Shapes and strides are always tuples, and a single number
+# has shape `()` and strides `()`.
+
+
+# %% nbgrader={"grade": false, "grade_id": "contiguous_strides", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def contiguous_strides(shape: Shape) -> Shape:
+    """The strides, in elements, of a contiguous tensor of this shape."""
+    ### BEGIN SOLUTION
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "contiguous_strides-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
+expect(contiguous_strides((5, 2, 7)), (14, 7, 1))
+expect(contiguous_strides((6,)), (1,))
+expect(contiguous_strides(()), ())
+
+# %% [markdown]
+# With strides, finding an element is arithmetic. The element at index $(i_0, i_1, \ldots)$ lies
+# $\sum_d i_d \, s_d$ places from the first, where $s_d$ is the stride of dimension $d$. With
+# strides (12, 4, 1), index (1, 2, 3) is at offset $12 + 8 + 3 = 23$.
+#
+# Later you will pass in a whole array for each $i_d$, to get many offsets at once. That will work
+# by itself if you keep to `*`, `+` and Python's own `sum`. (Avoid `+=`, which on an array cannot
+# change its shape.)
+
+
+# %% nbgrader={"grade": false, "grade_id": "offset", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def offset(index: Sequence[Any], strides: Shape) -> Any:
+    """How many places the element at `index` lies from the first element."""
+    ### BEGIN SOLUTION
+    return sum(position * stride for position, stride in zip(index, strides))
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "offset-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
+expect(offset((3, 1, 2), (14, 7, 1)), 51)
+expect(offset((2, 1), (1, 5)), 7, hint="Use the strides that you are given.")
+expect(offset((np.array([0, 2]), np.array([1, 3])), (4, 1)), np.array([1, 11]))
+
+# %% [markdown]
+# ## Views
+#
+# Nothing forces the strides to be contiguous. A *view* is another shape and other strides over
+# the same memory. The given `view(x, shape, strides)` makes one, and `strides_of(x)` reads an
+# array's strides. Here each number is its own offset, so you can check the formula on any square.
+
+# %%
+line = np.arange(12)
+draw_views(line, {
+    "a matrix": view(line, (3, 4), (4, 1)),
+    "its transpose": view(line, (4, 3), (1, 4)),
+    "its even columns": view(line, (3, 2), (4, 2)),
+})
+
+# %% [markdown]
+# The transpose moved no numbers. It swapped the two sizes, and swapped the two strides with them.
+# The general form is called *permute*: it takes `dims`, the old dimensions listed in their new
+# order. For shape (2, 3, 4) with strides (12, 4, 1), `dims = (2, 0, 1)` puts the last dimension
+# first, and gives shape (4, 2, 3) with strides (1, 12, 4).
+#
+# Build that view yourself, without NumPy's transposes. `x` may be a view already. The last line
+# of the cell makes your function an `Op`.
+
+
+# %% nbgrader={"grade": false, "grade_id": "permute", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def permute_forward(x: Array, dims: Shape) -> Array:
+    """A view of `x` whose dimension i is dimension `dims[i]` of `x`."""
+    ### BEGIN SOLUTION
+    strides = strides_of(x)
+    return view(x, [x.shape[dim] for dim in dims], [strides[dim] for dim in dims])
+    ### END SOLUTION
+
+
+PERMUTE = Op("permute", permute_forward)
+
+# %% nbgrader={"grade": true, "grade_id": "permute-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
+block = np.arange(60).reshape(2, 3, 10)[:, :, ::2]  # a view, and not contiguous
+moved = permute_forward(block, (1, 2, 0))
+expect(moved, block.transpose(1, 2, 0))
+assert np.shares_memory(moved, block), "Return a view of x, not a copy."
+forbid(permute_forward, "transpose", "permute_dims", "moveaxis", "swapaxes", "einsum", "T")
+
+# %% [markdown]
+# *Reshaping* reads the same elements, in the same order, under a new shape. For a contiguous
+# tensor that is only a change of strides; for others it may take a copy. The number of elements,
+# `numel`, cannot change, so one size may be given as -1 and left for you to work out: with 24
+# elements, (2, -1, 4) means (2, 3, 4).
+#
+# Raise a `ValueError` if no size would do, as for (5, -1) or (5, 5) with 24 elements, or if any
+# size would, as for (0, -1) with none. Put the shape and `numel` in the message. An error that
+# gives the numbers saves its reader from hunting for them, and the reader will often be you.
+
+
+# %% nbgrader={"grade": false, "grade_id": "infer_shape", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def infer_shape(shape: Shape, numel: int) -> Shape:
+    """`shape` with its -1, if it has one, replaced so that it holds `numel` elements."""
+    if shape.count(-1) > 1 or any(size < -1 for size in shape):
+        raise ValueError(f"shape {shape} may have one -1, and no other negative size")
+    ### BEGIN SOLUTION
+    known = math.prod(size for size in shape if size != -1)
+    if -1 not in shape and known == numel:
+        return shape
+    if -1 in shape and known > 0 and numel % known == 0:
+        return tuple(numel // known if size == -1 else size for size in shape)
+    raise ValueError(f"cannot arrange {numel} elements in shape {shape}")
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "infer_shape-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
+expect(infer_shape((3, -1, 2), 30), (3, 5, 2))
+expect(infer_shape((5, 6), 30), (5, 6))
+expect_error(ValueError, lambda: infer_shape((4, -1), 30), (4, -1), 30)
+expect_error(ValueError, lambda: infer_shape((3, 5), 30), (3, 5), 30)
+expect_error(ValueError, lambda: infer_shape((0, -1), 0), (0, -1))
+
+# %% [markdown]
+# ## Broadcasting
+#
+# To subtract one average image from each of a thousand images, you would rather not make a
+# thousand copies of it. *Broadcasting* lets tensors of different shapes meet, by this rule. Line
+# the shapes up at their right-hand ends, and treat missing sizes as 1. Two sizes that face each
+# other must be equal, or else one of them must be 1, and it is stretched to the other.
+#
+# ```
+# (5, 1, 4)          (3, 4)
+#    (3, 1)            (3,)
+# ---------          ------
+# (5, 3, 4)          an error: 4 faces 3
+# ```
+#
+# A size may be 0, as in an empty batch, and a 1 stretches to that too. When the shapes do not
+# fit, raise a `ValueError` that shows both as they were given.
+
+
+# %% nbgrader={"grade": false, "grade_id": "broadcast_shape", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def broadcast_shape(a: Shape, b: Shape) -> Shape:
+    """The shape that results when tensors of shapes `a` and `b` meet."""
+    ### BEGIN SOLUTION
+    ndim = max(len(a), len(b))
+    pairs = list(zip((1,) * (ndim - len(a)) + a, (1,) * (ndim - len(b)) + b))
+    for m, n in pairs:
+        if m != n and 1 not in (m, n):
+            raise ValueError(f"shapes {a} and {b} do not broadcast: size {m} faces size {n}")
+    return tuple(n if m == 1 else m for m, n in pairs)
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "broadcast_shape-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
+expect(broadcast_shape((2, 1, 7), (6, 1)), (2, 6, 7))
+expect(broadcast_shape((), (4, 2)), (4, 2))
+expect(broadcast_shape((1, 3), (0, 1)), (0, 3), hint="A 1 gives way to any size, even 0.")
+expect_error(ValueError, lambda: broadcast_shape((2, 5), (2,)), (2, 5), (2,))
+forbid(broadcast_shape, "broadcast_shapes", "broadcast", "broadcast_arrays", "broadcast_to")
+
+# %% [markdown]
+# How do you stretch a dimension without copying? Give it a stride of 0. Stepping along it then
+# goes nowhere, and reads the same numbers again. Shape (3, 1) with strides (1, 1) expands to
+# shape (2, 3, 4) with strides (0, 1, 0): still three numbers in memory.
+#
+# You may assume that `x` does broadcast to `shape`. Again, `x` may be a view already.
+
+
+# %% nbgrader={"grade": false, "grade_id": "expand", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def expand_forward(x: Array, shape: Shape) -> Array:
+    """A view of `x` stretched to `shape`."""
+    ### BEGIN SOLUTION
+    kept = [0 if size == 1 else stride for size, stride in zip(x.shape, strides_of(x))]
+    return view(x, shape, [0] * (len(shape) - x.ndim) + kept)
+    ### END SOLUTION
+
+
+EXPAND = Op("expand", expand_forward)
+
+# %% nbgrader={"grade": true, "grade_id": "expand-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
+column = np.arange(8).reshape(4, 2)[:, :1]  # 0, 2, 4, 6
+stretched = expand_forward(column, (2, 4, 3))
+expect(stretched, column + np.zeros((2, 4, 3), int))
+expect(strides_of(stretched), (0, 2, 0), hint="Return a view of x, not a copy.")
+forbid(expand_forward, "broadcast_to", "broadcast_arrays")
+
+# %% [markdown]
+# Here is a column meeting a row, drawn from your two functions. The faint squares take no memory.
+# NumPy does the same with strides inside every `a + b`.
+
+# %%
+tens, units = np.array([[10], [20], [30]]), np.array([1, 2, 3, 4])
+both = broadcast_shape(tens.shape, units.shape)
+draw_broadcast(expand_forward(tens, both), expand_forward(units, both))
+
+# %% [markdown]
+# ## Dtypes
+#
+# Deep learning runs on float32: about seven digits are enough, and it takes half the memory of
+# float64. Predict the dtype of this product of float32 weights and integer counts.
+
+# %%
+(np.ones(3, np.float32) * np.ones(3, np.int64)).dtype
+
+# %% [markdown]
+# NumPy widens the result to protect the integers' digits, and everything computed from it is
+# float64 from then on. PyTorch's rule, and ours, is that a float beats anything that is not a
+# float, and keeps its own size. Between two floats, or two that are not, we agree with NumPy's
+# `np.promote_types(a, b)`, which finds the smallest dtype that holds both.
+#
+# | | | result |
+# |---|---|---|
+# | float16 | int64 | float16 |
+# | float32 | float64 | float64 |
+# | uint8 | int8 | int16 |
+#
+# A dtype's `kind` is the letter `"f"` when it is a float.
+
+
+# %% nbgrader={"grade": false, "grade_id": "promote", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def promote(a: DType, b: DType) -> DType:
+    """The dtype that results when tensors of dtypes `a` and `b` meet."""
+    ### BEGIN SOLUTION
+    if (a.kind == "f") != (b.kind == "f"):
+        return a if a.kind == "f" else b
+    return np.promote_types(a, b)
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "promote-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
+expect(promote(np.dtype("float32"), np.dtype("int64")), np.dtype("float32"))
+expect(promote(np.dtype("int32"), np.dtype("float16")), np.dtype("float16"))
+expect(promote(np.dtype("float16"), np.dtype("float64")), np.dtype("float64"))
+expect(promote(np.dtype("bool"), np.dtype("int8")), np.dtype("int8"))
+
+# %% [markdown]
+# ## Reductions
+#
+# A *reduction*, such as a sum or a maximum, collapses some dimensions. Summing shape (2, 3, 4)
+# over `dims = (0, 2)` leaves shape (3,). With `keepdim`, the collapsed dimensions stay as 1s, and
+# the shape is (1, 3, 1).
+#
+# Why keep them? So that the result broadcasts back against the original. Here is an attempt to
+# make each row add up to 1. It raises no error, and it is wrong. Can you see why?
+
+# %%
+counts = np.array([[1.0, 1.0], [2.0, 6.0]])
+print(counts / counts.sum(axis=1))
+print(counts / counts.sum(axis=1, keepdims=True))
+
+# %% [markdown]
+# The row sums have shape (2,), which lines up with the *columns*. Shape (2, 1) lines up with the
+# rows. (NumPy says `axis` and `keepdims` where PyTorch says `dim` and `keepdim`.) In the
+# exercise, `dims` holds no negative numbers: they have been converted already.
+
+
+# %% nbgrader={"grade": false, "grade_id": "reduced_shape", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    """The shape that is left after reducing over `dims`."""
+    ### BEGIN SOLUTION
+    if keepdim:
+        return tuple(1 if dim in dims else size for dim, size in enumerate(shape))
+    return tuple(size for dim, size in enumerate(shape) if dim not in dims)
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "reduced_shape-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
+expect(reduced_shape((5, 2, 7), (1,), keepdim=True), (5, 1, 7))
+expect(reduced_shape((5, 1, 7), (2,), keepdim=False), (5, 1), hint="Drop only the reduced dims.")
+expect(reduced_shape((4, 4), (0, 1), keepdim=False), ())
+
+# %% [markdown]
+# ## Indexing
+#
+# A slice such as `x[:, ::2]` is a view, as the picture showed. But picking elements by a list of
+# positions follows no regular step, so it has to copy. The form that we will need is *gather*,
+# which picks along one dimension, `dim`. The result has the shape of `index`. At each position it
+# holds the element of `x` at that same position, except along `dim`, where `index` says where to
+# look. For a matrix and `dim = 1`, `result[i, j] = x[i, index[i, j]]`:
+#
+# ```
+# x = [[10, 11, 12],     index = [[2],     result = [[12],
+#      [20, 21, 22]]              [0]]               [20]]
+# ```
+#
+# Do it with offsets, for all positions at once. `np.indices(shape)` gives one array per dimension,
+# holding that coordinate of every position. For the `index` above they are the rows `[[0], [1]]`
+# and the columns `[[0], [0]]`. We want the same rows but the columns `[[2], [0]]`, and with
+# strides (3, 1) that makes the offsets `[[2], [3]]`. Indexing a flat array with an array of
+# offsets gives a result in the offsets' shape.
+
+
+# %% nbgrader={"grade": false, "grade_id": "gather", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def gather_forward(x: Array, index: Array, dim: int) -> Array:
+    """The elements of `x` that `index` picks along `dim`."""
+    flat = x.reshape(-1)  # the elements as a contiguous tensor of x's shape would hold them
+    ### BEGIN SOLUTION
+    coordinates: list[Array] = list(np.indices(index.shape, sparse=True))
+    coordinates[dim] = index
+    return flat[offset(coordinates, contiguous_strides(x.shape))]
+    ### END SOLUTION
+
+
+GATHER = Op("gather", gather_forward)
+
+# %% nbgrader={"grade": true, "grade_id": "gather-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
+table = np.array([[10, 11, 12], [20, 21, 22]])
+expect(gather_forward(table, np.array([[1, 1], [2, 0]]), dim=1), [[11, 11], [22, 20]])
+expect(gather_forward(table, np.array([[1, 0, 1]]), dim=0), [[20, 11, 22]])
+expect(gather_forward(table.T, np.array([[1], [0], [1]]), dim=1), [[20], [11], [22]],
+       hint="`flat` is contiguous even when x is not.")
+forbid(gather_forward, "take_along_axis")
+
+# %% [markdown]
+# ## Matrix multiplication
+#
+# `A @ B` takes the dot product of each row of `A` with each column of `B`:
+# $C_{ij} = \sum_k A_{ik} B_{kj}$. So (m, k) times (k, n) is (m, n), and the two k's must be equal.
+# They do not broadcast. A neural network spends most of its time here, and uses two extensions.
+#
+# - **Batches.** The last two dimensions are the matrix. Any in front of those broadcast.
+# - **Vectors.** A vector of shape (k,) acts as a row on the left and as a column on the right,
+#   and adds no dimension of its own to the result.
+#
+# | a | b | a @ b |
+# |---|---|---|
+# | (7, 1, 2, 3) | (5, 3, 4) | (7, 5, 2, 4) |
+# | (5, 2, 3) | (3,) | (5, 2) |
+# | (3,) | (5, 3, 4) | (5, 4) |
+# | (3,) | (3,) | () |
+#
+# If the k's differ, raise a `ValueError` that shows both shapes. If the batches do not fit, the
+# error from your `broadcast_shape` will do.
+
+
+# %% nbgrader={"grade": false, "grade_id": "matmul_shape", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def matmul_shape(a: Shape, b: Shape) -> Shape:
+    """The shape of the matrix product of tensors of shapes `a` and `b`."""
+    if not a or not b:
+        raise ValueError(f"@ cannot multiply shapes {a} and {b}: for a single number, use *")
+    ### BEGIN SOLUTION
+    inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
+    if a[-1] != inner:
+        raise ValueError(f"cannot multiply shapes {a} and {b}: inner sizes {a[-1]} and {inner} differ")
+    return broadcast_shape(a[:-2], b[:-2]) + a[-2:-1] + columns
+    ### END SOLUTION
+
+
+# %% nbgrader={"grade": true, "grade_id": "matmul_shape-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
+expect(matmul_shape((2, 6), (6, 5)), (2, 5))
+expect(matmul_shape((4, 1, 2, 6), (3, 6, 5)), (4, 3, 2, 5))
+expect(matmul_shape((6,), (3, 6, 5)), (3, 5))
+expect(matmul_shape((3, 1, 6), (6,)), (3, 1))
+expect_error(ValueError, lambda: matmul_shape((2, 6), (1, 5)), (2, 6), (1, 5))
+forbid(matmul_shape, "@", "matmul", "dot")
+
+# %% [markdown]
+# ## The Tensor
+#
+# That is all the thinking, and the rest is given. First, the ops for which NumPy already has the
+# function. Then the one random generator that the whole library draws from, so that a single
+# `manual_seed` makes a run repeatable.
+
+# %%
+#| export
+ADD, SUB, NEG = Op("add", np.add), Op("sub", np.subtract), Op("neg", np.negative)
+MUL, DIV, POW = Op("mul", np.multiply), Op("div", np.divide), Op("pow", np.power)
+FLOOR_DIV, MOD = Op("floor_div", np.floor_divide), Op("mod", np.remainder)
+EXP, LOG, LOG1P = Op("exp", np.exp), Op("log", np.log), Op("log1p", np.log1p)
+SQRT, SIN, COS = Op("sqrt", np.sqrt), Op("sin", np.sin), Op("cos", np.cos)
+ABS, SIGN = Op("abs", np.abs), Op("sign", np.sign)
+FLOOR, ROUND = Op("floor", np.floor), Op("round", lambda x: np.round(x.copy()))
+MAXIMUM, MINIMUM = Op("maximum", np.maximum), Op("minimum", np.minimum)
+EQUAL, NOT_EQUAL = Op("equal", np.equal), Op("not_equal", np.not_equal)
+LESS, LESS_EQUAL = Op("less", np.less), Op("less_equal", np.less_equal)
+AND, OR = Op("and", np.bitwise_and), Op("or", np.bitwise_or)
+XOR, INVERT = Op("xor", np.bitwise_xor), Op("invert", np.invert)
+WHERE, MATMUL = Op("where", np.where), Op("matmul", np.matmul)
+
+CAST = Op("cast", lambda x, dtype: x.astype(dtype, order="C"))
+RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
+INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
+CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
+
+SUM = Op("sum", lambda x, dims, shape: x.sum(dims, summed_dtype(x)).reshape(shape))
+CUMSUM = Op("cumsum", lambda x, dim: x.cumsum(dim, summed_dtype(x)))
+AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
+AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
+ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
+ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
+ARGSORT = Op("argsort", stable_order)
+
+generator = np.random.default_rng()
+
+
+def manual_seed(seed: int) -> None:
+    """Make every random draw from here on repeatable."""
+    generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+
+# %% [markdown]
+# `Tensor` itself is a thin shell. Each method asks your functions whether the shapes make sense,
+# and then calls an op. Read it, and find where each of your functions is used. (`operands` is the
+# one that calls your `promote`.) It inherits PyTorch's other everyday methods, such as `max`,
+# `transpose` and `unsqueeze`, which are spelled with the same ops.
+
+
+# %%
+#| export
+def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
+    """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
+    x, y = operands(a, b, floating)
+    if x.shape != y.shape and x.shape and y.shape:
+        broadcast_shape(x.shape, y.shape)
+    return op(x, y)
+
+
+class Tensor(EverydayMethods):
+    """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
+
+    def __init__(self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
+        self._array = new_array(data, np.float32 if dtype is None else dtype)
+        self.requires_grad_(requires_grad)
+
+    @staticmethod
+    def wrap(array: Array) -> "Tensor":
+        """A tensor around this very array, with no copy and no checks."""
+        tensor = object.__new__(Tensor)
+        tensor._array = array
+        return tensor
+
+    @property
+    def shape(self) -> Shape:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    def __add__(self, other: Any) -> "Tensor":
+        return elementwise(ADD, self, other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return elementwise(SUB, self, other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return elementwise(MUL, self, other)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return elementwise(DIV, self, other, floating=True)
+
+    def matmul(self, other: Any) -> "Tensor":
+        a, b = (self, other) if isinstance(other, Tensor) else operands(self, other)
+        matmul_shape(a.shape, b.shape)
+        if a.dtype != b.dtype:
+            raise TypeError(f"@ needs one dtype, not {a.dtype} and {b.dtype}: convert with .to()")
+        return MATMUL(a, b)
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
+        return self._note_view(RESHAPE(self, shape=infer_shape(as_sizes(shape), self.numel())))
+
+    def permute(self, *dims: int | Sequence[int]) -> "Tensor":
+        order = tuple(as_dim(dim, self.ndim) for dim in as_sizes(dims))
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(f"dims {as_sizes(dims)} must name each dimension of {self.shape} once")
+        return self._note_view(PERMUTE(self, dims=order))
+
+    def expand(self, *sizes: int | Sequence[int]) -> "Tensor":
+        """Stretch without copying. A size of -1 leaves that dimension as it is."""
+        asked = as_sizes(sizes)
+        old = ((-1,) * len(asked) + self.shape)[self.ndim :]
+        shape = tuple(kept if size == -1 else size for size, kept in zip(asked, old))
+        if any(size < 0 for size in shape) or broadcast_shape(self.shape, shape) != shape:
+            raise ValueError(f"cannot expand shape {self.shape} to {asked}")
+        return self._note_view(EXPAND(self, shape=shape))
+
+    @numpy_spellings
+    def sum(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        dims = as_dims(dim, self.ndim)
+        return SUM(self, dims=dims, shape=reduced_shape(self.shape, dims, keepdim))
+
+    @numpy_spellings
+    def mean(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
+        if not self.is_floating_point():
+            raise TypeError(f"a mean needs floats, not {self.dtype}: call .float() first")
+        if self.dtype == np.float16:  # which ends at 65,504, too soon for a sum or a count
+            return self.float().mean(dim, keepdim).half()
+        return self.sum(dim, keepdim) / math.prod(self.shape[d] for d in as_dims(dim, self.ndim))
+
+    def gather(self, dim: int, index: "Tensor") -> "Tensor":
+        dim, index = self._gather_arguments(dim, index)
+        return GATHER(self, index, dim=dim)
+
+
+# %% [markdown]
+# Try it. The error at the end is yours.
+
+# %%
+x = Tensor([[1, 2, 3], [4, 5, 6]])
+print(2 * x - x.mean(dim=0))
+print(x.T.shape, x.T.stride())
+try:
+    x + Tensor([1, 2])
+except ValueError as error:
+    print("ValueError:", error)
+
+# %% [markdown]
+# ## Use it: reading digits
+#
+# The course comes with 1,797 handwritten digits of 8 × 8 pixels, collected by E. Alpaydin and
+# C. Kaynak. We will learn from four fifths of them, the *training set*, and hold one fifth out as
+# a *test set*, to see how we do on images that we have never seen.
+#
+# The simplest way to learn is to average all the 0s, all the 1s, and so on. Follow the shapes:
+# there is no loop over images.
+
+# %%
+(train_images, train_labels), (test_images, test_labels) = split_digits()
+images, labels = Tensor(train_images).reshape(-1, 64), Tensor(train_labels)
+
+is_digit = (Tensor(np.arange(10)).reshape(10, 1) == labels).float()  # (10, 1) with (N,) -> (10, N)
+averages = is_digit @ images / is_digit.sum(dim=1, keepdim=True)  # (10, N) @ (N, 64) -> (10, 64)
+draw_images(train_images[:10], train_labels[:10].tolist(), "ten of the images")
+draw_images(averages.reshape(10, 8, 8), range(10), "the average of each digit")
+
+# %% [markdown]
+# To read a new image, find the average that it is closest to, by the sum of squared differences.
+# Broadcasting compares every test image with every average in one subtraction.
+
+
+# %%
+def distances(a: Any, b: Any) -> Any:
+    difference = a.unsqueeze(1) - b  # (M, 1, 64) with (N, 64) -> (M, N, 64)
+    return (difference * difference).sum(dim=2)
+
+
+unseen = Tensor(test_images).reshape(-1, 64)
+guesses = distances(unseen, averages).argmin(dim=1)
+print(f"{(guesses == test_labels).float().mean():.1%} right")
+
+# %% [markdown]
+# ## Optimise: what is free, and what is not
+#
+# This part uses your profiler from lesson 00. The matrix below takes 16 MB. Predict the peak
+# memory of each of the four lines before you run them.
+
+# %%
+from tinytorch.utils.profiler import profile_function
+
+big = Tensor(np.ones((2048, 2048)))
+profile_function(lambda: big.reshape(-1), name="reshape")
+profile_function(lambda: big.T, name="transpose")
+profile_function(lambda: big.expand(1000, -1, -1), name="expand 1,000 times")
+profile_function(lambda: big.T.reshape(-1), name="transpose, then reshape");
+
+# %% [markdown]
+# The first three only make a shape and strides, and would cost the same for any size of matrix.
+# The last has to copy, because no single stride walks through a transposed matrix row by row.
+#
+# Broadcasting is free for the *inputs*, but the *result* is real. Let us compare each test image
+# with every training image, in place of the ten averages. `distances` then builds a tensor of
+# shape (359, 1438, 64), twice. How many megabytes is that?
+#
+# There is another way. Since $\|a - b\|^2 = \|a\|^2 - 2\,a \cdot b + \|b\|^2$, all the dot
+# products can come from one matrix multiplication, which sums as it goes.
+
+
+# %%
+def distances_by_matmul(a: Any, b: Any) -> Any:
+    return (a * a).sum(dim=1, keepdim=True) - 2 * (a @ b.T) + (b * b).sum(dim=1)
+
+
+for version in (distances, distances_by_matmul):
+    nearest = profile_function(version, unseen, images)["result"].argmin(dim=1)
+    print(f"  {(labels[nearest] == test_labels).float().mean():.1%} right")
+
+# %% [markdown]
+# The same answers, from a small part of the memory and time. Turning a computation into a matrix
+# product is the most useful trick in this course, and you will meet it again in convolution and
+# in attention. The accuracy has gone up too, but this method must keep every training image and
+# visit them all for each guess. The next lessons build a model that learns something smaller.
+#
+# ## In PyTorch
+#
+# A `torch.Tensor` is the same things: memory, a dtype, a shape, strides, and the offset of its
+# first element. Its memory may be on a GPU. Its one door is called the *dispatcher*, which picks
+# a compiled function for each op by device. `x.view(...)` is a reshape that raises
+# instead of copying, there and here.
+#
+# To think over:
+#
+# 1. What strides would reverse a vector without a copy? What else about the view must change?
+# 2. What goes wrong if you write to one element of an expanded tensor?
+# 3. Predictions of shape (100, 1) minus targets of shape (100,) raise no error. What comes out?
+#
+# To read: Harris and others, *Array programming with NumPy* (2020).
+#
+# Save the notebook and run `tito test 01`.

@@ -1,0 +1,41 @@
+"""A deep-learning library in NumPy, built one lesson at a time, under PyTorch's names.
+
+Each name is imported when it is first used, so those of finished lessons work before the rest
+are written.
+"""
+
+import sys as _sys
+from typing import TYPE_CHECKING
+
+from tinytorch._support.lessons import UnbuiltLessonFinder as _UnbuiltLessonFinder
+from tinytorch._support.lessons import deferred_names
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from tinytorch._support.arguments import device
+    from tinytorch._support.creation import (
+        arange, as_tensor, eye, from_numpy, full, full_like, get_rng_state, linspace, multinomial,
+        ones, ones_like, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
+        set_rng_state, tensor, zeros, zeros_like,
+    )  # fmt: skip
+    from tinytorch._support.dtypes import (
+        bool, double, float, float16, float32, float64, half, int, int8, int16, int32, int64, long,
+        uint8,
+    )  # fmt: skip
+    from tinytorch._support.functions import (
+        abs, add, all, allclose, amax, amin, any, argmax, argmin, argsort, bmm, cat, ceil, chunk,
+        clamp, clip, clone, cos, cumsum, div, dot, enable_grad, eq, equal, exp, flatten, flip,
+        floor, gather, ge, gt, index_select, is_grad_enabled, is_tensor, isfinite, isinf, isnan,
+        le, log, log1p, log_softmax, logsumexp, lt, masked_fill, matmul, max, maximum, mean, min,
+        minimum, mm, mul, ne, neg, norm, numel, outer, permute, pow, reciprocal, relu,
+        repeat_interleave, reshape, round, rsqrt, sigmoid, sign, sin, softmax, sort, split, sqrt,
+        square, squeeze, stack, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
+        unflatten, unsqueeze, var,
+    )  # fmt: skip
+    from tinytorch._support.hooks import Hook
+    from tinytorch._support.tensor.operators import where
+    from tinytorch.core.tensor import Tensor, manual_seed, no_grad
+else:
+    __getattr__, __dir__ = deferred_names(__name__)
+    _sys.meta_path.append(_UnbuiltLessonFinder)

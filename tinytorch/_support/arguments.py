@@ -1,0 +1,106 @@
+"""Checking and tidying the arguments that tensor functions have in common."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Dims = int | Sequence[int] | None
+
+DTYPES = frozenset(
+    map(np.dtype, ["bool", "uint8", "int8", "int16", "int32", "int64", "f2", "f4", "f8"])
+)
+
+
+class device(str):  # in lower case, as PyTorch has it
+    """Where a tensor lives, which is always the CPU."""
+
+    type = "cpu"
+
+    def __new__(cls, name: object) -> "device":
+        if name is not None and str(name) not in ("cpu", "cpu:0"):
+            raise ValueError(f"tinytorch runs on the CPU, so the device is 'cpu', not {name!r}")
+        return super().__new__(cls, "cpu")
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    found = np.dtype(dtype)
+    if found not in DTYPES:
+        names = ", ".join(sorted(map(str, DTYPES)))
+        raise TypeError(f"a tensor cannot hold {found}; its dtype is one of {names}")
+    return found
+
+
+def new_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A copy of numbers, nested lists, an array or a Tensor. Python's floats become float32."""
+    try:
+        source = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"a tensor needs rows that all have the same length: {error}") from None
+    if source.dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, and cannot be made from {data!r:.80}")
+    if dtype is None:
+        first = data
+        while isinstance(first, list | tuple) and first:
+            first = first[0]
+        untyped_floats = source.dtype == np.float64 and not hasattr(first, "dtype")
+        dtype = np.float32 if untyped_floats else source.dtype.newbyteorder("=")
+    return np.array(source, dtype=as_dtype(dtype), order="C")
+
+
+def as_sizes(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    """`f(2, 3)` and `f((2, 3))` mean the same."""
+    if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
+        sizes = tuple(sizes[0])
+    return tuple(map(operator.index, sizes))
+
+
+def as_dim(dim: int, ndim: int) -> int:
+    """A dimension counted from the front. As in PyTorch, a single number has a dimension 0."""
+    count = max(ndim, 1)
+    if not -count <= operator.index(dim) < count:
+        raise IndexError(
+            f"dim {dim} is out of range for {ndim} dimensions: use {-count} to {count - 1}"
+        )
+    return int(dim) % count
+
+
+def as_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
+    """Dimensions counted from the front, in order. Naming none means all."""
+    named = () if dims is None else dims if isinstance(dims, tuple | list) else (dims,)
+    found = sorted(as_dim(cast(int, dim), ndim) for dim in named)
+    if len(set(found)) < len(found):
+        raise ValueError(f"dims {dims} name a dimension twice")
+    return tuple(found) if found and ndim else tuple(range(ndim))
+
+
+def as_indices(values: NDArray[Any], count: int, what: str) -> NDArray[np.int64]:
+    """Whole numbers from 0 to `count - 1`, which may have been stored as floats."""
+    valid = (values >= 0) & (values < count)
+    if values.dtype.kind == "f":
+        valid &= values == np.floor(values)
+    if not valid.all():
+        raise ValueError(
+            f"each {what} must be a whole number from 0 to {count - 1}, "
+            f"but one is {values[~valid].flat[0]:g}"
+        )
+    return values.astype(np.int64, copy=False)
+
+
+def numpy_spellings(function: Function) -> Function:
+    """Accept NumPy's `axis` and `keepdims` for `dim` and `keepdim`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
+            if alias in kwargs:
+                if name in kwargs:
+                    raise TypeError(f"{alias} is another name for {name}: give only one")
+                kwargs[name] = kwargs.pop(alias)
+        return function(*args, **kwargs)
+
+    return cast(Function, call)

@@ -1,0 +1,110 @@
+"""What check cells and tests use to say what was expected and what came instead."""
+
+import dis
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+__tracebackhide__ = True
+
+
+def _fail(headline: str, expected: object, actual: object, hint: str) -> AssertionError:
+    def shown(value: object) -> str:
+        if isinstance(value, np.ndarray):
+            text = np.array2string(value, precision=6, threshold=24, edgeitems=2, separator=", ")
+            return text.replace("\n", "\n" + " " * len("expected: "))
+        return value if isinstance(value, _Words) else repr(value)
+
+    lines = [headline, f"expected: {shown(expected)}", f"actual:   {shown(actual)}", hint]
+    return AssertionError("\n".join(filter(None, lines)))
+
+
+class _Words(str):
+    """A description of a value, shown without quotes."""
+
+
+def _plain(value: Any) -> Any:
+    return value.numpy() if hasattr(value, "grad_fn") else value
+
+
+def expect(actual: Any, expected: Any, hint: str = "") -> None:
+    """Exactly equal: for shapes, counts, names and dtypes."""
+    if isinstance(_plain(actual), np.ndarray) or isinstance(_plain(expected), np.ndarray):
+        expect_close(actual, expected, hint, rtol=0, atol=0)
+    elif (actual is None) != (expected is None) or actual != expected:
+        headline = "Nothing came back: is a `return` missing?" if actual is None else ""
+        raise _fail(headline, expected, actual, hint)
+
+
+def expect_close(
+    actual: Any, expected: Any, hint: str = "", rtol: float = 1e-4, atol: float = 1e-6
+) -> None:
+    """The same shape, and the same numbers but for rounding. Takes numbers, arrays and Tensors."""
+    wanted = np.asarray(_plain(expected))
+    if actual is None:
+        raise _fail("Nothing came back: is a `return` missing?", wanted, None, hint)
+    found = np.asarray(_plain(actual))
+    if found.dtype.kind not in "biuf":
+        raise _fail("These are not numbers.", wanted, actual, hint)
+    if found.shape != wanted.shape:
+        raise _fail(f"The shape should be {wanted.shape}, not {found.shape}.", wanted, found, hint)
+    close = np.isclose(found, wanted, rtol=rtol, atol=atol, equal_nan=True)
+    if not close.all():
+        at = tuple(int(i) for i in np.argwhere(~close)[0])
+        first = f"At {list(at)} the value should be {wanted[at]:.7g}, not {found[at]:.7g}."
+        raise _fail(first if at else "", wanted, found, hint)
+
+
+def expect_error(
+    kind: type[Exception], call: Callable[[], object], *mentions: object, hint: str = ""
+) -> None:
+    """`call` raises `kind`, with a message that holds each of `mentions`."""
+    try:
+        result = call()
+    except NotImplementedError:
+        raise
+    except kind as error:
+        for mention in mentions:
+            if str(mention) not in str(error):
+                wanted = _Words(f"a message that includes {mention}")
+                raise _fail("", wanted, str(error), hint) from None
+    else:
+        found = _Words(f"no error; it returned {result!r}")
+        raise _fail("", _Words(f"a {kind.__name__}"), found, hint)
+
+
+def instructions(function: Callable[..., Any]) -> Iterator[dis.Instruction]:
+    """The bytecode of a function, and of the functions of its own module that it names."""
+    start: Any = getattr(function, "py_func", function)  # under Numba's wrapper
+    pending, seen = [start.__code__], set()
+    while pending:
+        code = pending.pop()
+        if code in seen:
+            continue
+        seen.add(code)
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        for instruction in dis.get_instructions(code):
+            yield instruction
+            if instruction.opname == "LOAD_GLOBAL":
+                named = start.__globals__.get(instruction.argval)
+                helper = getattr(named, "py_func", named)
+                if isinstance(helper, FunctionType) and helper.__globals__ is start.__globals__:
+                    pending.append(helper.__code__)
+
+
+def forbid(function: Callable[..., Any], *shortcuts: str, hint: str = "") -> None:
+    """Where the method is the point: `function` uses none of these names or operators."""
+    for instruction in instructions(function):
+        if instruction.opname == "BINARY_OP":
+            used = instruction.argrepr.removesuffix("=")
+        elif instruction.opcode in dis.hasname:
+            used = instruction.argval
+        else:
+            continue
+        if used in shortcuts:
+            raise AssertionError(
+                f"`{function.__name__}` uses `{used}`, which does the work that this exercise "
+                f"is about. {hint}".strip()
+            )

@@ -1,0 +1,40 @@
+"""A clock that moves only when told, so that checks of timing code never depend on speed."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+
+@dataclass
+class Clock:
+    wall: float = 1000
+    cpu: float = 50
+
+    def spend(self, wall: float, cpu: float, result: object = None) -> object:
+        self.wall += wall
+        self.cpu += cpu
+        return result
+
+
+@contextmanager
+def pretend_clock() -> Iterator[Clock]:
+    """Replace `time.perf_counter` and `time.process_time`, for this thread alone."""
+    clock, thread = Clock(), threading.get_ident()
+
+    def reading(hand: str, real: Callable[[], float]) -> Callable[[], float]:
+        return lambda: getattr(clock, hand) if threading.get_ident() == thread else real()
+
+    # Not only in `time`: an answer may have written `from time import perf_counter`.
+    modules = [sys.modules.get(name) for name in ("time", "__main__", "tinytorch.utils.profiler")]
+    hands = {"wall": time.perf_counter, "cpu": time.process_time}
+    with ExitStack() as stack:
+        for module in filter(None, modules):
+            for name, value in list(vars(module).items()):
+                for hand, real in hands.items():
+                    if value is real:
+                        stack.enter_context(mock.patch.object(module, name, reading(hand, real)))
+        yield clock

@@ -1,0 +1,186 @@
+"""PyTorch's functions for making tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinytorch._support import arguments
+from tinytorch._support.arguments import as_sizes, new_array
+from tinytorch._support.memory import Array
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+Size = int | Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    dtype: DTypeLike | None
+    device: str | None
+    requires_grad: bool
+
+
+def _made(
+    array: Array,
+    default: DTypeLike,
+    /,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    arguments.device(device)
+    array = np.asarray(array, dtype=arguments.as_dtype(default if dtype is None else dtype))
+    return core.Tensor.wrap(array).requires_grad_(requires_grad)
+
+
+def _dtype(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:
+    dtype = options.get("dtype")
+    return arguments.as_dtype(default if dtype is None else dtype)
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of `data`, with its dtype inferred: bool, int64, float32, or an array's own."""
+    array = new_array(data, options.get("dtype"))
+    return _made(array, array.dtype, **options)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A tensor that shares the array's memory."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}")
+    if any(stride % array.itemsize for stride in array.strides):
+        raise ValueError("this array's strides are not whole elements: copy() it first")
+    return _made(array, array.dtype).detach()
+
+
+def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """Like `tensor`, but a tensor or an array is not copied unless its dtype must change."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data)
+    if isinstance(data, core.Tensor):
+        return data.to(dtype=dtype, device=device)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def zeros(*size: Size, **options: Unpack[Options]) -> Tensor:
+    return _made(np.zeros(as_sizes(size), _dtype(options)), np.float32, **options)
+
+
+def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
+    return _made(np.ones(as_sizes(size), _dtype(options)), np.float32, **options)
+
+
+def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
+    value = new_array(fill_value, options.get("dtype"))
+    return _made(np.full(size, value), value.dtype, **options)
+
+
+def arange(
+    start: float, end: float | None = None, step: float = 1, **options: Unpack[Options]
+) -> Tensor:
+    if step == 0:
+        raise ValueError("arange needs a step other than 0")
+    values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
+    return _made(values, np.float32 if values.dtype.kind == "f" else np.int64, **options)
+
+
+def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
+    return _made(np.linspace(start, end, steps), np.float32, **options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    return _made(np.eye(n, m, dtype=_dtype(options)), np.float32, **options)
+
+
+def _drawn_dtype(options: Options) -> Any:
+    dtype = _dtype(options)
+    if dtype.kind != "f":
+        raise TypeError(f"rand and randn draw floats, not {dtype}: use randint")
+    return np.float64 if dtype == np.float64 else np.float32
+
+
+def rand(*size: Size, **options: Unpack[Options]) -> Tensor:
+    values = core.generator.random(as_sizes(size), dtype=_drawn_dtype(options))
+    if _dtype(options) == np.float16:  # rounding to it could reach 1
+        values = np.floor(values * 2048) / 2048
+    return _made(values, np.float32, **options)
+
+
+def randn(*size: Size, **options: Unpack[Options]) -> Tensor:
+    values = core.generator.standard_normal(as_sizes(size), dtype=_drawn_dtype(options))
+    return _made(values, np.float32, **options)
+
+
+def randint(
+    low: int, high: Any = None, size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`randint(high, size)` or `randint(low, high, size)`."""
+    if size is None:
+        high, size = None, high
+    if not isinstance(size, tuple | list):
+        raise TypeError("randint needs a size, as in randint(10, (2, 3))")
+    return _made(core.generator.integers(low, high, size), np.int64, **options)
+
+
+def randperm(n: int, **options: Unpack[Options]) -> Tensor:
+    return _made(core.generator.permutation(n), np.int64, **options)
+
+
+def _like(other: Tensor, options: Options) -> Options:
+    return options | {"dtype": _dtype(options, other.dtype)}
+
+
+def zeros_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return zeros(other.shape, **_like(other, options))
+
+
+def ones_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return ones(other.shape, **_like(other, options))
+
+
+def full_like(other: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    return full(other.shape, fill_value, **_like(other, options))
+
+
+def rand_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return rand(other.shape, **_like(other, options))
+
+
+def randn_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return randn(other.shape, **_like(other, options))
+
+
+def randint_like(
+    other: Tensor, low: int, high: int | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return randint(low, high, other.shape, **_like(other, options))
+
+
+def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
+    """Indices drawn from each row in proportion to its weights."""
+    if weights.ndim not in (1, 2) or num_samples < 1:
+        raise ValueError(f"cannot draw {num_samples} samples from weights of shape {weights.shape}")
+    rows = np.atleast_2d(weights.data).astype(np.float64)
+    needed = 1 if replacement else num_samples
+    if not np.isfinite(rows).all() or (rows < 0).any() or ((rows > 0).sum(axis=1) < needed).any():
+        raise ValueError(
+            f"weights must be finite and not negative, with {needed} above 0 in each row"
+        )
+    draws = [
+        core.generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows
+    ]
+    return _made(np.reshape(draws, (*weights.shape[:-1], num_samples)), np.int64)
+
+
+def get_rng_state() -> dict[str, Any]:
+    """The random generator's state, as plain values that JSON can hold."""
+    return dict(core.generator.bit_generator.state)
+
+
+def set_rng_state(state: dict[str, Any]) -> None:
+    core.generator.bit_generator.state = state

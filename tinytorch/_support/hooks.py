@@ -1,0 +1,91 @@
+"""Hooks: code that watches, or replaces, every op that runs inside a `with` block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Op
+
+Inputs = tuple[Any, ...]
+Results = tuple[Any, ...]  # an op's output, then any intermediates that it keeps
+Proceed = Callable[["Op", Inputs, dict[str, Any]], Results]
+
+_active: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
+_NOTHING = nullcontext()
+
+
+class Hook:
+    """Subclass this, override what you need, and use it in a `with` block.
+
+    Hooks work on arrays. An op's output array is the very object that later ops get as an input,
+    so a tracer can follow values by identity.
+    """
+
+    def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
+        """Called in place of each op. Pass `proceed` another op to change what computes it."""
+        return proceed(op, inputs, attrs)
+
+    def section(self, name: str) -> AbstractContextManager[object]:
+        """Entered around named work: "backward", "optimizer", or a part of a fused op."""
+        return _NOTHING
+
+    def value_read(self, array: NDArray[Any]) -> None:
+        """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.data`."""
+
+    def __enter__(self) -> Self:
+        _active.set((*_active.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        hooks = _active.get()
+        last = max(index for index, hook in enumerate(hooks) if hook is self)
+        _active.set(hooks[:last] + hooks[last + 1 :])
+
+
+def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+    """Compute an op on arrays, through each hook from the outermost in."""
+    proceed: Proceed = _compute
+    for hook in reversed(_active.get()):
+        proceed = partial(hook.around, proceed=proceed)
+    return proceed(op, inputs, attrs)
+
+
+def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+    result = op.forward(*inputs, **attrs)
+    if type(result) is np.ndarray:
+        return (result,)
+    if isinstance(result, tuple):
+        # NumPy turns 0-d arrays into scalars whenever it computes with them.
+        return tuple(np.asarray(item) if isinstance(item, np.generic) else item for item in result)
+    if isinstance(result, np.generic | np.ndarray | float | int):
+        return (np.asarray(result),)
+    raise TypeError(f"The {op.name} op must return a NumPy array, but it returned {result!r}.")
+
+
+def section(name: str) -> AbstractContextManager[object]:
+    """Tell the hooks that the work in this block has a name."""
+    hooks = _active.get()
+    return _sections(name, hooks) if hooks else _NOTHING
+
+
+@contextmanager
+def _sections(name: str, hooks: tuple[Hook, ...]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(hook.section(name))
+        yield
+
+
+def read(array: NDArray[Any]) -> NDArray[Any]:
+    """Hand an array to Python, telling the hooks."""
+    for hook in _active.get():
+        hook.value_read(array)
+    return array

@@ -1,0 +1,79 @@
+"""Diagrams for the lessons, where the drawing code would only be in the way."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from tinytorch._support.memory import Array, strides_of
+
+COLOURS = plt.get_cmap("Set3")
+
+
+def _grid(axes: Axes, values: Array, colours: Array, title: str, ghosts: Any = False) -> None:
+    ghosts = np.broadcast_to(ghosts, values.shape)
+    for (row, column), value in np.ndenumerate(values):
+        ghost = ghosts[row, column]
+        colour = COLOURS(int(colours[row, column]) % COLOURS.N, alpha=0.3 if ghost else 1)
+        line = ":" if ghost else "-"
+        axes.add_patch(Rectangle((column, row), 1, 1, fc=colour, ec="0.3", ls=line))
+        ink = "0.55" if ghost else "black"
+        axes.text(column + 0.5, row + 0.5, f"{value:g}", ha="center", va="center", color=ink)
+    axes.set(xlim=(-0.1, values.shape[1] + 0.1), ylim=(len(values) + 0.1, -0.1), aspect="equal")
+    axes.set_title(title, fontsize=10)
+    axes.set_anchor("N")
+    axes.axis("off")
+
+
+def draw_views(memory: Array, views: dict[str, Array]) -> None:
+    """A row of memory holding 0, 1, 2, ..., and matrices that read it, in matching colours."""
+    widths = [view.shape[1] + 1 for view in views.values()]
+    figure, panels = plt.subplot_mosaic(
+        [["memory"] * len(views), list(views)],
+        figsize=(8, 3.6),
+        height_ratios=[1, max(map(len, views.values()))],
+        width_ratios=widths,
+        layout="constrained",
+    )
+    _grid(panels["memory"], memory[None], memory[None], "memory")
+    for name, view in views.items():
+        _grid(panels[name], view, view, f"{name}\nshape {view.shape}, strides {strides_of(view)}")
+        panels[name].set(
+            xlim=(-0.6, view.shape[1] + 0.6), ylim=(max(map(len, views.values())) + 0.1, -0.1)
+        )
+    plt.show()
+
+
+def draw_broadcast(a: Array, b: Array) -> None:
+    """Two expanded matrices and their sum. Elements that take no memory are drawn faintly."""
+    figure, panels = plt.subplots(1, 3, figsize=(8, 2.4), layout="constrained")
+    rows, columns = np.indices(a.shape)
+    for axes, x, name, colour in zip(panels, (a, b), "ab", (0, 5)):
+        down, across = strides_of(x)
+        ghosts = ((down == 0) & (rows > 0)) | ((across == 0) & (columns > 0))
+        _grid(axes, x, np.full(x.shape, colour), f"{name}, strides {strides_of(x)}", ghosts)
+    _grid(panels[2], a + b, np.full(a.shape, 6), f"a + b, shape {a.shape}")
+    plt.show()
+
+
+def draw_images(
+    images: Any, titles: Sequence[object], heading: str = "", signed: bool = False
+) -> None:
+    """Small images in a row. With `signed`, red is above zero and blue is below."""
+    stack = np.asarray(images)
+    limit = float(np.abs(stack).max()) or 1.0
+    scale: dict[str, Any] = (
+        {"cmap": "RdBu_r", "vmin": -limit} if signed else {"cmap": "gray_r", "vmin": 0}
+    )
+    size = (0.85 * len(stack), 1.45 if heading else 1.2)
+    figure, panels = plt.subplots(1, len(stack), figsize=size, squeeze=False, layout="constrained")
+    for axes, image, title in zip(panels[0], stack, titles):
+        axes.imshow(image, vmax=limit, **scale)
+        axes.set_title(str(title), fontsize=9)
+        axes.set(xticks=[], yticks=[])
+    if heading:
+        figure.suptitle(heading, fontsize=10)
+    plt.show()

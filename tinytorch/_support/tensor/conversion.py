@@ -1,0 +1,187 @@
+"""Between tensors and Python, NumPy and other dtypes."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinytorch._support import arguments, hooks, memory
+from tinytorch._support.memory import Array
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+# NumPy's functions for Python's operators, with the methods for a Tensor on the left and right
+OPERATORS = {
+    np.add: ("__add__", "__radd__"),
+    np.subtract: ("__sub__", "__rsub__"),
+    np.multiply: ("__mul__", "__rmul__"),
+    np.true_divide: ("__truediv__", "__rtruediv__"),
+    np.floor_divide: ("__floordiv__", "__rfloordiv__"),
+    np.remainder: ("__mod__", "__rmod__"),
+    np.power: ("__pow__", "__rpow__"),
+    np.matmul: ("__matmul__", "__rmatmul__"),
+    np.equal: ("__eq__", "__eq__"),
+    np.not_equal: ("__ne__", "__ne__"),
+    np.less: ("__lt__", "__gt__"),
+    np.less_equal: ("__le__", "__ge__"),
+    np.greater: ("__gt__", "__lt__"),
+    np.greater_equal: ("__ge__", "__le__"),
+    np.bitwise_and: ("__and__", "__rand__"),
+    np.bitwise_or: ("__or__", "__ror__"),
+    np.bitwise_xor: ("__xor__", "__rxor__"),
+}
+
+
+class Conversion:
+    _array: Array
+    _shares_memory = False  # whether it is, or has had, a view
+    device = arguments.device("cpu")
+
+    @property
+    def data(self) -> Array:
+        """The NumPy array itself. Nothing that is done to it is recorded."""
+        return hooks.read(self._array)
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        array = np.asarray(values)
+        arguments.as_dtype(array.dtype)
+        self._array = array
+        memory.mark_written(array)
+
+    def numpy(self) -> Array:
+        return self.data
+
+    def tolist(self) -> Any:
+        return self.data.tolist()
+
+    def item(self) -> Any:
+        if self._array.size != 1:
+            raise ValueError(
+                f"a tensor of shape {self._array.shape} is not a single value: "
+                "index it, or reduce it with sum(), mean(), any() or all()"
+            )
+        return self.data.item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self._array.dtype.kind == "f" or self._array.size != 1:
+            raise TypeError("only a tensor of one integer can be used as a Python integer")
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self._array.ndim else repr(self)
+
+    def __repr__(self: Tensor) -> str:
+        name = type(self).__name__
+        parts = [np.array2string(self.data, precision=4, separator=", ", prefix=f"{name}(")]
+        if self.dtype != np.float32:
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
+        return f"{name}({', '.join(parts)})"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.data, dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self: Tensor, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        """`array * tensor` is a Tensor; `array -= tensor` and `np.exp(tensor)` are NumPy's."""
+        if ufunc in OPERATORS and method == "__call__" and not kwargs:
+            (left, right), (forward, reflected) = inputs, OPERATORS[ufunc]
+            return getattr(self, forward)(right) if left is self else getattr(self, reflected)(left)
+        tensors = [value for value in inputs if isinstance(value, Conversion)]
+        if core.is_recorded(*tensors):
+            raise TypeError(
+                f"np.{ufunc.__name__} would drop the record of a tensor that requires a gradient: "
+                "use the tensor's own method, or pass tensor.data if that is what you mean"
+            )
+        if any(isinstance(target, Conversion) for target in kwargs.get("out", ())):
+            return NotImplemented
+        arrays = [value.data if isinstance(value, Conversion) else value for value in inputs]
+        return getattr(ufunc, method)(*arrays, **kwargs)
+
+    def detach(self: Tensor) -> Tensor:
+        """The same memory, without its record."""
+        return self._note_view(core.Tensor.wrap(self._array))
+
+    def _note_view(self: Tensor, result: Tensor) -> Tensor:
+        if np.may_share_memory(self._array, result._array):
+            self._shares_memory = result._shares_memory = True
+        return result
+
+    def clone(self: Tensor) -> Tensor:
+        return core.CAST(self, dtype=self.dtype)
+
+    def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+        if self.grad_fn is not None:
+            raise RuntimeError("a recorded result cannot be deep-copied: detach() or clone() it")
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo), _shares_memory=False)
+        return twin
+
+    def to(self: Tensor, *where: Any, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:
+        """`to(dtype)`, `to("cpu")` or `to(other_tensor)`."""
+        dtype = target_dtype(where, dtype, device)
+        same = dtype is None or dtype == self.dtype
+        return self if same else core.CAST(self, dtype=dtype)
+
+    def type_as(self: Tensor, other: Tensor) -> Tensor:
+        return self.to(other.dtype)
+
+    def cpu(self: Tensor) -> Tensor:
+        return self
+
+    def is_floating_point(self) -> bool:
+        return self._array.dtype.kind == "f"
+
+    def element_size(self) -> int:
+        return self._array.itemsize
+
+    def _floating(self: Tensor) -> Tensor:
+        return self if self._array.dtype.kind == "f" else self.to(np.float32)
+
+
+def target_dtype(where: tuple[Any, ...], dtype: Any, device: Any) -> np.dtype[Any] | None:
+    """The dtype, if any, among the arguments of a `to` method."""
+    arguments.device(device)
+    for target in where:
+        if isinstance(target, str) and target not in map(str, arguments.DTYPES):
+            arguments.device(target)
+        else:
+            dtype = target._array.dtype if isinstance(target, Conversion) else target
+    return None if dtype is None else arguments.as_dtype(dtype)
+
+
+class Casts:
+    """In a class of their own, because these names hide Python's types."""
+
+    def float(self: Tensor) -> Tensor:
+        return self.to(np.float32)
+
+    def double(self: Tensor) -> Tensor:
+        return self.to(np.float64)
+
+    def half(self: Tensor) -> Tensor:
+        return self.to(np.float16)
+
+    def long(self: Tensor) -> Tensor:
+        return self.to(np.int64)
+
+    def int(self: Tensor) -> Tensor:
+        return self.to(np.int32)
+
+    def bool(self: Tensor) -> Tensor:
+        return self.to(np.bool_)

@@ -1,0 +1,87 @@
+"""Square brackets. Index tensors become inputs of the op, so hooks and records see them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinytorch._support.arguments import as_dim, as_indices
+from tinytorch._support.memory import Array
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+Key = tuple[Any, ...]
+SLOT = "index"  # in a key, the place of the next index tensor
+
+
+def filled(key: Key, indices: Sequence[Array]) -> Key:
+    """A key for NumPy, with the index arrays in their slots."""
+    remaining = iter(indices)
+    return tuple(next(remaining) if part == SLOT else part for part in key)
+
+
+def _part(part: Any) -> Any:
+    """An int, slice, None, ellipsis or index tensor."""
+    if isinstance(part, slice):
+        return slice(
+            *(n if n is None else n.__index__() for n in (part.start, part.stop, part.step))
+        )
+    if part is None or part is ... or type(part) is int:
+        return part
+    index: Any = part if isinstance(part, Indexing) else core.Tensor.wrap(np.array(part))
+    whole = index.dtype.kind == "f" and (index.ndim or isinstance(part, Indexing))
+    if whole and np.array_equal(index.data, np.floor(index.data)):
+        index = index.long()
+    if index.dtype.kind not in "biu":
+        raise IndexError(f"an index must be whole numbers, a slice or a mask, not {part!r:.80}")
+    return index.item() if not index.ndim and index.dtype.kind != "b" else index
+
+
+def split_key(key: Any) -> tuple[Key, Key, list[Tensor]]:
+    """The plain part of a key, which makes a view, and the part with index tensors, which copies.
+
+    PyTorch applies them in that order. NumPy would treat an int beside an array as an array.
+    """
+    plain: list[Any] = []
+    advanced: list[Any] = []
+    indices: list[Any] = []
+    for part in map(_part, key if isinstance(key, tuple) else (key,)):
+        if isinstance(part, Indexing):
+            indices.append(part)
+            plain += [slice(None)] * (indices[-1].ndim if indices[-1].dtype == np.bool_ else 1)
+            advanced.append(SLOT)
+        else:
+            plain.append(part)
+            advanced += [] if isinstance(part, int) else [... if part is ... else slice(None)]
+    # With an ellipsis, NumPy gives a view even of a single element.
+    return (*plain, *([] if ... in plain else [...])), tuple(advanced), indices
+
+
+class Indexing:
+    def __getitem__(self: Tensor, key: Any) -> Tensor:
+        plain, advanced, indices = split_key(key)
+        if not indices:
+            return self._note_view(core.INDEX(self, key=plain))
+        keeps_all = all(part in (slice(None), ...) for part in plain)
+        return core.INDEX(
+            self if keeps_all else core.INDEX(self, key=plain), *indices, key=advanced
+        )
+
+    def _gather_arguments(self: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
+        dim = as_dim(dim, self.ndim)
+        sizes = enumerate(zip(index.shape, self.shape))
+        if (
+            not self.ndim
+            or index.ndim != self.ndim
+            or any(i > n and d != dim for d, (i, n) in sizes)
+        ):
+            raise ValueError(
+                f"cannot gather along dim {dim} of {self.shape} with an index of shape "
+                f"{index.shape}: it needs as many dimensions, and the others must be no larger"
+            )
+        as_indices(index._array, self.shape[dim], "index")
+        return dim, index.long()

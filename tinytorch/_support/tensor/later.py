@@ -1,0 +1,73 @@
+"""Methods whose work is done by a later lesson."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tinytorch._support.arguments import numpy_spellings
+from tinytorch._support.lessons import Deferred
+
+if TYPE_CHECKING:
+    from tinytorch.core import activations, autograd, losses
+    from tinytorch.core.tensor import Record, Tensor
+else:
+    activations = Deferred("tinytorch.core.activations")
+    autograd = Deferred("tinytorch.core.autograd")
+    losses = Deferred("tinytorch.core.losses")
+
+
+class FromLaterLessons:
+    requires_grad = False
+    grad_fn: Record | None = None
+    grad: Tensor | None = None
+    retains_grad = False
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.grad_fn is None
+
+    def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+        if requires_grad not in (True, False):
+            raise TypeError(f"requires_grad is True or False, not {requires_grad!r}")
+        if requires_grad and not self.is_floating_point():
+            raise TypeError(f"only floating-point tensors can require a gradient, not {self.dtype}")
+        if not requires_grad and not self.is_leaf:
+            raise RuntimeError("a recorded result always requires a gradient: use detach()")
+        self.requires_grad = bool(requires_grad)
+        return self
+
+    def retain_grad(self) -> None:
+        """Have `backward` fill in `.grad` here too, and not only on leaves."""
+        if not self.requires_grad:
+            raise RuntimeError("this tensor does not require a gradient, so it has none to retain")
+        self.retains_grad = True
+
+    def backward(
+        self: Tensor,
+        gradient: Any = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+    ) -> None:
+        """Add this tensor's gradient to `.grad` of each leaf that it was computed from."""
+        autograd.backward(self, gradient, retain_graph, create_graph)
+
+    def relu(self: Tensor) -> Tensor:
+        return activations.relu(self)
+
+    def sigmoid(self: Tensor) -> Tensor:
+        return activations.sigmoid(self)
+
+    def tanh(self: Tensor) -> Tensor:
+        return activations.tanh(self)
+
+    @numpy_spellings
+    def softmax(self: Tensor, dim: int = -1) -> Tensor:
+        return activations.softmax(self, dim)
+
+    @numpy_spellings
+    def log_softmax(self: Tensor, dim: int = -1) -> Tensor:
+        return losses.log_softmax(self, dim)
+
+    @numpy_spellings
+    def logsumexp(self: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+        return losses.logsumexp(self, dim, keepdim)

@@ -1,0 +1,58 @@
+"""Making two operands, which may be plain numbers or arrays, into tensors of one dtype."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from tinytorch._support.arguments import new_array
+from tinytorch._support.tensor.conversion import Conversion
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
+DEFAULTS = [np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)]
+PLAIN, SINGLE, FULL = range(3)
+
+
+def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
+    """How much say an operand has in the result's dtype, and the dtype that it asks for."""
+    if isinstance(value, Conversion):
+        return (FULL if value._array.ndim else SINGLE), value._array.dtype
+    array = np.asarray(value)
+    if array.dtype.kind not in KINDS:
+        raise TypeError(f"a tensor cannot be combined with {value!r:.80}")
+    kind = KINDS[array.dtype.kind]
+    # NumPy makes float64 unasked, so its floats get no more say than Python's.
+    return (FULL, array.dtype) if array.ndim and kind < 2 else (PLAIN, DEFAULTS[kind])
+
+
+def common_dtype(a: Any, b: Any) -> np.dtype[Any]:
+    """As in PyTorch, a single number changes a tensor's dtype only if it is of a higher kind."""
+    (weak_say, weak), (strong_say, strong) = sorted(map(_standing, (a, b)), key=lambda s: s[0])
+    if weak == strong or (weak_say < strong_say and KINDS[weak.kind] <= KINDS[strong.kind]):
+        return strong
+    return np.dtype(core.promote(weak, strong))
+
+
+def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
+    if isinstance(value, Conversion):
+        tensor = cast("Tensor", value)
+        return tensor if tensor._array.dtype == dtype else core.CAST(tensor, dtype=dtype)
+    if isinstance(value, bool | int | float):
+        return core.Tensor.wrap(np.asarray(value, dtype=dtype))  # raises if it does not fit
+    return core.Tensor.wrap(new_array(value, dtype))
+
+
+def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
+    """With `floating`, integers become float32, as they must for a division."""
+    if type(b) is float and isinstance(a, Conversion) and a._array.dtype.kind == "f":
+        dtype = a._array.dtype  # the commonest case, without the search
+    else:
+        dtype = common_dtype(a, b)
+    if floating and dtype.kind != "f":
+        dtype = DEFAULTS[2]
+    return as_tensor(a, dtype), as_tensor(b, dtype)

@@ -1,0 +1,184 @@
+"""Methods that rearrange a tensor's elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from tinytorch._support.arguments import Dims, as_dim, as_dims, as_sizes, numpy_spellings
+from tinytorch._support.memory import strides_of
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+
+class Shaping:
+    @overload
+    def size(self: Tensor) -> tuple[int, ...]: ...
+    @overload
+    def size(self: Tensor, dim: int) -> int: ...
+    def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
+        return self.shape if dim is None else self.shape[as_dim(dim, self.ndim)]
+
+    @property
+    def ndim(self: Tensor) -> int:
+        return self._array.ndim
+
+    def dim(self: Tensor) -> int:
+        return self._array.ndim
+
+    def numel(self: Tensor) -> int:
+        return self._array.size
+
+    def __len__(self: Tensor) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of shape () is a single number, and has no length")
+        return self.shape[0]
+
+    def __iter__(self: Tensor) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def stride(self: Tensor, dim: int | None = None) -> Any:
+        strides = strides_of(self._array)
+        return strides if dim is None else strides[as_dim(dim, self.ndim)]
+
+    def is_contiguous(self: Tensor) -> bool:
+        return self._array.flags.c_contiguous
+
+    def contiguous(self: Tensor) -> Tensor:
+        return self if self.is_contiguous() else self.clone()
+
+    def view(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
+        """A reshape that never copies."""
+        result = self.reshape(*shape)
+        if self.numel() and not np.may_share_memory(self._array, result._array):
+            raise ValueError(
+                f"no strides give shape {result.shape} to a tensor of shape {self.shape} and "
+                f"strides {self.stride()}: use reshape(), which copies when it must"
+            )
+        return result
+
+    def view_as(self: Tensor, other: Tensor) -> Tensor:
+        return self.view(other.shape)
+
+    def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self: Tensor, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
+
+    def transpose(self: Tensor, dim0: int | None = None, dim1: int | None = None) -> Tensor:
+        """Swap two dimensions: the last two, unless told."""
+        if (dim0 is None) != (dim1 is None):
+            raise TypeError("transpose takes two dimensions, or none for the last two")
+        if dim0 is None or dim1 is None:
+            dim0, dim1 = (-2, -1) if self.ndim > 1 else (0, 0)
+        a, b = as_dim(dim0, self.ndim), as_dim(dim1, self.ndim)
+        return self.permute([{a: b, b: a}.get(dim, dim) for dim in range(self.ndim)])
+
+    @property
+    def T(self: Tensor) -> Tensor:
+        return self.permute(list(reversed(range(self.ndim))))
+
+    @property
+    def mT(self: Tensor) -> Tensor:
+        return self.transpose(-2, -1)
+
+    def t(self: Tensor) -> Tensor:
+        if self.ndim > 2:
+            raise ValueError(f"t() is for matrices; give transpose() two dims of {self.shape}")
+        return self.T
+
+    def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        start, stop = as_dim(start_dim, self.ndim), as_dim(end_dim, self.ndim) + 1
+        if start >= stop:
+            raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim} in {self.shape}")
+        shape = self.shape
+        return self.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+
+    def unflatten(self: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+        dim = as_dim(dim, self.ndim)
+        sizes = core.infer_shape(tuple(sizes), self.shape[dim])
+        return self.reshape(*self.shape[:dim], *sizes, *self.shape[dim + 1 :])
+
+    @numpy_spellings
+    def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
+        dims = as_dims(dim, self.ndim)
+        return self.reshape([n for d, n in enumerate(self.shape) if n != 1 or d not in dims])
+
+    @numpy_spellings
+    def unsqueeze(self: Tensor, dim: int) -> Tensor:
+        dim = as_dim(dim, self.ndim + 1)
+        return self.reshape(*self.shape[:dim], 1, *self.shape[dim:])
+
+    def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+        counts = as_sizes(repeats)
+        if len(counts) < self.ndim:
+            raise ValueError(f"repeat needs a count for each dimension of {self.shape}: {counts}")
+        pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape))
+        spread = self.reshape([size for _, n in pairs for size in (1, n)])
+        copies = spread.expand([size for pair in pairs for size in pair]).clone()
+        return copies.reshape([count * n for count, n in pairs])
+
+    def _along(self: Tensor, dim: int, key: Any) -> Tensor:
+        return self[(slice(None),) * as_dim(dim, self.ndim) + (key,)]
+
+    @numpy_spellings
+    def repeat_interleave(self: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
+        source, dim = (self.flatten(), 0) if dim is None else (self, dim)
+        return source._along(dim, np.arange(source.size(dim)).repeat(np.asarray(repeats)))
+
+    def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
+        return self._along(dim, index.flatten())
+
+    def flip(self: Tensor, dims: int | Sequence[int]) -> Tensor:
+        flipped = as_dims(dims, self.ndim)
+        steps = [-1 if dim in flipped else 1 for dim in range(self.ndim)]
+        return self[tuple(slice(None, None, step) for step in steps)].clone()
+
+    @numpy_spellings
+    def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        length = self.size(dim)
+        if isinstance(split_size, Sequence):
+            if sum(split_size) != length or min(split_size, default=0) < 0:
+                raise ValueError(f"sizes {split_size} do not split dim {dim} of {self.shape}")
+            edges = np.cumsum([0, *split_size]).tolist()
+        elif split_size < 1:
+            raise ValueError(f"split_size must be at least 1, not {split_size}")
+        else:
+            edges = [*range(0, max(length, 1), split_size), length]
+        return tuple(self._along(dim, slice(a, b)) for a, b in zip(edges, edges[1:]))
+
+    @numpy_spellings
+    def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        if chunks < 1:
+            raise ValueError(f"chunks must be at least 1, not {chunks}")
+        return self.split(max(math.ceil(self.size(dim) / chunks), 1), dim)
+
+    @numpy_spellings
+    def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+        return tuple(self._along(dim, index) for index in range(self.size(dim)))
+
+    def _triangle(self: Tensor, diagonal: int) -> Any:
+        if self.ndim < 2:
+            raise ValueError(f"a triangle needs a matrix, not shape {self.shape}")
+        return np.tri(self.shape[-2], self.shape[-1], diagonal, dtype=bool)
+
+    def tril(self: Tensor, diagonal: int = 0) -> Tensor:
+        return self.masked_fill(~self._triangle(diagonal), 0)
+
+    def triu(self: Tensor, diagonal: int = 0) -> Tensor:
+        return self.masked_fill(self._triangle(diagonal - 1), 0)
+
+    def new_full(self: Tensor, size: Sequence[int], fill_value: float, dtype: Any = None) -> Tensor:
+        return core.Tensor(np.full(size, fill_value), dtype=self.dtype if dtype is None else dtype)
+
+    def new_zeros(self: Tensor, *size: int | Sequence[int], dtype: Any = None) -> Tensor:
+        return self.new_full(as_sizes(size), 0, dtype)
+
+    def new_ones(self: Tensor, *size: int | Sequence[int], dtype: Any = None) -> Tensor:
+        return self.new_full(as_sizes(size), 1, dtype)

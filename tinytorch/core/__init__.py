@@ -1,0 +1,1 @@
+"""The framework itself: tensors, layers, gradients and training."""

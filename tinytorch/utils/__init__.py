@@ -1,0 +1,1 @@
+"""The profiler, and PyTorch's `utils.data`."""
