@@ -107,7 +107,7 @@ def refuse_faults(answers: Answers) -> None:
         )
     for block in answers.blocks:
         _refuse_bad_syntax(answers, block)
-    _refuse_missing_exercises(answers)
+    _refuse_missing_definitions(answers)
     _refuse_undefined_names(answers)
 
 
@@ -174,21 +174,21 @@ def _unexported_definition(answers: Answers, name: str) -> int | None:
     return None
 
 
-def _refuse_missing_exercises(answers: Answers) -> None:
+def _refuse_missing_definitions(answers: Answers) -> None:
     defined = {name for block in answers.blocks for name in defined_in(block.code)}
-    for exercise in exercises(answers.given):
-        name = exercise.defines
-        if name in defined:
-            continue
-        if cell := _unexported_definition(answers, name):
+    library = [cell for cell in answers.given if "export" in _directives(cell)]
+    for name in (name for cell in library for name in defined_in(cell.source)):
+        if name not in defined and (cell := _unexported_definition(answers, name)):
             problem = f"`{name}` is defined here, but the cell is not exported."
             raise answers.fault(f"cell {cell}", problem, "Make `#| export` its first line.")
-        raise answers.fault(
-            f"exercise {exercise.name}",
-            f"no exported cell defines `{name}`.",
-            "If you renamed it, change the name back. If its cell is gone, undo that in your "
-            f"editor, or run `tito reset {answers.lesson.name}`, which keeps a backup.",
-        )
+    for exercise in exercises(answers.given):
+        if exercise.defines not in defined:
+            raise answers.fault(
+                f"exercise {exercise.name}",
+                f"no exported cell defines `{exercise.defines}`.",
+                "If you renamed it, change the name back. If its cell is gone, undo that in your "
+                f"editor, or run `tito reset {answers.lesson.name}`, which keeps a backup.",
+            )
 
 
 def _refuse_undefined_names(answers: Answers) -> None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -62,10 +62,17 @@ class Course:
     def notebook_path(self, lesson: Lesson, suffix: str = ".ipynb") -> Path:
         return self.root / self.settings.nbs_path / lesson.name / f"{lesson.name}{suffix}"
 
+    def saved_notebooks(self, lesson: Lesson) -> dict[Path, int]:
+        """The lesson's notebook and script, where they exist, with the time of their last save."""
+        found = {}
+        for path in (self.notebook_path(lesson, suffix) for suffix in (".ipynb", ".py")):
+            with suppress(FileNotFoundError):
+                found[path] = path.stat().st_mtime_ns
+        return found
+
     def started_notebook(self, lesson: Lesson) -> Path | None:
         """The notebook or script that holds this folder's work on the lesson."""
-        paths = [self.notebook_path(lesson, suffix) for suffix in (".ipynb", ".py")]
-        found = [path for path in paths if path.is_file()]
+        found = list(self.saved_notebooks(lesson))
         if len(found) > 1:
             raise TitoError(
                 f"{lesson.name} has both {found[0]} and {found[1]}.",
@@ -73,14 +80,15 @@ class Course:
             )
         return found[0] if found else None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Wait until no other tito is changing this folder."""
-        from filelock import FileLock
 
-        (self.root / STATE_FOLDER).mkdir(exist_ok=True)
-        with FileLock(self.root / STATE_FOLDER / "lock"):
-            yield
+@contextmanager
+def locked(root: Path) -> Iterator[None]:
+    """Wait until no other tito is changing this folder."""
+    from filelock import FileLock
+
+    (root / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    with FileLock(root / STATE_FOLDER / "lock"):
+        yield
 
 
 def find_root(start: Path) -> Path | None:

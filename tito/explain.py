@@ -16,6 +16,7 @@ from tito.verdicts import Failure
 
 Frame = tuple[str, int]
 MOST_LINES = 20
+ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 WORDING = {
     "SystemExit": "The answer called sys.exit instead of returning.",
     "EOFError": "The answer waited for input(), and a test has none to give.",
@@ -23,20 +24,21 @@ WORDING = {
 
 
 def crash_event(dump: str, exit_code: int) -> dict[str, Any]:
-    """How a test process ended, from what faulthandler wrote. It matters if a test was running."""
-    if timeout := re.match(r"Timeout \((\d+):(\d+):(\d+)", dump):
+    """How a test process ended, from what it wrote to stderr. It matters if a test was running."""
+    if timeout := re.search(r"^Timeout \((\d+):(\d+):(\d+)", dump, re.MULTILINE):
         seconds = 3600 * int(timeout[1]) + 60 * int(timeout[2]) + int(timeout[3])
-        message = f"Stopped after {seconds} seconds. Look for a loop that never ends."
-    elif dump:
-        message = f"Python crashed ({dump.splitlines()[0]}). Look for an index past an array's end."
+        message = f"Stopped after {seconds} s. Look for a loop that never ends."
+    elif fatal := re.search(r"^(Fatal Python error|Windows fatal exception).*", dump, re.MULTILINE):
+        message = f"Python crashed ({fatal[0]}). Look for an index past an array's end."
     else:
-        message = f"Python ended (exit code {exit_code}) before the test did."
+        ended = f"Python ended (exit code {exit_code}) before the test did."
+        message = "\n".join([ended, *dump.splitlines()[-4:]])
     # faulthandler escapes every character that is not ASCII, and lists the newest call first.
     frames = [
-        (re.sub(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4})(?=.)", _unescape, file), int(line))
+        (ESCAPE.sub(_unescape, file), int(line))
         for file, line in re.findall(r'File "(.*)", line (\d+)', dump)
     ]
-    return {"event": "end", "error": "", "message": message, "frames": frames[::-1]}
+    return {"error": "", "message": message, "frames": frames[::-1]}
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -44,10 +46,10 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def explain(
-    course: Course, answers: Answers, exercise: Exercise | None, title: str, event: dict[str, Any]
+    course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
 ) -> Failure:
     frames = [(file, line) for file, line in event["frames"]]
-    test = "the check cell" if title.startswith("check cell") else title
+    test = "the check cell" if event["title"].startswith("check cell") else event["title"]
     message, statement = _message(event["error"], event["message"]), _test_statement(frames)
 
     spots = list(_notebook_spots(course, answers, frames))
@@ -74,6 +76,8 @@ def explain(
 
 
 def _message(error: str, text: str) -> str:
+    # What trial.py makes of a plain `assert actual == expected` reads like any other check.
+    text = re.sub(r"(?m)^assert failed\n +(expected: .*\n) +", r"\1", text)
     lines = [line.rstrip()[:300] for line in text.strip().splitlines() if line.strip()]
     text = "\n".join(lines[:MOST_LINES])
     if error in WORDING:

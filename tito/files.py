@@ -12,7 +12,6 @@ from typing import Any
 from tito.errors import TitoError
 
 MB = 1_000_000
-CLUTTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store"}
 
 
 def read_text(path: Path, limit: int, too_big: str = "Make it smaller.") -> str:
@@ -65,9 +64,10 @@ def file_digest(path: Path) -> str:
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """The file itself, or every file in the folder but for what tools leave behind."""
+    """The file itself, or every file in the folder but for caches and hidden files."""
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if file.is_file() and CLUTTER.isdisjoint(file.relative_to(path).parts):
+        parts = file.relative_to(path).parts
+        if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
             yield file
 
 

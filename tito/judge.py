@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,11 @@ from tito.processes import environment
 from tito.verdicts import FAILED, IMPORTING, PASSED, TO_DO, WHOLE_LESSON, Failure, Report, Verdict
 
 Event = dict[str, Any]
+STARTING: Event = {"exercise": IMPORTING, "title": "starting Python"}
+PYTEST_OPTIONS = [
+    "--import-mode=importlib", "--capture=no", "--tb=no", "--color=no",
+    "-p", "no:cacheprovider", "-p", "no:faulthandler",
+]  # fmt: skip
 
 
 def judge(course: Course, answers: Answers, only: list[str] | None = None) -> Report:
@@ -30,87 +34,68 @@ def judge(course: Course, answers: Answers, only: list[str] | None = None) -> Re
 
     report = Report(answers.lesson)
     failures: dict[str, Failure | None] = {}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "test_checks.py").write_text(_checks_as_tests(answers), encoding="utf-8")
-        (folder / "pytest.ini").touch()
+    # An answer that hangs or crashes takes the process with it; another does the rest.
+    while remaining := [name for name in wanted if name not in failures]:
+        with tempfile.TemporaryDirectory() as folder:
+            events, last_words = _run_trial(course, answers, remaining, Path(folder))
+            for name, end in _endings(events, last_words, remaining).items():
+                failed = "error" in end
+                failures[name] = explain(course, answers, found.get(name), end) if failed else None
+        report.test_counts = next((e["counts"] for e in events if e["event"] == "collected"), {})
+        if broken := failures.get(IMPORTING):
+            report.error = _import_error(answers, broken)
+            return report
 
-        def failure(exercise: str, title: str, event: Event) -> Failure:
-            return explain(course, answers, found.get(exercise), title, event)
-
-        # An answer that hangs or crashes takes the process with it; another does the rest.
-        while remaining := [name for name in wanted if name not in failures]:
-            events = _run_trial(course, answers, folder, remaining)
-            settled = _settle(events, remaining, report, failure)
-            failures |= settled
-            if broken := settled.get(IMPORTING):
-                report.error = _import_error(answers, broken)
-                return report
-
-    for name in (
-        [*found, WHOLE_LESSON] if report.test_counts.get(WHOLE_LESSON) or not found else found
-    ):
+    has_whole = WHOLE_LESSON in report.test_counts or not found
+    for name in [*found, WHOLE_LESSON] if has_whole else found:
         points = found[name].points if name in found else 0
         outcome = TO_DO if name not in failures else FAILED if failures[name] else PASSED
         report.verdicts.append(Verdict(name, outcome, points, failures.get(name)))
     return report
 
 
-def _settle(
-    events: list[Event],
-    wanted: list[str],
-    report: Report,
-    failure: Callable[[str, str, Event], Failure],
-) -> dict[str, Failure | None]:
-    """The exercises that one process decided: a failure, or None when all their tests passed."""
-    settled: dict[str, Failure | None] = {}
-    passes = dict.fromkeys([IMPORTING, *wanted], 0)
-    exercise, title, running = IMPORTING, "starting Python", True
-    for event in events:
-        if event["event"] == "collected":
-            report.test_counts = event["counts"]
-            untested = Failure("the course", "The course has no test for this. Tell its author.")
-            settled |= {name: untested for name in wanted if name not in report.test_counts}
-        elif event["event"] == "begin":
-            exercise, title, running = event["exercise"], event["title"], True
-        elif "error" in event and (running or not settled):
-            settled[exercise], running = failure(exercise if running else "", title, event), False
-        elif running:
-            passes[exercise], running = passes[exercise] + 1, False
-            if passes[exercise] == report.test_counts.get(exercise):
-                settled[exercise] = None
-    return settled
+def _endings(events: list[Event], last_words: Event, wanted: list[str]) -> dict[str, Event]:
+    """How each exercise ended. If the process stopped short, what it last began is to blame."""
+    ends = {event["exercise"]: event for event in events if event["event"] == "end"}
+    if not ends.keys() >= set(wanted):
+        last = [STARTING, *(event for event in events if event["event"] == "begin")][-1]
+        ends.setdefault(last["exercise"], last | last_words)
+    return ends
 
 
-def _run_trial(course: Course, answers: Answers, folder: Path, wanted: list[str]) -> list[Event]:
-    """The process's log, closed by an event that says how the process ended."""
+def _run_trial(
+    course: Course, answers: Answers, wanted: list[str], folder: Path
+) -> tuple[list[Event], Event]:
+    """The process's log, and how the process ended."""
     lesson, tests = answers.lesson, course.materials / answers.lesson.tests
-    paths = [folder / "test_checks.py", *([tests] if lesson.runs_tests and tests.exists() else [])]
-    options = ["-c", folder / "pytest.ini", "--confcutdir", course.materials, "--capture=no"]
-    options += ["--import-mode=importlib", "--tb=no", "-p", "no:cacheprovider"]
-    options += ["-p", "no:faulthandler", "--rootdir", course.materials]
+    checks, config = folder / "test_checks.py", folder / "pytest.ini"
+    arguments = ["-c", config, "--confcutdir", course.materials, "--rootdir", course.materials]
+    arguments += ["--basetemp", folder / "scratch", *PYTEST_OPTIONS, checks]
+    arguments += [tests] if lesson.runs_tests and tests.exists() else []
     job = {
         "module": lesson.exports_to,
         "exercises": wanted,
         "timeout": lesson.timeout,
-        "arguments": [str(argument) for argument in options + paths],
+        "arguments": [str(argument) for argument in arguments],
     }
     (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-    for log in ("events", "crash"):
-        (folder / log).write_text("")
-    process = subprocess.run(
-        [sys.executable, "-m", "tito.trial", str(folder)],
-        cwd=folder,
-        env=environment(
-            course, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", MPLBACKEND="agg"
-        ),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+    checks.write_text(_checks_as_tests(answers), encoding="utf-8")
+    config.touch()
+    (folder / "events").touch()
+    with (folder / "stderr").open("wb") as stderr:
+        process = subprocess.run(
+            [sys.executable, "-m", "tito.trial", str(folder)],
+            cwd=folder,
+            env=environment(
+                course, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", MPLBACKEND="agg"
+            ),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+        )
     lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
-    crash = (folder / "crash").read_text(encoding="utf-8", errors="replace")
-    return [*map(json.loads, lines), crash_event(crash, process.returncode)]
+    dump = (folder / "stderr").read_text(encoding="utf-8", errors="replace")
+    return [*map(json.loads, lines)], crash_event(dump, process.returncode)
 
 
 def _checks_as_tests(answers: Answers) -> str:

@@ -107,7 +107,8 @@ def _drop_compiled(course: Course, module: Path) -> None:
 
 
 def given_files(course: Course) -> list[Path]:
-    return [path for path in files_under(course.package) if not is_generated(path)]
+    solved = set(map(course.module_path, course.lessons))
+    return [p for p in files_under(course.package) if p not in solved and not is_generated(p)]
 
 
 def stale_modules(course: Course) -> list[Path]:
@@ -155,10 +156,12 @@ def indexed_names(course: Course) -> dict[str, Lesson]:
         for name in lesson.components
     }
     path = course.package / INDEX_FILE
+    if not path.exists():
+        return names
     try:
         index = ast.literal_eval(ast.parse(path.read_bytes()).body[0].value)  # type: ignore[attr-defined]
         for module, symbols in index["syms"].items():
             names |= dict.fromkeys(symbols, by_module[module]) if module in by_module else {}
-    except (OSError, SyntaxError, ValueError, LookupError, AttributeError):
-        raise TitoError(f"{path} is missing or damaged.", "Run `tito export --all`.") from None
+    except (SyntaxError, ValueError, LookupError, AttributeError):
+        raise TitoError(f"{path} is damaged.", "Run `tito export --all`.") from None
     return names

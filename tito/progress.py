@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tito.course import STATE_FOLDER, Course
+from tito.course import STATE_FOLDER, Course, locked
 from tito.errors import TitoError
 from tito.files import read_versioned, write_versioned
 from tito.lesson import Lesson
@@ -62,7 +62,7 @@ class Progress:
 @contextmanager
 def changing(course: Course) -> Iterator[Progress]:
     """Take this process's turn at the folder, and save what was done even if it then fails."""
-    with course.locked():
+    with locked(course.root):
         progress = Progress(course)
         try:
             yield progress

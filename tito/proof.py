@@ -56,6 +56,9 @@ def _written_faults(course: Course, lesson: Lesson, solved: list[Cell]) -> Itera
     for component in lesson.components:
         if component not in defined:
             yield f"The component {component} is not defined in an exported cell."
+    is_named = lesson.tests != course.settings.tests_path / lesson.name
+    if lesson.runs_tests and is_named and not (course.root / lesson.tests).exists():
+        yield f"`files.test_file` names {course.root / lesson.tests}, which does not exist."
     found = exercises(solved)
     for exercise in found:
         if not lesson.hints.get(exercise.name):

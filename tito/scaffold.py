@@ -5,7 +5,7 @@ from keyword import iskeyword
 from pathlib import Path
 from string import Template
 
-from tito.course import Course
+from tito.course import Course, locked
 from tito.errors import TitoError
 from tito.files import write
 from tito.lesson import LESSON_NAME, METADATA_FILE
@@ -40,7 +40,7 @@ def new_lesson(course: Course, spelling: str) -> tuple[str, list[Path]]:
     if taken := [path for path in files if path.exists()]:
         raise TitoError(f"{taken[0]} exists already.", "Choose another name, or move that file.")
     fields = {"name": name, "title": topic.replace("_", " ").capitalize(), "module": module}
-    with course.locked():
+    with locked(course.root):
         for path, template in files.items():
             text = (TEMPLATES / template).read_text(encoding="utf-8")
             write(path, Template(text).substitute(fields))

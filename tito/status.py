@@ -41,7 +41,9 @@ def standing(course: Course, lesson: Lesson, progress: Progress) -> Standing:
     if edited or file_digest(course.module_path(lesson)) != record.tested:
         return Standing(lesson, CHANGED)
     passed, total = list(record.outcomes.values()).count(PASSED), len(record.outcomes)
-    return Standing(lesson, PASSED if passed == total > 0 else IN_PROGRESS, f"{passed}/{total}")
+    if not total:  # the module failed on import
+        return Standing(lesson, IN_PROGRESS)
+    return Standing(lesson, PASSED if passed == total else IN_PROGRESS, f"{passed}/{total}")
 
 
 def standings(course: Course) -> list[Standing]:
@@ -53,9 +55,8 @@ def under_way(course: Course, all_standings: list[Standing]) -> Lesson | None:
     """The unfinished lesson whose notebook was saved last."""
     unfinished = [s.lesson for s in all_standings if not s.done and s.state != NOT_STARTED]
 
-    def saved(lesson: Lesson) -> float:
-        paths = [course.notebook_path(lesson, suffix) for suffix in (".ipynb", ".py")]
-        return max((path.stat().st_mtime for path in paths if path.exists()), default=0)
+    def saved(lesson: Lesson) -> int:
+        return max(course.saved_notebooks(lesson).values(), default=0)
 
     return max(unfinished, key=saved, default=None)
 

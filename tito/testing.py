@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tito.course import Course
+from tito.course import Course, locked
 from tito.errors import TitoError
 from tito.export import Export, export, needs_export
 from tito.files import file_digest, files_under
@@ -20,7 +20,7 @@ def own_lessons(course: Course) -> list[Lesson]:
         lesson
         for lesson in course.lessons
         if not course.is_workspace
-        or (course.notebook_path(lesson).parent.is_dir() and not is_borrowed(course, lesson))
+        or (course.saved_notebooks(lesson) and not is_borrowed(course, lesson))
     ]
 
 
@@ -38,7 +38,7 @@ def export_lessons(
 
 
 def remove_stale_modules(course: Course) -> list[Path]:
-    with course.locked():
+    with locked(course.root):
         stale = [] if course.is_workspace else stale_modules(course)
         for path in stale:
             path.unlink()

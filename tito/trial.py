@@ -1,13 +1,16 @@
-"""The process in which pytest runs a lesson's tests, logging each as it starts and ends.
+"""The process in which pytest runs a lesson's tests.
 
-A test passes only when this log says so, whatever the answer prints and however it exits.
+It logs a `begin` before each test, and one `end` for each exercise: at its first failure, or when
+its last test passes. Only that log passes an exercise, whatever the answer prints or exits with.
 """
 
 import faulthandler
 import importlib
 import json
+import os
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -17,43 +20,46 @@ import pytest
 from tito.verdicts import IMPORTING, WHOLE_LESSON
 
 IMPORT_SECONDS = 60  # at least: a first import may read NumPy and Numba from a cold disk
+UNTESTED = "The course has no test for this. Tell its author."
 
 
 class Trial:
     def __init__(self, folder: Path) -> None:
         self.job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
         self.events = (folder / "events").open("w", encoding="utf-8")
-        self.crash = (folder / "crash").open("w", encoding="utf-8")
-        self.failed: set[str] = set()
+        self.exercise = self.title = ""
+        self.tests_left: Counter[str] = Counter()
+        # From here on stderr takes only faulthandler's last words, not what an answer prints.
+        self.crash = os.dup(2)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         faulthandler.enable(self.crash, all_threads=False)
 
     def log(self, event: str, **details: Any) -> None:
-        print(json.dumps({"event": event, **details}), file=self.events, flush=True)
+        entry = {"event": event, "exercise": self.exercise, "title": self.title, **details}
+        print(json.dumps(entry), file=self.events, flush=True)
 
-    def begin(self, exercise: str, title: str, seconds: int) -> None:
-        self.log("begin", exercise=exercise, title=title)
+    def begin(self, exercise: str, title: str) -> None:
+        self.exercise, self.title = exercise, title
+        self.log("begin")
+        seconds = max(self.job["timeout"], IMPORT_SECONDS if exercise == IMPORTING else 0)
         # A watchdog outside the interpreter, so it also ends a loop in compiled code.
         faulthandler.dump_traceback_later(seconds, exit=True, file=self.crash)
 
-    def end(self, exercise: str, error: BaseException | None = None) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        if error is None:
-            self.log("end")
-            return
-        self.failed.add(exercise)
+    def fail(self, error: BaseException) -> None:
+        self.tests_left[self.exercise] = 0
         frames = [
             (f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
         ]
-        self.log("end", error=type(error).__name__, message=str(error)[:5000], frames=frames[-200:])
+        self.log("end", error=type(error).__name__, message=str(error)[:5000], frames=frames)
 
     def run(self) -> None:
-        self.begin(IMPORTING, "importing the module", max(IMPORT_SECONDS, self.job["timeout"]))
+        self.begin(IMPORTING, "importing the module")
         try:
             importlib.import_module(self.job["module"])
         except BaseException as error:  # sys.exit in an exported cell is a failure like any other
-            self.end(IMPORTING, error)
+            self.fail(error)
             return
-        self.end(IMPORTING)
+        self.begin(IMPORTING, "loading the tests")
         pytest.main(self.job["arguments"], plugins=[self])
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -61,33 +67,39 @@ class Trial:
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         if call.when == "collect" and call.excinfo:
-            error = call.excinfo.value
-            self.begin(IMPORTING, "loading the tests", IMPORT_SECONDS)
-            self.end(IMPORTING, error.__cause__ or error)
+            self.fail(call.excinfo.value.__cause__ or call.excinfo.value)
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
+        if op != "==":
+            return None
+        return ["failed", f"expected: {right!r}", f"actual:   {left!r}"]
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        judged = [exercise_of(item) for item in items]
-        self.log("collected", counts={name: judged.count(name) for name in dict.fromkeys(judged)})
+        self.tests_left = Counter(map(exercise_of, items))
+        self.log("collected", counts=self.tests_left)
         wanted = self.job["exercises"]
-        items[:] = sorted(
-            (item for item in items if exercise_of(item) in wanted),
-            key=lambda item: wanted.index(exercise_of(item)),
-        )
+        items[:] = [item for name in wanted for item in items if exercise_of(item) == name]
+        for name in wanted:
+            if not self.tests_left[name]:
+                self.log("end", exercise=name, title="none", error="", message=UNTESTED, frames=[])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if exercise_of(item) in self.failed:
+        if not self.tests_left[exercise_of(item)]:
             pytest.skip("one failure per exercise is enough to read")
         title = item.name.removeprefix("test_").partition("[")[0].replace("_", " ")
-        self.begin(exercise_of(item), title, self.job["timeout"])
+        self.begin(exercise_of(item), title)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
+        self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        over = call.when == "call" or (call.when == "setup" and call.excinfo)
-        if over and exercise_of(item) not in self.failed:
-            self.end(exercise_of(item), call.excinfo.value if call.excinfo else None)
+        if self.tests_left[self.exercise] and call.excinfo:
+            self.fail(call.excinfo.value)
+        elif call.when == "call":
+            self.tests_left[self.exercise] -= 1
+            if not self.tests_left[self.exercise]:
+                self.log("end")
         return (yield)
 
 
@@ -98,3 +110,4 @@ def exercise_of(item: pytest.Item) -> str:
 
 if __name__ == "__main__":
     Trial(Path(sys.argv[1])).run()
+    os._exit(0)  # a normal exit would wait for any thread that an answer left running

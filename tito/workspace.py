@@ -12,6 +12,7 @@ from tito.course import (
     Course,
     find_root,
     installed_course,
+    locked,
     open_course,
 )
 from tito.errors import TitoError, nearest
@@ -22,7 +23,7 @@ from tito.lesson import METADATA_FILE, Lesson
 from tito.notebook import notebook_text, read_notebook
 from tito.package import borrowed_header, given_files, install, module_text, write_index
 from tito.progress import changing
-from tito.settings import SETTINGS_FILE
+from tito.settings import DEFAULT_PATHS, SETTINGS_FILE, read_settings
 
 UNFINISHED = STATE_FOLDER / "unfinished"
 PYPROJECT = f"# nbdev refuses a {SETTINGS_FILE} unless this table exists.\n[tool.nbdev]\n"
@@ -32,29 +33,38 @@ GITIGNORE = "__pycache__/\n.ipynb_checkpoints/\n.venv/\n.tito/lock\n"
 def course_to_copy() -> Course:
     """The course that the current folder is in, which may be a fork; else the installed one."""
     root = find_root(Path.cwd())
-    is_course = root and not (root / MANIFEST).exists() and any(root.glob(f"*/*/{METADATA_FILE}"))
-    return open_course(root) if root and is_course else installed_course()
+    return open_course(root) if root and _holds_lessons(root) else installed_course()
+
+
+def _holds_lessons(root: Path) -> bool:
+    """False for a workspace, and for another project that happens to have a settings.ini."""
+    try:
+        sources = read_settings(root / SETTINGS_FILE).src_path
+    except TitoError:  # if there are lessons all the same, opening the course reports it
+        sources = Path(DEFAULT_PATHS["src_path"])
+    return not (root / MANIFEST).exists() and any((root / sources).glob(f"*/{METADATA_FILE}"))
 
 
 def create_workspace(course: Course, root: Path) -> Course:
     _refuse_occupied(root)
     files: dict[Path, str | bytes] = {Path("pyproject.toml"): PYPROJECT}
+    if not (root / ".gitignore").exists():
+        files[Path(".gitignore")] = GITIGNORE
     for path in given_files(course):
         files[course.settings.lib_path / path.relative_to(course.package)] = path.read_bytes()
     files |= {SNAPSHOT / path: content for path, content in _snapshot(course).items()}
-
-    write(root / UNFINISHED, "")
-    for path, content in files.items():
-        write(root / path, content)
-    if not (root / ".gitignore").exists():
-        write(root / ".gitignore", GITIGNORE)
-    (root / course.settings.nbs_path).mkdir(parents=True, exist_ok=True)
     manifest = {"version": tito.__version__, "origin": str(course.root), "assigned": []}
-    write_versioned(root / MANIFEST, WORKSPACE_FORMAT, manifest)
-    write(root / SETTINGS_FILE, (course.root / SETTINGS_FILE).read_bytes())
-    workspace = open_course(root)
-    write_index(workspace)
-    (root / UNFINISHED).unlink()
+
+    with locked(root):
+        write(root / UNFINISHED, "")
+        for path, content in files.items():
+            write(root / path, content)
+        (root / course.settings.nbs_path).mkdir(parents=True, exist_ok=True)
+        write_versioned(root / MANIFEST, WORKSPACE_FORMAT, manifest)
+        write(root / SETTINGS_FILE, (course.root / SETTINGS_FILE).read_bytes())
+        workspace = open_course(root)
+        write_index(workspace)
+        (root / UNFINISHED).unlink()
     return workspace
 
 

@@ -10,6 +10,7 @@ from tito.course import Course, current_course
 from tito.errors import NOT_PASSING, TitoError
 from tito.proof import lesson_faults, package_faults
 from tito.scaffold import new_lesson
+from tito.testing import catch_up
 from tito.verdicts import FAILED, PASSED
 
 
@@ -47,4 +48,7 @@ def new(name: Annotated[str, typer.Argument(help="A topic, or a number and a top
     lesson, files = new_lesson(_authors_course("new"), name)
     for path in files:
         show.say(f"Wrote {path}")
-    show.next_step(f"edit them, then run `tito export {lesson}` and `tito check {lesson}`")
+    course = current_course()
+    for done in catch_up(course, [course.lesson(lesson)]):
+        show.say(f"{lesson} -> {done.module}")
+    show.next_step(f"edit the lesson, then run `tito export {lesson}` and `tito check {lesson}`")

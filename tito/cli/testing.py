@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ from tito.cli.lessons import LESSON_HELP, OptionalLesson
 from tito.course import Course, current_course
 from tito.errors import TitoError
 from tito.export import Export, required_notebook
+from tito.files import file_digest
 from tito.lesson import Lesson
 from tito.package import is_borrowed
 from tito.processes import run_python
@@ -122,20 +124,14 @@ def complete(lesson: OptionalLesson = None) -> None:
 def watch(lesson: OptionalLesson = None) -> None:
     """Test a lesson again each time that you save it."""
     course = current_course()
+    if not lesson and not course.is_workspace:
+        raise TitoError("In a course, no one lesson is under way.", "Run `tito watch LESSON`.")
     chosen = chosen_lessons(course, [lesson] if lesson else None, False)[-1]
-    paths = [course.notebook_path(chosen, suffix) for suffix in (".ipynb", ".py")]
-    watched = (
-        required_notebook(course, chosen) if course.is_workspace else course.root / chosen.source
-    )
+    source = course.root / chosen.source
+    watched = required_notebook(course, chosen) if course.is_workspace else source
 
-    def stamps() -> list[int]:
-        found = []
-        for path in {watched, *paths}:
-            try:
-                found.append(path.stat().st_mtime_ns)
-            except FileNotFoundError:  # also for a moment while an editor saves
-                continue
-        return sorted(found)
+    def stamps() -> tuple[str, dict[Path, int]]:
+        return file_digest(source), course.saved_notebooks(chosen)
 
     try:
         while True:
