@@ -107,7 +107,10 @@ def read_yaml(path: Path) -> Field:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        # With repr, so that a tab or a no-break space can be seen.
+        nearby = text.split("\n")[max(mark.line - 1, 0) : mark.line + 1] if mark else []
+        quoted = "".join(f"\n    {line[:200]!r}" for line in nearby)
         raise TitoError(
-            f"{place}: this is not valid YAML ({problem}).",
+            f"{place}: this is not valid YAML ({problem}).{quoted}",
             "Check the quotes, brackets and indentation (spaces, not tabs) there and just above.",
         ) from None

@@ -10,6 +10,7 @@ NEEDS = "dependencies: {prerequisites: [%s]}\nhints:"
     [
         ("[double, halve]", "[double, halve", ["line 5", "not valid YAML"]),
         ("  halve:", "\thalve:", ["line 9", "tabs"]),
+        ("title: ", "title:\u00a0", ["not valid YAML", "xa0Scaling"]),
         ("title: Scaling\n", "", ["`title` is required"]),
         ("title: Scaling", "title: [a, b]", ["line 2", "plain text"]),
         ("title: Scaling", "title: A\ntitle: B", ["line 3", "twice"]),

@@ -63,3 +63,9 @@ def test_tito_names_no_lesson(repository):
     names = "|".join(re.escape(name) for x in lessons for name in (x.name, x.exports_to))
     for path in (repository / "tito").rglob("*.py"):
         assert not re.findall(names, path.read_text(encoding="utf-8")), path
+
+
+def test_init_inside_another_project_copies_the_installed_course(nowhere):
+    (nowhere / "settings.ini").write_text("[window]\nwidth = 80\n")
+    nowhere.ok("init", "mine")
+    assert (nowhere / "mine/tinytorch/__init__.py").is_file()

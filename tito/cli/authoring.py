@@ -25,7 +25,7 @@ def _authors_course(command: str) -> Course:
 
 
 def check(lessons: Lessons = None, everything: Everything = False) -> None:
-    """For authors: prove that each lesson can be solved, and not passed unsolved."""
+    """For authors: prove that lessons pass solved and fail blank."""
     course = _authors_course("check")
     chosen = chosen_lessons(course, lessons, everything)
     failed = 0

@@ -55,7 +55,7 @@ def status() -> None:
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
-    """Make a workspace: your own copy of the course, without the solutions."""
+    """Make a workspace: your copy of the course, without solutions."""
     course = workspace.create_workspace(workspace.course_to_copy(), folder.expanduser().resolve())
     show.say(f"Made a workspace with {len(course.lessons)} lessons in {course.root}")
     here = course.root == Path.cwd()
@@ -65,7 +65,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folde
 def info(
     name: Annotated[str, typer.Argument(help="A lesson, or a name that a lesson exports.")],
 ) -> None:
-    """Describe a lesson and its exercises, or say which lesson builds a name."""
+    """Describe a lesson, or say which lesson builds a name."""
     course = current_course()
     try:
         lesson = course.lesson(name)
