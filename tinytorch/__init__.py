@@ -7,6 +7,7 @@ are written.
 import sys as _sys
 from typing import TYPE_CHECKING
 
+from tinytorch import autograd, nn, optim, utils
 from tinytorch._support.lessons import UnbuiltLessonFinder as _UnbuiltLessonFinder
 from tinytorch._support.lessons import deferred_names
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from tinytorch._support.hooks import Hook
     from tinytorch._support.tensor.operators import where
     from tinytorch.core.tensor import Tensor, manual_seed, no_grad
+    from tinytorch.core.training import load, save
 else:
     __getattr__, __dir__ = deferred_names(__name__)
     _sys.meta_path.append(_UnbuiltLessonFinder)

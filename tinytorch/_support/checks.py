@@ -1,8 +1,10 @@
 """What check cells and tests use to say what was expected and what came instead."""
 
 import dis
+import sys
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
+from contextlib import contextmanager
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -75,6 +77,13 @@ def expect_error(
         raise _fail("", _Words(f"a {kind.__name__}"), found, hint)
 
 
+@contextmanager
+def no_warnings() -> Iterator[None]:
+    """Overflow, division by zero and invalid values raise, at the line that causes them."""
+    with np.errstate(over="raise", divide="raise", invalid="raise"):
+        yield
+
+
 def instructions(function: Callable[..., Any]) -> Iterator[dis.Instruction]:
     """The bytecode of a function, and of the functions of its own module that it names."""
     start: Any = getattr(function, "py_func", function)  # under Numba's wrapper
@@ -108,3 +117,50 @@ def forbid(function: Callable[..., Any], *shortcuts: str, hint: str = "") -> Non
                 f"`{function.__name__}` uses `{used}`, which does the work that this exercise "
                 f"is about. {hint}".strip()
             )
+
+
+def matrix_products(function: Callable[..., Any], *arrays: Any) -> list[tuple[Any, Any]]:
+    """The shapes of the two sides of each `@` or `np.dot` that a call makes from these arrays."""
+    products = []
+
+    def unwatched(values: Any) -> list[Any]:
+        return [v.view(np.ndarray) if isinstance(v, Watched) else v for v in values]
+
+    class Watched(np.ndarray):
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+            if ufunc is np.matmul:
+                products.append((inputs[0].shape, inputs[1].shape))
+            if "out" in kwargs:
+                kwargs["out"] = tuple(unwatched(kwargs["out"]))
+            result = getattr(ufunc, method)(*unwatched(inputs), **kwargs)
+            return result.view(Watched) if isinstance(result, np.ndarray) else result
+
+        def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+            if func is np.dot:
+                return args[0] @ args[1]
+            return super().__array_function__(func, types, args, kwargs)
+
+        def dot(self, other: Any) -> Any:  # type: ignore[override]
+            return self @ other
+
+    function(*(array.view(Watched) for array in arrays))
+    return products
+
+
+def python_steps(function: Callable[..., Any], *args: Any) -> int:
+    """How many lines of the function's own module a call runs. Loops show here, with no clock."""
+    steps, previous = 0, sys.gettrace()
+
+    def count(frame: FrameType, event: str, arg: object) -> Any:
+        nonlocal steps
+        if frame.f_globals is not function.__globals__:
+            return None
+        steps += event == "line"
+        return count
+
+    sys.settrace(count)
+    try:
+        function(*args)
+    finally:
+        sys.settrace(previous)
+    return steps

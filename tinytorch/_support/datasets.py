@@ -22,7 +22,8 @@ def load_digits() -> Examples:
 
 
 def split_digits() -> tuple[Examples, Examples]:
-    """The digits for training, and the fifth that is held out: every fifth image, always."""
+    """The digits for training, and the fifth that is held out, which is always the same."""
     images, labels = load_digits()
-    held_out = np.arange(len(labels)) % 5 == 4
+    # NumPy promises that this older generator's numbers will never change.
+    held_out = np.random.RandomState(0).permutation(len(labels)) < len(labels) // 5
     return (images[~held_out], labels[~held_out]), (images[held_out], labels[held_out])

@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,13 @@ def mark_written(array: Array) -> None:
 def written_since(array: Array, moment: int) -> bool:
     """`moment` is what `last_write` was at the time."""
     return _written.get(id(_owner(array)), 0) > moment
+
+
+def in_blocks(*arrays: Array, size: int) -> Iterator[Sequence[Array]]:
+    """Matching pieces of arrays of one shape, as views of up to `size` elements."""
+    if arrays[0].size <= size or not all(array.flags.c_contiguous for array in arrays):
+        yield [np.atleast_1d(array) for array in arrays]
+        return
+    flat = [array.reshape(-1) for array in arrays]
+    for start in range(0, arrays[0].size, size):
+        yield [array[start : start + size] for array in flat]

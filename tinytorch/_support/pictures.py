@@ -1,6 +1,6 @@
 """Diagrams for the lessons, where the drawing code would only be in the way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -76,4 +76,22 @@ def draw_images(
         axes.set(xticks=[], yticks=[])
     if heading:
         figure.suptitle(heading, fontsize=10)
+    plt.show()
+
+
+def draw_paths(loss: Callable[[Any, Any], Any], paths: dict[str, list[Array]]) -> None:
+    """Paths over the contour lines of a loss of two parameters, whose lowest point is (0, 0)."""
+    x, y = np.meshgrid(np.linspace(-10, 2, 200), np.linspace(-3, 3, 200))
+    rows = -(-len(paths) // 2) if len(paths) > 3 else 1
+    size = (9, 2.5 * rows)
+    figure, panels = plt.subplots(
+        rows, -(-len(paths) // rows), figsize=size, sharex=True, sharey=True, layout="constrained"
+    )
+    for number, (axes, (name, path)) in enumerate(zip(np.ravel(panels), paths.items())):
+        axes.contour(x, y, np.sqrt(loss(x, y)), levels=10, colors="0.8", linewidths=0.8)
+        axes.plot(*np.transpose(path), "o-", color=f"C{number}", markersize=3, linewidth=1)
+        axes.plot(0, 0, "k*", markersize=10)
+        axes.set(xlim=(-10, 2), ylim=(-3, 3), xlabel="x", ylabel="y")
+        axes.set_title(f"{name}: ends at a loss of {loss(*path[-1]):.2g}", fontsize=10)
+        axes.label_outer()
     plt.show()

@@ -59,9 +59,15 @@ class Op:
         result, *saved = hooks.run(self, tuple([x._array for x in inputs]), attrs)
         output = Tensor.wrap(result)
         if is_recorded(*inputs) and result.dtype.kind == "f":
-            output.requires_grad = True
-            output.grad_fn = Record(self, inputs, attrs, tuple(saved), memory.last_write)
+            self.record(output, inputs, attrs, saved)
         return output
+
+    def record(
+        self, output: "Tensor", inputs: tuple["Tensor", ...], attrs: dict[str, Any], saved: Sequence[Any] = ()
+    ) -> None:
+        needs = tuple([x.requires_grad for x in inputs])
+        output.requires_grad = True
+        output.grad_fn = Record(self, inputs, needs, attrs, tuple(saved), memory.last_write)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -70,6 +76,7 @@ class Record:
 
     op: Op
     inputs: tuple["Tensor", ...]
+    needs: tuple[bool, ...]  # which of them had `requires_grad` set
     attrs: dict[str, Any]  # the arguments that are not tensors
     saved: tuple[Any, ...]  # intermediates that the op chose to keep
     moment: int  # tells whether an input was changed in place afterwards

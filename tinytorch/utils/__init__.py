@@ -1,1 +1,3 @@
 """The profiler, and PyTorch's `utils.data`."""
+
+from tinytorch.utils import data

@@ -8,7 +8,9 @@ from tinytorch._support.arguments import numpy_spellings
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
-    from tinytorch.core import activations, autograd, losses
+    import tinytorch.core.activations as activations
+    import tinytorch.core.autograd as autograd
+    import tinytorch.core.losses as losses
     from tinytorch.core.tensor import Record, Tensor
 else:
     activations = Deferred("tinytorch.core.activations")

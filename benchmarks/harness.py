@@ -1,0 +1,101 @@
+"""Comparing two pieces of work fairly: a process each, taking turns, checked equal first."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+import psutil
+
+Work = Callable[[], Any]
+SetUp = Callable[[], Work]  # runs in the side's own process, so it imports what it needs
+SETTLE_SECONDS = 0.25  # a thread pool spins for a while after its work, and would slow the other
+
+_work: Work
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    ours: list[float]  # the median seconds of each round
+    peer: list[float]
+    peak_mb: tuple[float, float]
+    target: float | None
+
+    def __str__(self) -> str:
+        ratios = [ours / peer for ours, peer in zip(self.ours, self.peer)]
+        low, ratio, high = statistics.quantiles(ratios, n=4)
+        times = " against ".join(
+            f"{statistics.median(x) * 1e3:.2f} ms" for x in (self.ours, self.peer)
+        )
+        memory = " against ".join(f"{peak:.0f} MB" for peak in self.peak_mb)
+        spread = f"{ratio:.2f}x (quartiles {low:.2f} to {high:.2f})"
+        return f"{self.name}: {spread}; {times}; peak {memory}{verdict(ratio, self.target)}"
+
+
+def verdict(figure: float, target: float | None) -> str:
+    return (
+        "" if target is None else f"; target {target:g}, {'met' if figure <= target else 'MISSED'}"
+    )
+
+
+def own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, mp_context=get_context("spawn"))
+
+
+def compare(
+    name: str,
+    ours: SetUp,
+    peer: SetUp,
+    target: float | None = None,
+    *,
+    rounds: int = 31,
+    calls: int = 20,
+    checked_calls: int = 1,
+) -> Comparison:
+    with ExitStack() as stack:
+        sides = [stack.enter_context(own_process()) for _ in range(2)]
+        results = [
+            side.submit(_set_up, set_up, checked_calls).result()
+            for side, set_up in zip(sides, (ours, peer))
+        ]
+        np.testing.assert_allclose(results[0], results[1], rtol=1e-3, atol=1e-3)
+        times: tuple[list[float], list[float]] = ([], [])
+        for number in range(rounds):
+            for index in (0, 1) if number % 2 else (1, 0):
+                time.sleep(SETTLE_SECONDS)
+                times[index].append(sides[index].submit(_median_seconds, calls).result())
+        our_peak, peer_peak = (side.submit(peak_mb).result() for side in sides)
+    return Comparison(name, *times, (our_peak, peer_peak), target)
+
+
+def _set_up(set_up: SetUp, calls: int) -> Sequence[Any]:
+    global _work
+    _work = set_up()
+    return [_work() for _ in range(calls)]
+
+
+def _median_seconds(calls: int) -> float:
+    return statistics.median([seconds(_work) for _ in range(calls + 1)][1:])
+
+
+def seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def peak_mb() -> float:
+    """The most memory that this process has had."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 2**20
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20

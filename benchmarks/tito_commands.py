@@ -1,0 +1,62 @@
+"""How long tito's everyday commands take, from start to exit."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import seconds, verdict
+
+ROOT = Path(__file__).resolve().parents[1]
+RUNS = 9
+
+
+def tito(folder: Path, *arguments: str) -> None:
+    command = [str(Path(sys.executable).with_name("tito")), *arguments]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def report(folder: Path, command: str, target: float, before: Callable[[], object]) -> None:
+    times = []
+    for _ in range(RUNS):
+        before()
+        times.append(seconds(lambda: tito(folder, *command.split())))
+    low, median, high = statistics.quantiles(times, n=4)
+    spread = f"{median:.2f} s (quartiles {low:.2f} to {high:.2f})"
+    print(f"tito {command}, in a {folder.name}: {spread}{verdict(median, target)}", flush=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        course, workspace = Path(name) / "course", Path(name) / "workspace"
+        for part in ("src", "tests", "tinytorch", "milestones"):
+            shutil.copytree(ROOT / part, course / part)
+        shutil.copy(ROOT / "settings.ini", course)
+
+        def forget_exports() -> None:
+            shutil.rmtree(course / "modules", ignore_errors=True)
+            for path in course.glob("tinytorch/*/*.py"):
+                if path.read_text(encoding="utf-8").startswith("# Generated"):
+                    path.unlink()
+
+        report(course, "export --all", 3, forget_exports)
+
+        tito(course, "init", str(workspace))
+        shutil.copytree(course / "modules", workspace / "modules", dirs_exist_ok=True)
+        tito(workspace, "test", "--all")
+        report(workspace, "status", 0.3, lambda: None)
+
+        (notebook,) = workspace.glob("modules/01_*/*.ipynb")
+
+        def edit() -> None:
+            text = notebook.read_text(encoding="utf-8")
+            notebook.write_text(text.replace("SOLUTION", "SOLUTION.", 1), encoding="utf-8")
+
+        report(workspace, "test 01", 2.5, edit)
+
+
+if __name__ == "__main__":
+    main()

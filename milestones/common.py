@@ -1,0 +1,75 @@
+"""What the milestones share: their options, their plots and their verdict."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import tinytorch as torch
+from tinytorch import Tensor, nn, optim
+
+
+def options(name: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"tito milestone run {name}", description=description)
+    parser.add_argument("--seed", type=natural, default=0, help="for the weights and the shuffling")
+    parser.add_argument("--plot", type=Path, default=Path("plots") / f"{name}.png", metavar="FILE")
+    return parser
+
+
+def natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
+def finish(figure: Figure, plot: Path, met: bool, target: str) -> NoReturn:
+    try:
+        plot.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(plot, dpi=110)
+    except (OSError, ValueError) as error:
+        refuse(f"cannot save the plot as {plot}: {error}", "Choose another file with --plot.")
+    print(f"Plot: {plot}")
+    print(f"Target {'met' if met else 'missed'}: {target}.")
+    if not met:
+        print("Next: `tito test --all` may show which exercise is at fault.")
+    sys.exit(0 if met else 1)
+
+
+def refuse(problem: str, next_step: str) -> NoReturn:
+    print(f"Error: {problem}\nNext: {next_step}", file=sys.stderr)
+    sys.exit(2)
+
+
+def train_yes_or_no(
+    model: nn.Module, optimizer: optim.Optimizer, points: Tensor, answers: Tensor, steps: int
+) -> list[float]:
+    """Full-batch descent on a model with one logit. Returns the loss at each step."""
+    losses = []
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss = nn.functional.binary_cross_entropy_with_logits(model(points).squeeze(1), answers)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+@torch.no_grad()
+def yes_or_no_accuracy(model: nn.Module, points: Tensor, answers: Tensor) -> float:
+    return float(((model(points).squeeze(1) > 0) == answers).float().mean())
+
+
+@torch.no_grad()
+def draw_decision(axes: Axes, model: nn.Module, points: Tensor, answers: Tensor, size: int) -> None:
+    """The points, over the model's probability of a yes everywhere around them."""
+    low, high = points.data.min(axis=0) - 0.4, points.data.max(axis=0) + 0.4
+    x, y = np.meshgrid(*np.linspace(low, high, 120).T)
+    chance = model(Tensor(np.stack([x, y], axis=-1))).sigmoid().squeeze(-1).data
+    axes.contourf(x, y, chance, np.linspace(0, 1, 12), cmap="RdBu_r", alpha=0.5)
+    for answer, colour, marker in ((0, "C0", "o"), (1, "C3", "^")):
+        chosen = points.data[answers.data == answer]
+        axes.scatter(*chosen.T, s=size, c=colour, marker=marker, edgecolors="w", label=str(answer))

@@ -1,0 +1,40 @@
+name: 02_activations
+title: Activations
+description: Activation functions that stay finite for any finite input.
+exports_to: tinytorch.core.activations
+dependencies:
+  prerequisites: [01_tensor]
+components: [ReLU, LeakyReLU, Sigmoid, Tanh, GELU, SiLU, Softmax, relu, leaky_relu, sigmoid, tanh, gelu, silu, softmax]
+learning_objectives:
+  - Explain why a network needs something that is not linear
+  - Rewrite a formula so that it cannot overflow
+  - Compute a function that NumPy lacks with a polynomial
+pedagogy:
+  difficulty: Beginner
+  time_estimate: 2 hours
+hints:
+  relu:
+    - You want the larger of two things at each element, not the largest element.
+    - np.maximum compares element by element, and passes a NaN on.
+  leaky_relu:
+    - np.where(condition, a, b) chooses between two arrays at each element.
+    - The slope applies only where x is negative, and it may be larger than 1.
+  sigmoid:
+    - np.where computes both of its choices everywhere, so each must be safe for every x.
+    - Both forms need only the exponential of minus the size of x, which is at most 1.
+    - The two forms have the same denominator. Only the numerator depends on the sign of x.
+  silu:
+    - You have already written the hard part.
+    - Call sigmoid_forward, and do not write the exponential again.
+  normal_cdf:
+    - Work out the tail for abs(x) first, and deal with the sign at the very end.
+    - For Horner's rule, start from 0, and for each coefficient from last to first add it and then
+      multiply by t.
+    - For negative x the answer is the tail itself. For the rest it is 1 minus the tail.
+  gelu_tanh:
+    - Build the argument of tanh first, then the rest.
+    - np.sqrt gives a float64, which widens a float32 array. math.sqrt gives a Python float.
+  softmax:
+    - Which constant makes the largest exponent exactly 0?
+    - Each row needs its own maximum, and its own sum.
+    - Pass axis=dim and keepdims=True to both reductions, so that they broadcast back.

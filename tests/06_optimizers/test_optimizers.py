@@ -1,0 +1,94 @@
+"""Each optimizer against sums written out over the whole history of gradients."""
+
+import numpy as np
+import pytest
+
+from tinytorch._support.checks import expect, expect_close
+from tinytorch.core import optimizers as lesson
+from tinytorch.core.layers import Parameter
+from tinytorch.core.optimizers import SGD, Adam, AdamW
+from tinytorch.core.tensor import Tensor
+
+GRADIENTS = np.array([[1, -0.5], [2, 1e-3], [-3, 0], [0.5, 4], [0, -1]])
+START = np.array([1.0, -2])
+
+
+def after(kind, gradients=GRADIENTS, **settings):
+    parameter = Parameter(START)
+    optimizer = kind([parameter], **settings)
+    for gradient in gradients:
+        parameter.grad = Tensor(gradient)
+        optimizer.step()
+        expect_close(parameter.grad, gradient, hint="A step must leave .grad as it was.")
+    expect(parameter.dtype, np.dtype("float32"))
+    return parameter
+
+
+def faded(values, factor):
+    """Their sum, in which each counts `factor` times as much as the one after it."""
+    return sum(factor**age * value for age, value in enumerate(reversed(values)))
+
+
+@pytest.mark.exercise("descend")
+def test_writes_through_a_view():
+    weights = np.ones((2, 2), np.float32)
+    lesson.descend(weights[1], np.float32([2, -2]), 0.25)
+    expect(weights, [[1, 1], [0.5, 1.5]])
+
+
+@pytest.mark.exercise("step_groups")
+def test_each_group_has_its_own_rate_and_idle_parameters_get_no_state():
+    slow, idle, fast = Parameter([1, 1]), Parameter([1]), Parameter(1)
+    optimizer = SGD([{"params": [idle, slow]}, {"params": [fast], "lr": 0.5}], lr=0.1)
+    slow.grad, fast.grad = Tensor([1, 2]), Tensor(1)
+    optimizer.step()
+    expect_close([*slow.data, *idle.data, fast.item()], [0.9, 0.8, 1, 0.5])
+    assert idle not in optimizer.state, "Leave a parameter without a gradient out altogether."
+
+
+@pytest.mark.exercise("momentum_direction")
+@pytest.mark.parametrize("nesterov", [False, True])
+def test_velocity_is_a_fading_sum_of_gradients(nesterov):
+    velocities = [faded(GRADIENTS[: t + 1], 0.8) for t in range(5)]
+    moves = GRADIENTS + 0.8 * np.array(velocities) if nesterov else np.array(velocities)
+    result = after(SGD, lr=0.1, momentum=0.8, nesterov=nesterov)
+    expect_close(result, START - 0.1 * moves.sum(axis=0))
+
+
+@pytest.mark.exercise("with_decay")
+def test_with_no_gradient_the_weights_fade_away():
+    expect_close(after(SGD, np.zeros((3, 2)), lr=0.5, weight_decay=0.2), START * 0.9**3)
+
+
+@pytest.mark.exercise("update_average")
+def test_the_average_weights_recent_values_most():
+    average = np.zeros(2, np.float32)
+    for gradient in GRADIENTS.astype(np.float32):
+        lesson.update_average(average, gradient, 0.9)
+    expect_close(average, faded(GRADIENTS, 0.9) / 10)
+
+
+@pytest.mark.exercise("adam_direction")
+@pytest.mark.parametrize("betas, eps", [((0.9, 0.999), 1e-8), ((0.5, 0.8), 0.1), ((0, 0), 0.5)])
+def test_adam_divides_a_weighted_mean_by_a_weighted_size(betas, eps):
+    def mean(values, beta):
+        return faded(values, beta) / faded(np.ones(len(values)), beta)
+
+    histories = [GRADIENTS[: t + 1] for t in range(5)]
+    moves = [mean(g, betas[0]) / (mean(g * g, betas[1]) ** 0.5 + eps) for g in histories]
+    expect_close(after(Adam, lr=0.1, betas=betas, eps=eps), START - 0.1 * sum(moves))
+
+
+@pytest.mark.exercise("adam_direction")
+def test_a_parameter_larger_than_one_block_is_all_updated():
+    parameter = Parameter(np.zeros((3, lesson.BLOCK - 1)))
+    parameter.grad = Tensor(np.full(parameter.shape, 7))
+    Adam([parameter], lr=0.5).step()
+    expect_close(parameter, np.full(parameter.shape, -0.5))
+
+
+@pytest.mark.exercise("shrink")
+def test_adamw_decays_in_proportion_where_adam_does_not():
+    still = np.zeros((1, 2))
+    expect_close(after(AdamW, still, lr=0.1, weight_decay=0.5), START * 0.95)
+    expect_close(after(Adam, still, lr=0.1, weight_decay=0.5), START - 0.1 * np.sign(START))

@@ -1,0 +1,92 @@
+"""What the reverse pass checks, so that a gradient is either right or refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tinytorch._support import memory
+from tinytorch._support.tensor.operands import as_tensor
+from tinytorch.core.tensor import Op, Record, Tensor
+
+Rule = TypeVar("Rule")
+Tensors = Tensor | Sequence[Tensor]
+
+OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
+# Joins several outputs into one root. Its rule hands each output its starting gradient.
+START = Op("start", lambda *outputs, seeds: np.zeros(()))
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, tuple | list) else (values,)
+
+
+def common_root(outputs: Tensors, gradients: Any) -> Tensor:
+    """One tensor from which the reverse pass reaches every output, with its seed."""
+    tensors = as_tuple(outputs)
+    # Beside a single output, a list of numbers is that output's gradient.
+    several = isinstance(gradients, tuple | list) and (
+        not isinstance(outputs, Tensor) or any(isinstance(g, Tensor | None) for g in gradients)
+    )
+    given = (None,) * len(tensors) if gradients is None else gradients if several else (gradients,)
+    if len(given) != len(tensors):
+        raise ValueError(f"{len(tensors)} outputs need as many gradients, not {len(given)}")
+    root = Tensor.wrap(np.zeros(()))
+    START.record(root, tensors, {"seeds": tuple(map(_seed, tensors, given))})
+    return root
+
+
+def _seed(output: Tensor, gradient: Any) -> Tensor:
+    if not output.requires_grad:
+        raise RuntimeError(
+            "this tensor has no record to go back through: none of its inputs has "
+            "requires_grad=True, or it was computed under no_grad() or from .data"
+        )
+    if gradient is None and output.numel() != 1:
+        raise RuntimeError(
+            f"a gradient is taken of a single number, not of shape {output.shape}: "
+            "call .sum() or .mean() first, or pass a gradient of that shape"
+        )
+    seed = as_tensor(np.ones(output.shape) if gradient is None else gradient, output.dtype)
+    if seed.shape != output.shape:
+        raise ValueError(f"a gradient of shape {seed.shape} does not fit shape {output.shape}")
+    return seed
+
+
+def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
+    if not record.inputs:
+        raise RuntimeError(
+            f"the record {record} was freed by an earlier backward pass. Compute the result "
+            "again, or pass retain_graph=True to the first pass"
+        )
+    if memory.last_write > record.moment and any(
+        memory.written_since(each._array, record.moment) for each in (tensor, *record.inputs)
+    ):
+        raise RuntimeError(
+            f"a tensor that {record} needs was changed in place after it was used. Make the "
+            "change after backward(), or make a new tensor, as in `x = x + y`"
+        )
+    rule = record.attrs.get(OWN_RULE) or rules.get(record.op)
+    if rule is not None:
+        return rule
+    if record.op.name.endswith("_backward"):
+        raise RuntimeError(
+            f"{record.op.name.removesuffix('_backward')} is a fused op, and has no second "
+            "derivative. Spell it out in tensor ops, such as `x @ weight.T + bias` for linear"
+        )
+    raise RuntimeError(
+        f"the op {record.op.name} has no gradient rule: give it one with @gradient_of, "
+        "or run the cell that does"
+    )
+
+
+def require_fit(share: Any, x: Tensor, record: Record) -> None:
+    """A share has its input's shape, or a shape that the input was broadcast to."""
+    if not isinstance(share, Tensor):
+        raise TypeError(f"the rule of {record} must give Tensors, not {type(share).__name__}")
+    sizes = zip(reversed(x.shape), reversed(share.shape))
+    if share.shape != x.shape and (share.ndim < x.ndim or any(n not in (1, m) for n, m in sizes)):
+        raise ValueError(
+            f"the rule of {record} gave a gradient of shape {share.shape} "
+            f"for an input of shape {x.shape}"
+        )

@@ -1,0 +1,123 @@
+"""Gradient rules that hold no new idea. Each takes (grad, out, *inputs, **attrs)."""
+
+import math
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.tensor.operators import where
+from tinytorch.core import activations, losses
+from tinytorch.core import tensor as ops
+from tinytorch.core.tensor import Array, Op, Shape, Tensor
+
+Shares = Tensor | tuple[Tensor | None, ...]
+Rule = Callable[..., Shares]
+
+
+def _keep_where(values: Array, mask: Array) -> Array:
+    # As integers, because infinity times 0 is NaN, and np.where is several times slower.
+    return np.asarray(values.view(f"i{values.itemsize}") * mask).view(values.dtype)
+
+
+KEEP_WHERE = Op("keep_where", _keep_where)  # the values where a mask is true, and 0 elsewhere
+
+
+def _flat(grad: Tensor, out: Tensor, *inputs: Tensor) -> Shares:
+    return (grad.new_zeros(grad.shape),) * len(inputs)
+
+
+def _pow(grad: Tensor, out: Tensor, base: Tensor, exponent: Tensor) -> Shares:
+    # The masks keep 0 ** -1 and log(0) out of places where the true gradient is 0.
+    base_share = exponent_share = None
+    if base.requires_grad:
+        lowered = (exponent - 1).masked_fill(exponent.eq(0) & base.eq(0), 0)
+        base_share = grad * exponent * base**lowered
+    if exponent.requires_grad:
+        exponent_share = grad * out * base.masked_fill(base.eq(0) & (exponent >= 0), 1).log()
+    return base_share, exponent_share
+
+
+def _either(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Shares:
+    """For maximum and minimum: all to the one that was chosen, and half each in a tie."""
+    grad = where(a.eq(b), grad / 2, grad)
+    return tuple(KEEP_WHERE(grad, out.eq(x) | out.isnan()) for x in (a, b))
+
+
+def _extreme(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, keepdim: bool) -> Shares:
+    """For amax and amin: shared equally among the elements that tie."""
+    kept = ops.reduced_shape(x.shape, dims, keepdim=True)
+    chosen = x.eq(out.reshape(kept)) | x.isnan()
+    return grad.reshape(kept) / chosen.sum(dims, keepdim=True) * chosen
+
+
+def _where(grad: Tensor, out: Tensor, mask: Tensor, a: Tensor, b: Tensor) -> Shares:
+    a_share = KEEP_WHERE(grad, mask) if a.requires_grad else None
+    return None, a_share, KEEP_WHERE(grad, ~mask) if b.requires_grad else None
+
+
+def _cat(grad: Tensor, out: Tensor, *parts: Tensor, dim: int) -> Shares:
+    edges = [0, *accumulate(part.shape[dim] for part in parts)]
+    return tuple(grad._along(dim, slice(start, stop)) for start, stop in zip(edges, edges[1:]))
+
+
+def _silu(grad: Tensor, out: Tensor, x: Tensor) -> Shares:
+    gate = x.sigmoid()
+    return grad * (gate + out * (1 - gate))
+
+
+def _binary_cross_entropy(grad: Tensor, out: Tensor, p: Tensor, targets: Tensor) -> Shares:
+    p_share = grad * (p - targets) / (p * (1 - p)).clamp(min=1e-12)
+    if not targets.requires_grad:
+        return p_share, None
+    return p_share, grad * ((-p).log1p() - p.log())
+
+
+PLAIN_RULES: dict[Op, Rule] = {
+    ops.SUB: lambda grad, out, a, b: (grad, -grad if b.requires_grad else None),
+    ops.NEG: lambda grad, out, x: -grad,
+    ops.POW: _pow,
+    ops.MOD: lambda grad, out, a, b: (grad, -grad * (a // b)),
+    ops.LOG1P: lambda grad, out, x: grad / (1 + x),
+    ops.SQRT: lambda grad, out, x: grad / (2 * out),
+    ops.SIN: lambda grad, out, x: grad * x.cos(),
+    ops.COS: lambda grad, out, x: -grad * x.sin(),
+    ops.ABS: lambda grad, out, x: grad * x.sign(),
+    **dict.fromkeys([ops.SIGN, ops.FLOOR, ops.ROUND, ops.FLOOR_DIV], _flat),
+    **dict.fromkeys([ops.MAXIMUM, ops.MINIMUM], _either),
+    **dict.fromkeys([ops.AMAX, ops.AMIN], _extreme),
+    ops.WHERE: _where,
+    KEEP_WHERE: lambda grad, out, values, mask: KEEP_WHERE(grad, mask),
+    ops.CAT: _cat,
+    ops.CUMSUM: lambda grad, out, x, dim: grad.flip(dim).cumsum(dim).flip(dim),
+    ops.CAST: lambda grad, out, x, dtype: grad,  # the engine converts it back
+    ops.EXPAND: lambda grad, out, x, shape: grad,  # and undoes broadcasting
+    activations.LEAKY_RELU: lambda grad, out, x, slope: where(x > 0, grad, grad * slope),
+    activations.SILU: _silu,
+    losses.LOGSUMEXP: lambda grad, out, x, dim: grad * x.softmax(dim),
+    losses.LOG_SOFTMAX: lambda grad, out, x, dim: grad - out.exp() * grad.sum(dim, keepdim=True),
+    losses.BINARY_CROSS_ENTROPY: _binary_cross_entropy,
+    losses.BINARY_CROSS_ENTROPY_WITH_LOGITS: lambda grad, out, z, targets: (
+        grad * (z.sigmoid() - targets),
+        -grad * z if targets.requires_grad else None,
+    ),
+}
+
+
+def gelu_backward(grad: Array, gate: Array, x: Array, needs: Any) -> Array:
+    density = np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return grad * (gate + x * density)
+
+
+def gelu_tanh_backward(grad: Array, x: Array, needs: Any) -> Array:
+    scale, square = math.sqrt(2 / math.pi), x * x
+    t = np.tanh(x * (scale + scale * 0.044715 * square))
+    inner_slope = scale + 3 * scale * 0.044715 * square
+    return grad * (0.5 * (1 + t) * (1 + x * (1 - t) * inner_slope))
+
+
+FUSED_RULES: dict[Op, Callable[..., Array]] = {
+    activations.GELU_EXACT: gelu_backward,
+    activations.GELU_TANH: gelu_tanh_backward,
+}

@@ -1,0 +1,52 @@
+"""The parts of loading data that are only a matter of types and arithmetic."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.creation import tensor
+from tinytorch._support.functions import stack
+from tinytorch.core.tensor import Tensor
+
+
+def stack_values(values: Sequence[Any], collate: Callable[[Sequence[Any]], Any]) -> Any:
+    first = values[0]
+    if isinstance(first, Mapping):
+        return {key: stack_values([value[key] for value in values], collate) for key in first}
+    if isinstance(first, tuple | list):
+        if any(len(value) != len(first) for value in values):
+            raise ValueError("the samples of a batch must all have the same number of fields")
+        return collate(values)
+    if isinstance(first, str | bytes):
+        return list(values)
+    for value in values:
+        if np.shape(value) != np.shape(first):
+            raise ValueError(
+                f"samples of shapes {np.shape(first)} and {np.shape(value)} cannot make one "
+                "batch: pad them to one shape, in the dataset or in a collate_fn"
+            )
+    return stack(values) if isinstance(first, Tensor) else tensor(list(values))
+
+
+def split_lengths(lengths: Sequence[float], total: int) -> list[int]:
+    """Counts as they are; or fractions as counts, with what is left over dealt out in turn."""
+    if all(0 <= length <= 1 for length in lengths) and math.isclose(sum(lengths), 1):
+        counts = [math.floor(total * fraction) for fraction in lengths]
+        for turn in range(total - sum(counts)):
+            counts[turn % len(counts)] += 1
+        return counts
+    if sum(lengths) != total or any(length < 0 or length != int(length) for length in lengths):
+        raise ValueError(
+            f"lengths must be counts that add up to {total}, or fractions that add up to 1, "
+            f"not {list(lengths)}"
+        )
+    return [int(length) for length in lengths]
+
+
+def at_least(minimum: int, value: Any, name: str) -> int:
+    if operator.index(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)

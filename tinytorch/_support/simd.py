@@ -1,0 +1,161 @@
+"""Explicit vectors for Numba.
+
+Each function is written twice. In plain Python it checks its bounds, which is how the tests and
+the curious run it. In compiled code it is one instruction on an LLVM vector, which LLVM splits
+over as many of this processor's registers as it takes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from tinytorch._support.memory import Array
+
+
+def _vector_bytes() -> int:
+    """As wide as lets six vectors of sums, and one more, stay in registers."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    if "+avx512f" in features:
+        return 4 * 64  # of 32 registers
+    if "+avx" in features:
+        return 2 * 32  # of 16
+    return 2 * 16 if "+sse" in features else 4 * 16  # of 16, or of Arm's 32
+
+
+VECTOR_BYTES = _vector_bytes()
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile with Numba on first use, to run without Python's global lock."""
+    # Not cached in a notebook, where the cache would miss an edit to a function in another cell.
+    cache = function.__module__ != "__main__"
+    return numba.njit(nogil=True, error_model="numpy", cache=cache)(function)
+
+
+def lanes(array: Array) -> int:
+    """How many of this array's elements one vector holds."""
+    return VECTOR_BYTES // array.itemsize
+
+
+def _span(matrix: Array, row: int, column: int) -> tuple[int, slice]:
+    if not (0 <= row < len(matrix) and 0 <= column <= matrix.shape[1] - lanes(matrix)):
+        raise IndexError(
+            f"a vector of {lanes(matrix)} lanes at [{row}, {column}] does not fit in {matrix.shape}"
+        )
+    return row, slice(column, column + lanes(matrix))
+
+
+def load(matrix: Array, row: int, column: int) -> Array:
+    """A vector of the elements from [row, column] on, which must be next to each other."""
+    return matrix[_span(matrix, row, column)].copy()
+
+
+def store(matrix: Array, row: int, column: int, vector: Array) -> None:
+    matrix[_span(matrix, row, column)] = vector
+
+
+def broadcast(number: Any) -> Array:
+    """A vector with the number in every lane."""
+    return np.full(lanes(np.asarray(number)), number)
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c in every lane."""
+    if any(np.ndim(vector) != 1 for vector in (a, b, c)):
+        raise TypeError("fma takes three vectors: broadcast() makes one from a number")
+    return a * b + c
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Vector({self.lanes} x {dtype})")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _is_matrix(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.ndim == 2 and isinstance(kind.dtype, types.Float)
+
+
+@type_callable(lanes)
+def _type_lanes(context: Any) -> Any:
+    return lambda array: types.intp if isinstance(array, types.Array) else None
+
+
+@type_callable(load)
+def _type_load(context: Any) -> Any:
+    return lambda matrix, row, column: Vector(matrix.dtype) if _is_matrix(matrix) else None
+
+
+@type_callable(store)
+def _type_store(context: Any) -> Any:
+    def typer(matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+        return types.none if _is_matrix(matrix) and vector == Vector(matrix.dtype) else None
+
+    return typer
+
+
+@type_callable(broadcast)
+def _type_broadcast(context: Any) -> Any:
+    return lambda number: Vector(number) if isinstance(number, types.Float) else None
+
+
+@type_callable(fma)
+def _type_fma(context: Any) -> Any:
+    return lambda a, b, c: a if isinstance(a, Vector) and a == b == c else None
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, args[0])
+    index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
+    element = cgutils.get_item_pointer(context, builder, kind, matrix, index)
+    return builder.bitcast(element, context.get_value_type(Vector(kind.dtype)).as_pointer())
+
+
+@lower_builtin(lanes, types.Array)
+def _lower_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.get_constant(types.intp, Vector(signature.args[0].dtype).lanes)
+
+
+@lower_builtin(load, types.Array, types.Integer, types.Integer)
+def _lower_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_address(context, builder, signature, args), align=1)
+
+
+@lower_builtin(store, types.Array, types.Integer, types.Integer, Vector)
+def _lower_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.store(args[3], _address(context, builder, signature, args), align=1)
+    return context.get_dummy_value()
+
+
+@lower_builtin(broadcast, types.Float)
+def _lower_broadcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    empty = ir.Constant(context.get_value_type(signature.return_type), None)
+    first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
+    all_from_first = ir.Constant(ir.VectorType(ir.IntType(32), signature.return_type.lanes), None)
+    return builder.shuffle_vector(first, empty, all_from_first)
+
+
+@lower_builtin(fma, Vector, Vector, Vector)
+def _lower_fma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector, kind = signature.return_type, args[0].type
+    # fmuladd is one instruction where the processor has it, and two where it does not.
+    name = f"llvm.fmuladd.v{vector.lanes}f{vector.dtype.bitwidth}"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * 3), name
+    )
+    return builder.call(function, args)

@@ -1,0 +1,18 @@
+"""PyTorch's `nn`: layers, activations and losses."""
+
+from typing import TYPE_CHECKING
+
+from tinytorch._support.lessons import deferred_names
+from tinytorch.nn import functional, init, utils
+
+if TYPE_CHECKING:
+    from tinytorch._support.containers import Identity, ModuleDict, ModuleList
+    from tinytorch._support.module import Module
+    from tinytorch.core.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
+    from tinytorch.core.layers import Dropout, Flatten, Linear, Parameter, Sequential
+    from tinytorch.core.losses import (
+        BCEWithLogitsLoss, BinaryCrossEntropyLoss, BinaryCrossEntropyLoss as BCELoss,
+        CrossEntropyLoss, LogSoftmax, MSELoss, NLLLoss,
+    )  # fmt: skip
+else:
+    __getattr__, __dir__ = deferred_names(__name__)
