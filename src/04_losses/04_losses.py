@@ -10,13 +10,12 @@
 
 # %%
 #| export
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tinytorch._support.arguments import as_dim, numpy_spellings
-from tinytorch._support.targets import as_reduction, in_rows, paired, require_probabilities
+from tinytorch._support.targets import as_reduction, class_loss, paired, require_probabilities
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Tensor
 
@@ -307,15 +306,6 @@ def reduce_losses(losses: Tensor, reduction: str) -> Tensor:
     if as_reduction(reduction) == "none":
         return losses
     return losses.mean() if reduction == "mean" else losses.sum()
-
-
-def class_loss(
-    per_row: Callable[[Tensor, Tensor], Tensor], scores: Tensor, labels: Any, ignore_index: int, reduction: str
-) -> Tensor:
-    rows, row_labels, ignored = in_rows(scores, labels, ignore_index)
-    losses = per_row(rows, row_labels)
-    losses = (losses if ignored.ndim == 1 else losses.reshape(ignored.shape)).masked_fill(ignored, 0)
-    return losses.sum() / (~ignored).sum() if reduction == "mean" else reduce_losses(losses, reduction)
 
 
 def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:

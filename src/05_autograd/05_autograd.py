@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import hooks, rules
+from tinytorch._support import hooks, reverse, rules
 from tinytorch._support.function import Function
 from tinytorch._support.reverse import START, Tensors, as_tuple, common_root, require_fit, rule_for
 from tinytorch._support.rules import Rule, Shares
@@ -329,7 +329,7 @@ def backward(
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-            tensor.grad = gradient.clone() if tensor.grad is None else tensor.grad + gradient
+            tensor.grad = reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
         return shares_of(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)
@@ -353,7 +353,7 @@ def grad(
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor in found:
-            found[tensor] = gradient.clone()
+            found[tensor] = reverse.for_keeping(gradient)
         return shares_of(tensor, gradient, keep) if tensor in on_the_way else []
 
     with Switched(ops.recording, create_graph), hooks.section("backward"):
@@ -617,7 +617,7 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
             assert out.grad_fn is not None
             arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
             results = hooks.run(backward_op, arrays, {**attrs, "needs": out.grad_fn.needs})
-            shares = tuple(None if array is None else Tensor.wrap(array) for array in results)
+            shares = tuple(None if array is None else reverse.new_share(array, arrays) for array in results)
             for share in shares if ops.is_recorded(grad, *inputs) else ():
                 if share is not None:  # so that a second derivative is refused, not taken as 0
                     backward_op.record(share, (grad, *inputs), attrs)

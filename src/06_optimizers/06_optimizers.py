@@ -321,33 +321,36 @@ expect(latest, [8, -8], hint="Leave the value as it was.")
 # In the example, $\hat m = 5$ and $\hat v = 25$, so the direction is 1. It would also be 1 for a
 # gradient of 0.001. Adam moves each element by about `lr`, whatever the scale of its gradient.
 # The tiny $\varepsilon$ is there to avoid dividing by zero. `step` is $t$, and counts from 1.
+# Finish by descending in that direction.
 
 
-# %% nbgrader={"grade": false, "grade_id": "adam_direction", "locked": false, "schema_version": 3, "solution": true}
+# %% nbgrader={"grade": false, "grade_id": "adam_step", "locked": false, "schema_version": 3, "solution": true}
 #| export
-def adam_direction(
-    grad: Array, mean: Array, square: Array, step: int, beta1: float, beta2: float, eps: float
-) -> Array:
-    """Update the averages `mean` (m) and `square` (v) in place, and return the direction."""
+def adam_step(
+    param: Array, grad: Array, mean: Array, square: Array, step: int,
+    lr: float, beta1: float, beta2: float, eps: float,
+) -> None:
+    """Update the averages `mean` (m) and `square` (v), and then `param`, all in place."""
     ### BEGIN SOLUTION
     update_average(mean, grad, beta1)
-    update_average(square, grad * grad, beta2)
-    # The corrections are single numbers, so they are gathered up and cost one pass, not two.
+    update_average(square, np.square(grad), beta2)
+    # The corrections are single numbers, so they can go into lr and eps and cost no pass.
     root = math.sqrt(1 - beta2**step)
     direction = np.sqrt(square)
     direction += eps * root
     np.divide(mean, direction, out=direction)
-    direction *= root / (1 - beta1**step)
-    return direction
+    descend(param, direction, lr * root / (1 - beta1**step))
     ### END SOLUTION
 
 
-# %% nbgrader={"grade": true, "grade_id": "adam_direction-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
-m, v = np.zeros(3), np.zeros(3)
-expect_close(adam_direction(np.array([8.0, -0.002, 0]), m, v, 1, 0.9, 0.999, 1e-8), [1, -1, 0])
-m, v = np.array([2.0]), np.array([4.0])
-expect_close(adam_direction(np.array([4.0]), m, v, 2, 0.5, 0.75, 1.0), [0.8], hint="Mind where eps goes.")
+# %% nbgrader={"grade": true, "grade_id": "adam_step-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
+weights, m, v = np.zeros(3), np.zeros(3), np.zeros(3)
+adam_step(weights, np.array([8.0, -0.002, 0]), m, v, step=1, lr=0.1, beta1=0.9, beta2=0.999, eps=1e-8)
+expect_close(weights, [-0.1, 0.1, 0], hint="The first step has length lr, whatever the gradient's size.")
+weights, m, v = np.array([1.0]), np.array([2.0]), np.array([4.0])
+adam_step(weights, np.array([4.0]), m, v, step=2, lr=1, beta1=0.5, beta2=0.75, eps=1)
 expect_close([m[0], v[0]], [3, 7], hint="These are the stored averages, which are not corrected.")
+expect_close(weights, [0.2], hint="Mind where eps goes.")
 
 # %% [markdown]
 # ## AdamW
@@ -385,7 +388,7 @@ def adam_update(
             shrink(param, lr, weight_decay)
         elif weight_decay:
             grad = with_decay(grad, param, weight_decay)
-        descend(param, adam_direction(grad, mean, square, step, beta1, beta2, eps), lr)
+        adam_step(param, grad, mean, square, step, lr, beta1, beta2, eps)
     return arrays[0]
 
 
@@ -500,8 +503,8 @@ for name, optimizer in {"SGD": SGD([big]), "with momentum": SGD([big], momentum=
     kept = trace_memory(optimizer.step)[1]
     print(f"{name:22} keeps {kept:2.0f} MB, and takes {typical_time(optimizer.step) * 1000:5.1f} ms")
 
-whole = (big.grad.data, np.zeros_like(big.data), np.zeros_like(big.data))
-unblocked = typical_time(lambda: descend(big.data, adam_direction(*whole, 1, 0.9, 0.999, 1e-8), 1e-3))
+whole = (big.data, big.grad.data, np.zeros_like(big.data), np.zeros_like(big.data))
+unblocked = typical_time(lambda: adam_step(*whole, 1, 1e-3, 0.9, 0.999, 1e-8))
 print(f"{'Adam, not in blocks':35} takes {unblocked * 1000:5.1f} ms")
 
 # %% [markdown]

@@ -30,10 +30,10 @@ hints:
   update_average:
     - Shrink the average by beta, then add the new value's share.
     - Both steps work in place, with *= and +=. Leave value as it is.
-  adam_direction:
+  adam_step:
     - Update both averages first, one with grad and one with its square.
     - Correct each with its own beta, in new arrays. The stored averages stay uncorrected.
-    - eps is added after the square root.
+    - eps is added after the square root. Hand the quotient to descend.
   shrink:
     - No gradient is involved. Every weight is multiplied by one number just below 1.
     - The fraction that is lost is the learning rate times weight_decay.

@@ -7,8 +7,8 @@
 # come from?
 #
 # A *kernel* is a small routine that does the heavy arithmetic. You will climb a ladder of them,
-# each rung using one more part of the processor, until your own code, all in Python, is level
-# with NumPy's.
+# each rung using one more part of the processor, until your own code, all in Python, is close
+# to NumPy's.
 
 # %%
 #| export

@@ -68,7 +68,7 @@ def test_the_average_weights_recent_values_most():
     expect_close(average, faded(GRADIENTS, 0.9) / 10)
 
 
-@pytest.mark.exercise("adam_direction")
+@pytest.mark.exercise("adam_step")
 @pytest.mark.parametrize("betas, eps", [((0.9, 0.999), 1e-8), ((0.5, 0.8), 0.1), ((0, 0), 0.5)])
 def test_adam_divides_a_weighted_mean_by_a_weighted_size(betas, eps):
     def mean(values, beta):
@@ -79,7 +79,7 @@ def test_adam_divides_a_weighted_mean_by_a_weighted_size(betas, eps):
     expect_close(after(Adam, lr=0.1, betas=betas, eps=eps), START - 0.1 * sum(moves))
 
 
-@pytest.mark.exercise("adam_direction")
+@pytest.mark.exercise("adam_step")
 def test_a_parameter_larger_than_one_block_is_all_updated():
     parameter = Parameter(np.zeros((3, lesson.BLOCK - 1)))
     parameter.grad = Tensor(np.full(parameter.shape, 7))

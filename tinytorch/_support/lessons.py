@@ -54,6 +54,8 @@ class Deferred:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if module := sys.modules.get(self._module):
+            return getattr(module, name)
         return from_lesson(self._module, name, f"{name}()" if name.islower() else name)
 
 

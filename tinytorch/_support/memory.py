@@ -71,7 +71,7 @@ def written_since(array: Array, moment: int) -> bool:
 def in_blocks(*arrays: Array, size: int) -> Iterator[Sequence[Array]]:
     """Matching pieces of arrays of one shape, as views of up to `size` elements."""
     if arrays[0].size <= size or not all(array.flags.c_contiguous for array in arrays):
-        yield [np.atleast_1d(array) for array in arrays]
+        yield arrays if arrays[0].ndim else [array[None] for array in arrays]
         return
     flat = [array.reshape(-1) for array in arrays]
     for start in range(0, arrays[0].size, size):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinytorch._support import memory
 from tinytorch._support.tensor.operands import as_tensor
-from tinytorch.core.tensor import Op, Record, Tensor
+from tinytorch.core.tensor import Array, Op, Record, Tensor
 
 Rule = TypeVar("Rule")
 Tensors = Tensor | Sequence[Tensor]
@@ -84,9 +84,26 @@ def require_fit(share: Any, x: Tensor, record: Record) -> None:
     """A share has its input's shape, or a shape that the input was broadcast to."""
     if not isinstance(share, Tensor):
         raise TypeError(f"the rule of {record} must give Tensors, not {type(share).__name__}")
-    sizes = zip(reversed(x.shape), reversed(share.shape))
-    if share.shape != x.shape and (share.ndim < x.ndim or any(n not in (1, m) for n, m in sizes)):
+    own, given = x._array.shape, share._array.shape
+    if given == own:
+        return
+    if len(given) < len(own) or any(n not in (1, m) for n, m in zip(own[::-1], given[::-1])):
         raise ValueError(
             f"the rule of {record} gave a gradient of shape {share.shape} "
             f"for an input of shape {x.shape}"
         )
+
+
+def new_share(array: Array, given: Sequence[Any]) -> Tensor:
+    """A fused rule's result, marked if nothing else holds its memory."""
+    share = Tensor.wrap(array)
+    share._is_spare = array.base is None and not any(array is each for each in given)
+    return share
+
+
+def for_keeping(gradient: Tensor) -> Tensor:
+    """The gradient in memory of its own, which clipping may change. One copy can be saved."""
+    if gradient._is_spare and gradient.is_contiguous():
+        gradient._is_spare = False
+        return gradient
+    return gradient.clone()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.targets import COUNTED_TOTAL
 from tinytorch._support.tensor.operators import where
 from tinytorch.core import activations, losses
 from tinytorch.core import tensor as ops
@@ -74,6 +75,11 @@ def _binary_cross_entropy(grad: Tensor, out: Tensor, p: Tensor, targets: Tensor)
     return p_share, grad * ((-p).log1p() - p.log())
 
 
+def _counted_total(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Shares:
+    assert out.grad_fn is not None
+    return grad * Tensor.wrap(out.grad_fn.saved[0])
+
+
 PLAIN_RULES: dict[Op, Rule] = {
     ops.SUB: lambda grad, out, a, b: (grad, -grad if b.requires_grad else None),
     ops.NEG: lambda grad, out, x: -grad,
@@ -95,6 +101,7 @@ PLAIN_RULES: dict[Op, Rule] = {
     ops.EXPAND: lambda grad, out, x, shape: grad,  # and undoes broadcasting
     activations.LEAKY_RELU: lambda grad, out, x, slope: where(x > 0, grad, grad * slope),
     activations.SILU: _silu,
+    COUNTED_TOTAL: _counted_total,
     losses.LOGSUMEXP: lambda grad, out, x, dim: grad * x.softmax(dim),
     losses.LOG_SOFTMAX: lambda grad, out, x, dim: grad - out.exp() * grad.sum(dim, keepdim=True),
     losses.BINARY_CROSS_ENTROPY: _binary_cross_entropy,

@@ -1,17 +1,14 @@
 """Checking a loss's targets against its predictions, and laying class labels out in rows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from tinytorch._support.arguments import as_indices
-from tinytorch._support.tensor.lesson import core
+from tinytorch._support.creation import as_tensor
 from tinytorch._support.tensor.operands import operands
-
-if TYPE_CHECKING:
-    from tinytorch.core.tensor import Tensor
+from tinytorch.core.tensor import Array, Op, Tensor
 
 
 def as_reduction(reduction: str) -> str:
@@ -38,23 +35,47 @@ def require_probabilities(values: Tensor, what: str, advice: str = "") -> None:
         raise ValueError(f"{what} must be from 0 to 1, but one is {array[~valid][0]:g}{advice}")
 
 
-def in_rows(scores: Tensor, labels: Any, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Scores as (N, classes), labels as (N,), and which are ignored, in the labels' own shape."""
-    if not isinstance(labels, core.Tensor):
-        labels = core.Tensor(labels, dtype=np.asarray(labels).dtype)
+def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
+    """Checked, flat and int64, with a class in place of each ignored label."""
+    return as_indices(np.where(labels == ignore_index, 0, labels).reshape(-1), classes, "label")
+
+
+def _counted_total(
+    losses: Array, labels: Array, ignore_index: int, mean: bool
+) -> tuple[Any, Array]:
+    """The sum or mean of the losses whose labels are not ignored, and the weight of each."""
+    counted = (labels != ignore_index).reshape(-1)
+    kept = losses[counted]
+    count = len(kept) if mean else 1
+    total = np.add.reduce(kept, dtype=np.float64) / count if count else np.nan
+    return np.asarray(total, losses.dtype), np.divide(counted, count or 1).astype(losses.dtype)
+
+
+USABLE_LABELS = Op("usable_labels", _usable_labels)
+COUNTED_TOTAL = Op("counted_total", _counted_total)
+
+
+def class_loss(
+    per_row: Callable[[Tensor, Tensor], Tensor],
+    scores: Tensor,
+    labels: Any,
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    """Apply a loss of (N, classes) and (N,) to scores with any dimensions after the classes."""
+    labels = as_tensor(labels)
     expected = scores.shape[:1] + scores.shape[2:] if scores.ndim > 1 else ()
     if not scores.ndim or labels.shape != expected:
         raise ValueError(
             f"scores of shape {scores.shape} need labels of shape {expected}, not {labels.shape}. "
             "Each label is a class number, and the classes lie along dimension 1 of the scores"
         )
-    classes = scores.shape[1 if scores.ndim > 1 else 0]
-    as_indices(labels._array[labels._array != ignore_index], classes, "label")
-    labels, scores = labels.long(), scores._floating()
-    ignored = labels.eq(ignore_index)
-    labels = labels.masked_fill(ignored, 0)
+    classes, rows = scores.shape[1 if scores.ndim > 1 else 0], scores._floating()
     if scores.ndim > 2:
-        scores = scores.permute(0, *range(2, scores.ndim), 1)
+        rows = rows.permute(0, *range(2, scores.ndim), 1)
     if scores.ndim != 2:
-        scores, labels = scores.reshape(-1, classes), labels.reshape(-1)
-    return scores, labels, ignored
+        rows = rows.reshape(-1, classes)
+    losses = per_row(rows, USABLE_LABELS(labels, classes=classes, ignore_index=ignore_index))
+    if as_reduction(reduction) == "none":
+        return losses.reshape(labels.shape).masked_fill(labels.long().eq(ignore_index), 0)
+    return COUNTED_TOTAL(losses, labels, ignore_index=ignore_index, mean=reduction == "mean")

@@ -6,18 +6,17 @@
 __all__ = ['LOGSUMEXP', 'LOG_SOFTMAX', 'CROSS_ENTROPY', 'BINARY_CROSS_ENTROPY', 'BINARY_CROSS_ENTROPY_WITH_LOGITS',
            'squared_errors', 'logsumexp_forward', 'log_softmax_forward', 'negative_log_likelihood',
            'cross_entropy_forward', 'binary_cross_entropy_forward', 'binary_cross_entropy_with_logits_forward',
-           'logsumexp', 'log_softmax', 'reduce_losses', 'class_loss', 'mse_loss', 'nll_loss', 'cross_entropy',
-           'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'LogSoftmax', 'Loss', 'ClassLoss', 'MSELoss',
-           'NLLLoss', 'CrossEntropyLoss', 'BinaryCrossEntropyLoss', 'BCEWithLogitsLoss']
+           'logsumexp', 'log_softmax', 'reduce_losses', 'mse_loss', 'nll_loss', 'cross_entropy', 'binary_cross_entropy',
+           'binary_cross_entropy_with_logits', 'LogSoftmax', 'Loss', 'ClassLoss', 'MSELoss', 'NLLLoss',
+           'CrossEntropyLoss', 'BinaryCrossEntropyLoss', 'BCEWithLogitsLoss']
 
 # %% ../../modules/04_losses/04_losses.ipynb #imports
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._support.arguments import as_dim, numpy_spellings
-from .._support.targets import as_reduction, in_rows, paired, require_probabilities
+from .._support.targets import as_reduction, class_loss, paired, require_probabilities
 from .layers import Layer
 from .tensor import Array, Op, Tensor
 
@@ -113,15 +112,6 @@ def reduce_losses(losses: Tensor, reduction: str) -> Tensor:
     if as_reduction(reduction) == "none":
         return losses
     return losses.mean() if reduction == "mean" else losses.sum()
-
-
-def class_loss(
-    per_row: Callable[[Tensor, Tensor], Tensor], scores: Tensor, labels: Any, ignore_index: int, reduction: str
-) -> Tensor:
-    rows, row_labels, ignored = in_rows(scores, labels, ignore_index)
-    losses = per_row(rows, row_labels)
-    losses = (losses if ignored.ndim == 1 else losses.reshape(ignored.shape)).masked_fill(ignored, 0)
-    return losses.sum() / (~ignored).sum() if reduction == "mean" else reduce_losses(losses, reduction)
 
 
 def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:

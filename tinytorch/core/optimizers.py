@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Update', 'BLOCK', 'SGD_UPDATE', 'ADAM_UPDATE', 'descend', 'step_groups', 'Optimizer', 'run_update',
-           'momentum_direction', 'with_decay', 'sgd_update', 'SGD', 'update_average', 'adam_direction', 'shrink',
+           'momentum_direction', 'with_decay', 'sgd_update', 'SGD', 'update_average', 'adam_step', 'shrink',
            'adam_update', 'Adam', 'AdamW']
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #imports
@@ -132,21 +132,21 @@ def update_average(average: Array, value: Array, beta: float) -> None:
     average += (1 - beta) * value
     ### END SOLUTION
 
-# %% ../../modules/06_optimizers/06_optimizers.ipynb #adam_direction
-def adam_direction(
-    grad: Array, mean: Array, square: Array, step: int, beta1: float, beta2: float, eps: float
-) -> Array:
-    """Update the averages `mean` (m) and `square` (v) in place, and return the direction."""
+# %% ../../modules/06_optimizers/06_optimizers.ipynb #adam_step
+def adam_step(
+    param: Array, grad: Array, mean: Array, square: Array, step: int,
+    lr: float, beta1: float, beta2: float, eps: float,
+) -> None:
+    """Update the averages `mean` (m) and `square` (v), and then `param`, all in place."""
     ### BEGIN SOLUTION
     update_average(mean, grad, beta1)
-    update_average(square, grad * grad, beta2)
-    # The corrections are single numbers, so they are gathered up and cost one pass, not two.
+    update_average(square, np.square(grad), beta2)
+    # The corrections are single numbers, so they can go into lr and eps and cost no pass.
     root = math.sqrt(1 - beta2**step)
     direction = np.sqrt(square)
     direction += eps * root
     np.divide(mean, direction, out=direction)
-    direction *= root / (1 - beta1**step)
-    return direction
+    descend(param, direction, lr * root / (1 - beta1**step))
     ### END SOLUTION
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #shrink
@@ -166,7 +166,7 @@ def adam_update(
             shrink(param, lr, weight_decay)
         elif weight_decay:
             grad = with_decay(grad, param, weight_decay)
-        descend(param, adam_direction(grad, mean, square, step, beta1, beta2, eps), lr)
+        adam_step(param, grad, mean, square, step, lr, beta1, beta2, eps)
     return arrays[0]
 
 

@@ -23,6 +23,7 @@ class FromLaterLessons:
     grad_fn: Record | None = None
     grad: Tensor | None = None
     retains_grad = False
+    _is_spare = False  # a gradient that may become a .grad without being copied
 
     @property
     def is_leaf(self) -> bool:

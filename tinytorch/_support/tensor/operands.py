@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 DEFAULTS = [np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)]
+PYTHON_NUMBERS = dict(zip([bool, int, float], DEFAULTS))
 PLAIN, SINGLE, FULL = range(3)
 
 
@@ -22,6 +23,8 @@ def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
     """How much say an operand has in the result's dtype, and the dtype that it asks for."""
     if isinstance(value, Conversion):
         return (FULL if value._array.ndim else SINGLE), value._array.dtype
+    if type(value) in PYTHON_NUMBERS:
+        return PLAIN, PYTHON_NUMBERS[type(value)]
     array = np.asarray(value)
     if array.dtype.kind not in KINDS:
         raise TypeError(f"a tensor cannot be combined with {value!r:.80}")
@@ -32,7 +35,9 @@ def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
 
 def common_dtype(a: Any, b: Any) -> np.dtype[Any]:
     """As in PyTorch, a single number changes a tensor's dtype only if it is of a higher kind."""
-    (weak_say, weak), (strong_say, strong) = sorted(map(_standing, (a, b)), key=lambda s: s[0])
+    (weak_say, weak), (strong_say, strong) = _standing(a), _standing(b)
+    if weak_say > strong_say:
+        weak_say, weak, strong_say, strong = strong_say, strong, weak_say, weak
     if weak == strong or (weak_say < strong_say and KINDS[weak.kind] <= KINDS[strong.kind]):
         return strong
     return np.dtype(core.promote(weak, strong))
@@ -49,10 +54,7 @@ def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
 
 def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     """With `floating`, integers become float32, as they must for a division."""
-    if type(b) is float and isinstance(a, Conversion) and a._array.dtype.kind == "f":
-        dtype = a._array.dtype  # the commonest case, without the search
-    else:
-        dtype = common_dtype(a, b)
+    dtype = common_dtype(a, b)
     if floating and dtype.kind != "f":
         dtype = DEFAULTS[2]
     return as_tensor(a, dtype), as_tensor(b, dtype)
