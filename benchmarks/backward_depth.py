@@ -24,8 +24,9 @@ def main() -> None:
         low, ratio, high = statistics.quantiles([deep / shallow for deep, shallow in pairs], n=4)
         deep, shallow = (statistics.median(times) * 1e3 for times in zip(*pairs))
         print(
-            f"backward at depth {10 * depth:,} against {depth:,}: {ratio:.1f}x (quartiles {low:.1f} "
-            f"to {high:.1f}); {deep:.1f} ms against {shallow:.1f} ms{verdict(ratio, 12)}"
+            f"backward at depth {10 * depth:,} against {depth:,}: {ratio:.1f}x "
+            f"(quartiles {low:.1f} to {high:.1f}); "
+            f"{deep:.1f} ms against {shallow:.1f} ms{verdict(ratio, 12)}"
         )
 
 

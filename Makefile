@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.installed
+	$(BIN)/tito export --all
+	$(BIN)/tito milestone run digits
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto --no-skips
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.installed-parity
+	$(BIN)/python benchmarks/matmul_ladder.py
+	$(BIN)/python benchmarks/mlp_step.py
+	$(BIN)/python benchmarks/backward_depth.py
+	$(BIN)/python benchmarks/tito_commands.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+# One stamp for each extra, such as .installed-dev
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@

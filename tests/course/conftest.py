@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+import pytest
+
+from tito.course import installed_course
+from tito.workspace import create_workspace
+
+
+@pytest.fixture
+def course():
+    return installed_course()
+
+
+@pytest.fixture
+def workspace(course, tmp_path):
+    return create_workspace(course, tmp_path / "work")
+
+
+@pytest.fixture
+def tito(workspace):
+    def run(*arguments):
+        command = [sys.executable, "-m", "tito", *map(str, arguments)]
+        return subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
+
+    return run

@@ -1,0 +1,54 @@
+"""The real lessons, in a workspace where only some are done."""
+
+from dataclasses import replace
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+from tito.handout import SOLUTION, handout
+from tito.notebook import notebook_text
+
+
+@pytest.mark.parametrize(
+    "code, message",
+    [
+        ("from tinytorch import nn; nn.Linear", "tinytorch.nn.Linear is built in 03_layers"),
+        ("x.sum().backward()", "backward() is built in 05_autograd: run `tito start 05`"),
+        ("from tinytorch.nn import Module; Module().parameters()", "parameters() is built in 03"),
+        ("from tinytorch.optim import SGD", "SGD is built in 06_optimizers"),
+        ("import tinytorch.data.loader", "is built in 08_dataloader"),
+    ],
+)
+def test_tensors_work_and_what_is_missing_names_its_lesson(tito, tmp_path, code, message):
+    tito("skip", "01")
+    opening = (
+        "from tinytorch import *; x = Tensor([1, 2], requires_grad=True); print((x @ x).item())"
+    )
+    (tmp_path / "script.py").write_text(f"{opening}\n{code}")
+    result = tito("run", tmp_path / "script.py")
+    assert result.stdout == "5.0\n" and message in result.stderr.splitlines()[-1]
+
+
+def test_backward_uses_the_rule_that_was_run_last_before_any_export(course, workspace, tito):
+    lesson = course.lesson("autograd")
+    tito("skip", lesson.prerequisites[0], "--through")
+    cells = handout(course, lesson)
+    at = next(n for n, cell in enumerate(cells) if cell.grade_id == "sum_rule")
+    right, check = cells[at : at + 2]
+    wrong = replace(
+        right, source=SOLUTION.sub(r"\1return grad.expand(x.shape)", right.source), id="x"
+    )
+    session = [*cells[:at], wrong, replace(check, id="y"), right, check]
+    notebook = nbformat.reads(notebook_text(session, lesson.name), as_version=4)
+    client = NotebookClient(notebook, timeout=120)
+    with client.setup_kernel(cwd=str(workspace.root / "modules")):
+        for index, cell in enumerate(notebook.cells):
+            if cell.id == "y":
+                with pytest.raises(CellExecutionError, match="should be 4, not 5"):
+                    client.execute_cell(cell, index)
+            else:
+                client.execute_cell(cell, index)
+    assert "sum_rule: check passed" in notebook.cells[-1].outputs[0].text
+    assert not workspace.module_path(lesson).exists()

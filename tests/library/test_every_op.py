@@ -1,0 +1,128 @@
+"""Every op in the package has a gradient that is checked here, or cannot have one."""
+
+import pkgutil
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import tinytorch as torch
+from tinytorch._support.reverse import START
+from tinytorch.core.autograd import RULES, grad, gradcheck, topological_order
+from tinytorch.core.tensor import Op
+from tinytorch.nn import functional as F
+
+LABELS = torch.tensor([2, 0])
+# These give bools or integers, take no tensor, or change a parameter outside any graph.
+NO_GRADIENT = {
+    "equal", "not_equal", "less", "less_equal", "and", "or", "xor", "invert", "argmax", "argmin",
+    "argsort", "usable_labels", "dropout_mask", "sgd_update", "adam_update",
+}  # fmt: skip
+
+
+def slope(function):
+    return lambda x, y: grad((function(x) * function(x * y)).sum(), x, create_graph=True)[0]
+
+
+COMPOSED = {
+    "arithmetic": lambda x, y: (x + y) * (x - y) / -y,
+    "broadcasting": lambda x, y: x[:, :1] * y[0],
+    "powers": lambda x, y: x**y + 2**x + (-x) ** 3,
+    "remainders": lambda x, y: 7 * x % y + 7 * x // y,
+    "logarithms": lambda x, y: x.exp() + y.log() + x.log1p() + y.sqrt(),
+    "waves": lambda x, y: x.sin() * y.cos(),
+    "steps": lambda x, y: (x - y).abs() + x * ((x - y).sign() + y.floor() + y.round()),
+    "choices": lambda x, y: x.maximum(y) + 2 * x.minimum(y) + torch.where(x > 0.5, x, y),
+    "extremes": lambda x, y: x.amax(dim=0) * y.amin(dim=1, keepdim=True) + x.max(dim=0).values,
+    "sums": lambda x, y: x.sum(dim=0) * y.mean() + x.cumsum(dim=1) + y.var() + y.norm(),
+    "matmul": lambda x, y: x @ y.T,
+    "layout": lambda x, y: torch.cat([x.reshape(3, 2).clone(), y.T]).expand(2, -1, -1),
+    "indexing": lambda x, y: x[[1, 1, 0], 1:] * y.gather(1, LABELS[:, None]).sum(),
+    "the gradient of indexing": slope(lambda x: x[[1, 1, 0]]),
+    "the gradient of relu": slope(lambda x: (x - 0.5).relu()),
+    "relu": lambda x, y: F.relu(x - y) + F.leaky_relu(y - x, 0.2),
+    "squashing": lambda x, y: F.sigmoid(x - y) + F.tanh(x - y) + F.silu(x - y),
+    "softmax": lambda x, y: F.softmax(x, 0) + F.log_softmax(y, 1) + x.logsumexp(0),
+    "mse and nll": lambda x, y: F.mse_loss(x, y) + F.nll_loss(x, LABELS),
+    "binary losses": lambda x, y: (
+        F.binary_cross_entropy(x, y) + F.binary_cross_entropy_with_logits(x - 0.5, y)
+    ),
+}
+# Each with the same thing spelled out
+FUSED = {
+    "linear": (lambda x, y: F.linear(x, y, y[:, 0]), lambda x, y: x @ y.T + y[:, 0]),
+    "gelu": (
+        lambda x, y: F.gelu(x - y),
+        lambda x, y: (x - y) * normal_cdf_by_series(x - y),
+    ),
+    "gelu_tanh": (
+        lambda x, y: F.gelu(x - y, "tanh"),
+        lambda x, y: (
+            (x - y) * (2 * (2 / np.pi) ** 0.5 * (x - y + 0.044715 * (x - y) ** 3)).sigmoid()
+        ),
+    ),
+    "cross_entropy": (
+        lambda x, y: F.cross_entropy(x * y, LABELS),
+        lambda x, y: F.nll_loss((x * y).log_softmax(1), LABELS),
+    ),
+}
+CASES = COMPOSED | {name: fused for name, (fused, _) in FUSED.items()}
+
+
+def normal_cdf_by_series(x):
+    term, total = x, x
+    for n in range(1, 20):
+        term = term * x * x / (2 * n + 1)
+        total = total + term
+    return 0.5 + total * (-x * x / 2).exp() / (2 * np.pi) ** 0.5
+
+
+def inputs():
+    values = np.random.default_rng(0).uniform(0.1, 0.9, size=(2, 2, 3))
+    return [torch.tensor(each, requires_grad=True) for each in values]
+
+
+def first_derivatives(function):
+    return lambda *leaves: grad((function(*leaves) ** 2).sum(), leaves, create_graph=True)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_finite_differences(name):
+    assert gradcheck(CASES[name], inputs())
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_second_derivatives_match_finite_differences(name):
+    assert gradcheck(first_derivatives(COMPOSED[name]), inputs())
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_fused_op_equals_its_spelled_out_form(name):
+    leaves = inputs()
+    fused, composed = (function(*leaves) for function in FUSED[name])
+    for ours, expected in zip(
+        (fused, *grad(fused.sum(), leaves)), (composed, *grad(composed.sum(), leaves))
+    ):
+        np.testing.assert_allclose(ours.data, expected.data, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_fused_op_says_that_it_has_no_second_derivative(name):
+    slopes, _ = first_derivatives(CASES[name])(*inputs())
+    with pytest.raises(RuntimeError, match=f"{name} is a fused op, and has no second derivative"):
+        slopes.sum().backward()
+
+
+def test_no_op_is_left_out():
+    modules = [
+        import_module(found.name) for found in pkgutil.walk_packages(torch.__path__, "tinytorch.")
+    ]
+    by_identity = {
+        id(op): op for module in modules for op in vars(module).values() if isinstance(op, Op)
+    }
+    defined = [op.name for op in by_identity.values() if op is not START]
+    assert len(defined) == len(set(defined)), "an op is known by its name"
+    graphs = [topological_order(function(*inputs())) for function in CASES.values()]
+    checked = {tensor.grad_fn.op.name for graph in graphs for tensor in graph if tensor.grad_fn}
+    assert set(defined) - NO_GRADIENT == checked
+    assert {op.name for op in RULES if op is not START} == checked
