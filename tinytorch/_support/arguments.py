@@ -44,12 +44,16 @@ def new_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     if source.dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, and cannot be made from {data!r:.80}")
     if dtype is None:
-        first = data
-        while isinstance(first, list | tuple) and first:
-            first = first[0]
-        untyped_floats = source.dtype == np.float64 and not hasattr(first, "dtype")
+        untyped_floats = source.dtype == np.float64 and not _asks_for_float64(data)
         dtype = np.float32 if untyped_floats else source.dtype.newbyteorder("=")
     return np.array(source, dtype=as_dtype(dtype), order="C")
+
+
+def _asks_for_float64(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        only_python_numbers = set(map(type, data)) <= {bool, int, float}
+        return not only_python_numbers and any(map(_asks_for_float64, data))
+    return hasattr(data, "dtype") and data.dtype == np.float64
 
 
 def as_sizes(sizes: tuple[Any, ...]) -> tuple[int, ...]:

@@ -35,7 +35,9 @@ class _InOrder(_Container):
         return self.extend([module])
 
     def extend(self, modules: Iterable[Module]) -> Self:
-        for number, module in enumerate(list(modules), start=len(self)):
+        # A slice of a Sequential keeps its numbers, so the next free one may lie past the length.
+        free = max([len(self), *(int(name) + 1 for name in self._held() if name.isdecimal())])
+        for number, module in enumerate(list(modules), start=free):
             self.add_module(str(number), module)
         return self
 
@@ -57,6 +59,11 @@ class Chain(_InOrder):
                 self.add_module(name, module)
         else:
             self.extend(only if isinstance(only, list | tuple) else modules)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return super().__getitem__(index)
+        return type(self)(dict(list(self._held().items())[index]))  # under the same names
 
 
 class ModuleDict(_Container):

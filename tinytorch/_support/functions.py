@@ -78,7 +78,14 @@ def _method(name: str) -> Callable[..., Any]:
     return function
 
 
-add, sub, mul, div, pow, neg = map(_method, ["add", "sub", "mul", "div", "pow", "neg"])
+def pow(x: Any, exponent: Any) -> Tensor:
+    """`x ** exponent`, where either may be a plain number."""
+    if not is_tensor(x) and not is_tensor(exponent):
+        raise TypeError("pow() needs a Tensor as its base or as its exponent")
+    return x**exponent
+
+
+add, sub, mul, div, neg = map(_method, ["add", "sub", "mul", "div", "neg"])
 abs, sign, floor, ceil, round = map(_method, ["abs", "sign", "floor", "ceil", "round"])
 exp, log, log1p, sin, cos = map(_method, ["exp", "log", "log1p", "sin", "cos"])
 sqrt, rsqrt, square, reciprocal = map(_method, ["sqrt", "rsqrt", "square", "reciprocal"])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tinytorch._support.lessons import Deferred, from_lesson
-from tinytorch._support.tensor.conversion import target_dtype
+from tinytorch._support.tensor.conversion import Conversion, target_dtype
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -41,6 +41,17 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A plain tensor in a parameter's place would work, but never be trained or saved.
+        old = vars(self).get(name)
+        replaces_tensor = isinstance(old, Conversion) and value is not None
+        if replaces_tensor and _is_parameter(old) and not _is_parameter(value):
+            raise TypeError(
+                f"{name!r} is a Parameter, so it cannot become a {type(value).__name__}: "
+                f"assign Parameter(...), or set {name}.data"
+            )
+        super().__setattr__(name, value)
 
     def add_module(self, name: str, module: Module) -> None:
         if not isinstance(module, Module):
@@ -209,6 +220,11 @@ def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
     for parameter in parameters:
         keep = parameter.grad is not None and not set_to_none
         parameter.grad = parameter.new_zeros(parameter.shape) if keep else None
+
+
+def _is_parameter(value: object) -> bool:
+    # A plain Tensor is ruled out first, because the layers lesson may not be written yet.
+    return type(value) is not core.Tensor and isinstance(value, layers.Parameter)
 
 
 def _as_tensor(value: Any) -> Tensor:

@@ -97,7 +97,7 @@ class InPlace:
         source = as_tensor(values, self.dtype)
         if core.is_recorded(self, source):
             raise _refusal("a tensor's elements")
-        plain, advanced, indices = split_key(key)
+        plain, advanced, indices = split_key(key, self.ndim)
         rest = filled(advanced, [index.data for index in indices]) if indices else ...
         _write(self, lambda array, new: array[plain].__setitem__(rest, new), source)
 
@@ -105,7 +105,10 @@ class InPlace:
         self[...] = source
         return self
 
-    fill_ = copy_
+    def fill_(self: Tensor, value: Any) -> Tensor:
+        if np.ndim(value):
+            raise ValueError(f"fill_ takes one number, not shape {np.shape(value)}: use copy_")
+        return self.copy_(value)
 
     def zero_(self: Tensor) -> Tensor:
         return self.copy_(0)

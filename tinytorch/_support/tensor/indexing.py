@@ -41,7 +41,7 @@ def _part(part: Any) -> Any:
     return index.item() if not index.ndim and index.dtype.kind != "b" else index
 
 
-def split_key(key: Any) -> tuple[Key, Key, list[Tensor]]:
+def split_key(key: Any, ndim: int) -> tuple[Key, Key, list[Tensor]]:
     """The plain part of a key, which makes a view, and the part with index tensors, which copies.
 
     PyTorch applies them in that order. NumPy would treat an int beside an array as an array.
@@ -57,13 +57,15 @@ def split_key(key: Any) -> tuple[Key, Key, list[Tensor]]:
         else:
             plain.append(part)
             advanced += [] if isinstance(part, int) else [... if part is ... else slice(None)]
+    if indices and ... in plain and len(plain) - plain.count(None) > ndim:
+        advanced.remove(...)  # it stands for no dimensions, yet NumPy would let it part two indices
     # With an ellipsis, NumPy gives a view even of a single element.
     return (*plain, *([] if ... in plain else [...])), tuple(advanced), indices
 
 
 class Indexing:
     def __getitem__(self: Tensor, key: Any) -> Tensor:
-        plain, advanced, indices = split_key(key)
+        plain, advanced, indices = split_key(key, self.ndim)
         if not indices:
             return self._note_view(core.INDEX(self, key=plain))
         keeps_all = all(part in (slice(None), ...) for part in plain)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tinytorch._support.arguments import numpy_spellings
+from tinytorch._support.arguments import Dims, as_dims, numpy_spellings
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
@@ -72,5 +72,10 @@ class FromLaterLessons:
         return losses.log_softmax(self, dim)
 
     @numpy_spellings
-    def logsumexp(self: Tensor, dim: int, keepdim: bool = False) -> Tensor:
-        return losses.logsumexp(self, dim, keepdim)
+    def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+        if not self.numel():  # there is no maximum to shift by, and nothing to overflow
+            return self.exp().sum(dim, keepdim).log()
+        total, dims = self, as_dims(dim, self.ndim)
+        for each in dims or (0,):
+            total = losses.logsumexp(total, each, keepdim=True)
+        return total if keepdim else total.squeeze(dims)

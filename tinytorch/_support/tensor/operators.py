@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinytorch._support.tensor.lesson import core
-from tinytorch._support.tensor.operands import operands
+from tinytorch._support.tensor.operands import as_tensor, operands
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -53,6 +53,11 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Tensor:
     a, b = operands(chosen, otherwise)
     core.broadcast_shape(mask.shape, core.broadcast_shape(a.shape, b.shape))
     return core.WHERE(mask, a, b)
+
+
+def _bounded(x: Tensor, outside: Tensor, bound: Any) -> Tensor:
+    # Nothing compares as outside a bound of NaN, which would then vanish unnoticed.
+    return where(outside | bound.isnan() if isinstance(bound, Operators) else outside, bound, x)
 
 
 class Operators:
@@ -118,8 +123,8 @@ class Operators:
     def clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
         if min is None and max is None:
             raise ValueError("clamp needs a min, a max or both")
-        raised = self if min is None else where(self < min, min, self)
-        return raised if max is None else where(raised > max, max, raised)
+        raised = self if min is None else _bounded(self, self < min, min)
+        return raised if max is None else _bounded(raised, raised > max, max)
 
     clip = clamp
 
@@ -127,7 +132,7 @@ class Operators:
         return where(condition, self, other)
 
     def masked_fill(self: Tensor, mask: Any, value: Any) -> Tensor:
-        return where(mask, value, self).to(self.dtype)
+        return where(mask, as_tensor(value, self.dtype), self)
 
     def isnan(self: Tensor) -> Tensor:
         return self.ne(self)
@@ -143,6 +148,8 @@ class Operators:
             raise ValueError(
                 f"{name} needs two {ndim}-D tensors, not {self.shape} and {other.shape}"
             )
+        if name == "bmm" and len(self) != len(other):
+            raise ValueError(f"bmm does not broadcast {self.shape} and {other.shape}: use @")
         return self.unsqueeze(1) * other if name == "outer" else self @ other
 
     def dot(self: Tensor, other: Tensor) -> Tensor:

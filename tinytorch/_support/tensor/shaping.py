@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from tinytorch._support.arguments import Dims, as_dim, as_dims, as_sizes, numpy_spellings
+from tinytorch._support.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_indices,
+    as_sizes,
+    numpy_spellings,
+)
 from tinytorch._support.memory import strides_of
 from tinytorch._support.tensor.lesson import core
 
@@ -107,7 +114,7 @@ class Shaping:
 
     @numpy_spellings
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
-        dims = as_dims(dim, self.ndim)
+        dims = () if dim in ((), []) else as_dims(dim, self.ndim)
         return self.reshape([n for d, n in enumerate(self.shape) if n != 1 or d not in dims])
 
     @numpy_spellings
@@ -133,10 +140,16 @@ class Shaping:
         return source._along(dim, np.arange(source.size(dim)).repeat(np.asarray(repeats)))
 
     def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
+        if index.ndim > 1 or index.dtype == np.bool_:
+            raise ValueError(
+                f"index_select takes a row of positions, not {index.dtype} of shape {index.shape}"
+            )
+        as_indices(index._array, self.size(dim), "index")
         return self._along(dim, index.flatten())
 
-    def flip(self: Tensor, dims: int | Sequence[int]) -> Tensor:
-        flipped = as_dims(dims, self.ndim)
+    def flip(self: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
+        named = as_sizes((dims, *more))
+        flipped = as_dims(named, self.ndim) if named else ()
         steps = [-1 if dim in flipped else 1 for dim in range(self.ndim)]
         return self[tuple(slice(None, None, step) for step in steps)].clone()
 
@@ -157,7 +170,7 @@ class Shaping:
     def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         if chunks < 1:
             raise ValueError(f"chunks must be at least 1, not {chunks}")
-        return self.split(max(math.ceil(self.size(dim) / chunks), 1), dim)
+        return self.split(math.ceil(self.size(dim) / chunks) or [0] * chunks, dim)
 
     @numpy_spellings
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:

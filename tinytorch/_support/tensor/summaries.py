@@ -14,6 +14,8 @@ from tinytorch._support.tensor.lesson import core
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Op, Tensor
 
+LONG = 2**14  # terms
+
 
 class Picked(NamedTuple):
     values: Tensor
@@ -23,6 +25,22 @@ class Picked(NamedTuple):
 def summed_dtype(x: Array) -> np.dtype[Any]:
     """Integers and bools add up as int64, so that a sum of bytes does not wrap around."""
     return x.dtype if x.dtype.kind == "f" else np.dtype(np.int64)
+
+
+def total(x: Array, dims: tuple[int, ...]) -> Array:
+    """The sum over `dims`, accurate however many terms it has."""
+    # NumPy adds whole rows one by one, so a long column's total drifts: in float32, by 1% at a
+    # million terms. Only such sums pay for float64.
+    long = x.size > LONG and len(dims) < x.ndim and math.prod(x.shape[d] for d in dims) > LONG
+    if x.dtype == np.float16 or (long and x.dtype == np.float32):
+        return x.sum(dims, np.float64).astype(x.dtype)
+    return x.sum(dims, summed_dtype(x))
+
+
+def running_total(x: Array, dim: int) -> Array:
+    """Like `total`, with every partial sum kept."""
+    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    return x.cumsum(dim, wide).astype(summed_dtype(x), copy=False)
 
 
 def stable_order(x: Array, dim: int, descending: bool) -> Array:
@@ -97,7 +115,9 @@ class Summaries:
 
     @numpy_spellings
     def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
-        if not 0 <= k <= self.size(dim):
+        if not self.ndim and k == 1:
+            return self.sort(dim)
+        if not self.ndim or not 0 <= k <= self.size(dim):
             raise ValueError(f"cannot take the top {k} along dim {dim} of shape {self.shape}")
         return self._pick(dim, self.argsort(dim, largest)._along(dim, slice(k)))
 
@@ -108,11 +128,11 @@ class Summaries:
 
     @numpy_spellings
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self.ne(0).sum(dim, keepdim) > 0
+        return self.ne(0) if dim in ((), []) else self.ne(0).sum(dim, keepdim) > 0
 
     @numpy_spellings
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self.eq(0).sum(dim, keepdim).eq(0)
+        return ~self.eq(0).any(dim, keepdim)
 
     @numpy_spellings
     def var(
@@ -125,12 +145,16 @@ class Summaries:
     ) -> Tensor:
         if isinstance(dim, bool):  # PyTorch's var(False)
             return self.var(None, dim, keepdim, correction=correction)
+        if self.dtype == np.float16:  # in which a sum of squares soon overflows
+            return self.float().var(dim, unbiased, keepdim, correction=correction).half()
         count = math.prod(self.shape[d] for d in as_dims(dim, self.ndim))
         freedom = max(count - (unbiased if correction is None else correction), 0)
         return (self - self.mean(dim, keepdim=True)).square().sum(dim, keepdim) / freedom
 
     def std(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """The square root of `var`, with the same arguments."""
+        if self.dtype == np.float16:
+            return self.float().std(*args, **kwargs).half()
         return _root(self.var(*args, **kwargs), 2)
 
     @numpy_spellings
@@ -138,12 +162,14 @@ class Summaries:
         p = 2 if p == "fro" else p
         if isinstance(p, str) or p < 1:
             raise ValueError(f"p must be 'fro' or a number from 1 to infinity, not {p!r}")
+        if self.dtype == np.float16:
+            return self.float().norm(p, dim, keepdim).half()
         if p == math.inf:
             return self.abs().amax(dim, keepdim)
         return _root((self.square() if p == 2 else self.abs() ** p).sum(dim, keepdim), p)
 
 
-def _root(total: Tensor, p: float) -> Tensor:
+def _root(x: Tensor, p: float) -> Tensor:
     # A root is infinitely steep at 0. Stepping around it gives PyTorch's gradient there, 0.
-    zero = total.eq(0)
-    return (total.masked_fill(zero, 1) ** (1 / p)).masked_fill(zero, 0)
+    zero = x.eq(0)
+    return (x.masked_fill(zero, 1) ** (1 / p)).masked_fill(zero, 0)
