@@ -12,7 +12,7 @@ from tito.export import current_answers
 from tito.handout import Exercise
 from tito.names import parse
 from tito.package import CELL_HEADER, is_borrowed
-from tito.verdicts import Failure
+from tito.verdicts import CHECK_CELL, Failure
 
 Frame = tuple[str, int]
 MOST_LINES = 20
@@ -49,7 +49,7 @@ def explain(
     course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
 ) -> Failure:
     frames = [(file, line) for file, line in event["frames"]]
-    test = "the check cell" if event["title"].startswith("check cell") else event["title"]
+    test = CHECK_CELL if event["title"].startswith("check cell") else event["title"]
     message, statement = _message(event["error"], event["message"]), _test_statement(frames)
 
     spots = list(_notebook_spots(course, answers, frames))
@@ -78,6 +78,8 @@ def explain(
 def _message(error: str, text: str) -> str:
     # What trial.py makes of a plain `assert actual == expected` reads like any other check.
     text = re.sub(r"(?m)^assert failed\n +(expected: .*\n) +", r"\1", text)
+    if error == "AssertionError":  # after an author's own message, pytest's workings are noise
+        text = re.sub(r"(?s)\nassert .*", "", text)
     lines = [line.rstrip()[:300] for line in text.strip().splitlines() if line.strip()]
     text = "\n".join(lines[:MOST_LINES])
     if error in WORDING:

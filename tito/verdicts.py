@@ -8,6 +8,7 @@ from tito.lesson import Lesson
 PASSED, FAILED, TO_DO = "passed", "failed", "to do"
 WHOLE_LESSON = "(whole lesson)"  # what a test judges when it names no exercise
 IMPORTING = "(import)"
+CHECK_CELL = "the check cell"  # as the name of a test
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,10 @@ plt.show()
 # another program. Two habits deal with this. *Warm up*: make one call that you do not time. And
 # report the *median*, the middle value, which a slow run cannot drag upwards. For times of 2, 3
 # and 40 ms the mean is 15 ms, which describes none of them; the median is 3 ms.
+#
+# No habit helps against a machine that is busy all the time. NumPy shares large jobs among the
+# cores, and can be many times slower when another program holds one of them. If a timing in this
+# course disagrees with the text, close what else is running and run the cell again.
 
 
 # %% nbgrader={"grade": false, "grade_id": "typical_time", "locked": false, "schema_version": 3, "solution": true}

@@ -28,7 +28,7 @@ from tinytorch._support.switch import Switched
 from tinytorch._support.tensor import EverydayMethods
 from tinytorch._support.tensor.indexing import filled
 from tinytorch._support.tensor.operands import operands
-from tinytorch._support.tensor.summaries import stable_order, summed_dtype
+from tinytorch._support.tensor.summaries import running_total, stable_order, total
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -503,8 +503,8 @@ RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
 INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
 CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
 
-SUM = Op("sum", lambda x, dims, shape: x.sum(dims, summed_dtype(x)).reshape(shape))
-CUMSUM = Op("cumsum", lambda x, dim: x.cumsum(dim, summed_dtype(x)))
+SUM = Op("sum", lambda x, dims, shape: total(x, dims).reshape(shape))
+CUMSUM = Op("cumsum", running_total)
 AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
 AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
 ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
@@ -614,12 +614,13 @@ class Tensor(EverydayMethods):
 
 
 # %% [markdown]
-# Try it. The error at the end is yours.
+# Try it. `.item()` turns a tensor of one element into a plain Python number. The error at the end
+# is yours.
 
 # %%
 x = Tensor([[1, 2, 3], [4, 5, 6]])
 print(2 * x - x.mean(dim=0))
-print(x.T.shape, x.T.stride())
+print(x.T.shape, x.T.stride(), x.sum().item())
 try:
     x + Tensor([1, 2])
 except ValueError as error:

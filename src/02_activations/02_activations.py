@@ -51,7 +51,7 @@ def relu_forward(x: Array) -> Array:
 RELU = Op("relu", relu_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "relu-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-expect(relu_forward(np.array([[-1.5, 4], [0.25, np.nan]])), [[0, 4], [0.25, np.nan]])
+expect(relu_forward(np.array([[-1.5, 4, -np.inf], [0.25, np.nan, 0]])), [[0, 4, 0], [0.25, np.nan, 0]])
 
 # %% [markdown]
 # ReLU gives 0 for -0.1 and for -100 alike, so nothing after it can tell a near miss from a wide
@@ -118,8 +118,8 @@ SIGMOID = Op("sigmoid", sigmoid_forward)
 with no_warnings():
     extremes = sigmoid_forward(np.array([-10_000, -1, 0, 1, 10_000], dtype=np.float32))
 expect_close(extremes, [0, 0.268941, 0.5, 0.731059, 1])
-expect_close(sigmoid_forward(np.array([-30], dtype=np.float32)), [9.357623e-14], atol=0,
-             hint="Small values must keep their digits: 1 - sigmoid(30) rounds to 0.")
+expect_close(sigmoid_forward(np.array([-30.0, -720])), [9.357623e-14, 2.032231e-313], atol=0,
+             hint="Small values must keep their digits. Clipping x loses them, and so does 1 - sigmoid(-x).")
 
 # %% [markdown]
 # *Tanh* is the same S-shaped curve, stretched to run from -1 to 1. NumPy's own is safe already.
@@ -317,7 +317,8 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 @numpy_spellings
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
-    return SOFTMAX(x._floating(), dim=as_dim(dim, x.ndim))
+    x, dim = x._floating(), as_dim(dim, x.ndim)
+    return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
 # %% [markdown]

@@ -78,7 +78,7 @@ print(f"1 product of 1024 rows: {typical_time(lambda: text.reshape(-1, 512) @ ma
 # %% [markdown]
 # The arithmetic is the same, but each small product has to read the whole weight matrix again.
 # So *fold* the leading dimensions into one, do a single product of two matrices, and unfold the
-# result. Reshaping is free, as you saw in lesson 01.
+# result. Reshaping a contiguous array is free, as you saw in lesson 01.
 
 
 # %% nbgrader={"grade": false, "grade_id": "linear", "locked": false, "schema_version": 3, "solution": true}
@@ -208,7 +208,7 @@ assert layer.bias is not None, "This layer should have a bias."
 expect((layer.weight.shape, layer.bias.shape), ((900, 4), (900,)))
 expect_close([layer.weight.data.max(), layer.bias.data.max()], [0.5, 0.5], atol=0.02,
              hint="These are the largest weight and bias. The fan-in is the number of inputs.")
-expect(Linear(4, 2, bias=False).bias, None)
+assert Linear(4, 2, bias=False).bias is None, "With bias=False, the attribute `bias` is None."
 
 # %% [markdown]
 # ## Dropout

@@ -32,7 +32,7 @@ _all_ = ["Function", "no_grad"]
 # %%
 import matplotlib.pyplot as plt
 
-from tinytorch._support.checks import expect, expect_close
+from tinytorch._support.checks import expect, expect_close, python_steps
 from tinytorch._support.datasets import split_digits
 from tinytorch._support.pictures import draw_images
 from tinytorch.utils.profiler import typical_time
@@ -371,8 +371,9 @@ def draw_graph(root: Tensor, **names: Tensor) -> Any:
 
 
 # %% [markdown]
-# Here is a single neuron, $\tanh(wx + b)$, with $w$ used a second time. The values flow to the
-# right, and the gradients flow back. Check by hand that the two shares of $w$ add up.
+# One output of a linear layer, with its activation, is called a *neuron*. Here is the smallest,
+# $\tanh(wx + b)$, with $w$ used a second time. The values flow to the right, and the gradients
+# flow back. Check by hand that the two shares of $w$ add up.
 
 # %%
 w, x, b = (Tensor(value, requires_grad=True) for value in (0.5, 2.0, -0.5))
@@ -497,7 +498,10 @@ left, right = Tensor([[1, 2], [3, 4]]), Tensor([[5, 6], [7, 8]])
 left_share, right_share = matmul_gradients(Tensor([[0, 1], [0, 0]]), left, right, (True, True))
 expect(left_share, [[6, 8], [0, 0]], hint="This is the share of a.")
 expect(right_share, [[0, 1], [0, 2]], hint="This is the share of b.")
-expect(matmul_gradients(left, left, right, (False, True))[0], None)
+assert matmul_gradients(left, left, right, (False, True))[0] is None, "Return None for a share that is not needed."
+batch = Tensor(np.arange(8).reshape(2, 2, 2))
+expect(matmul_gradients(batch, batch, batch, (True, True))[0], [[[1, 3], [3, 13]], [[41, 59], [59, 85]]],
+       hint="This is the share of a, for a batch. Use .mT, since .T reverses every dimension.")
 
 # %% [markdown]
 # **Indexing.** An element that was picked gets the gradient of the place that it went to, and one
@@ -649,8 +653,8 @@ for fused_op, fused_rule in rules.FUSED_RULES.items():
 # with 1 taken off at the label: what the model said, minus what it should have said. For
 # (0.269, 0.731) and label 0, that is (-0.731, 0.731).
 #
-# Then multiply each row by its own entry of `grad`. Do not change `probabilities`, because the
-# record may be used again.
+# Then multiply each row by its own entry of `grad`. Use no Python loop over the rows. Do not change
+# `probabilities`, because the record may be used again.
 
 
 # %% nbgrader={"grade": false, "grade_id": "cross_entropy_backward", "locked": false, "schema_version": 3, "solution": true}
@@ -672,6 +676,9 @@ said = np.array([[0.2, 0.8], [0.6, 0.4]])
 logit_share = cross_entropy_backward(np.array([1.0, 10]), said, np.log(said), np.array([1, 1]), (True, False))
 expect_close(logit_share, [[0.2, -0.2], [6, -6]])
 expect(said, [[0.2, 0.8], [0.6, 0.4]], hint="Leave the probabilities as they were.")
+many = np.ones((500, 2))
+steps = python_steps(cross_entropy_backward, np.ones(500), many, many, np.zeros(500, int), (True, False))
+assert steps < 100, "Do not loop over the rows: index with np.arange, as in lesson 04."
 
 # %% [markdown]
 # ## Use it: a network learns
@@ -783,7 +790,7 @@ print(f"10 by finite differences:        {slow_time * 1000:6.2f} ms, {slow_time 
 
 # %% [markdown]
 # Each matrix product on the way forward needs at most two on the way back. So a step of training
-# costs no more than about three forward passes, whether the model has a thousand parameters or a
+# costs roughly two or three forward passes, whether the model has a thousand parameters or a
 # billion. The price is memory: as lesson 03 showed, every intermediate stays alive until the
 # reverse pass has used it.
 #

@@ -68,7 +68,8 @@ expect(slope, [10, -5], hint="Leave the direction as it was.")
 # parameter to a dict of its own, which starts empty.
 #
 # Call `update(parameter, group, its_own_dict)` for each parameter, in order. A parameter whose
-# `.grad` is `None` took no part in the loss, or is frozen. Leave it out altogether.
+# `.grad` is `None` took no part in the loss, or is *frozen*, with its `requires_grad` switched off.
+# Leave it out altogether.
 
 # %%
 #| export
@@ -346,7 +347,7 @@ def adam_step(
 # %% nbgrader={"grade": true, "grade_id": "adam_step-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 weights, m, v = np.zeros(3), np.zeros(3), np.zeros(3)
 adam_step(weights, np.array([8.0, -0.002, 0]), m, v, step=1, lr=0.1, beta1=0.9, beta2=0.999, eps=1e-8)
-expect_close(weights, [-0.1, 0.1, 0], hint="The first step has length lr, whatever the gradient's size.")
+expect_close(weights, [-0.1, 0.1, 0], hint="The first step has length lr, whatever the gradient's size. Is eps outside the root?")
 weights, m, v = np.array([1.0]), np.array([2.0]), np.array([4.0])
 adam_step(weights, np.array([4.0]), m, v, step=2, lr=1, beta1=0.5, beta2=0.75, eps=1)
 expect_close([m[0], v[0]], [3, 7], hint="These are the stored averages, which are not corrected.")
@@ -509,7 +510,7 @@ print(f"{'Adam, not in blocks':35} takes {unblocked * 1000:5.1f} ms")
 
 # %% [markdown]
 # With the parameter, its gradient and two averages, Adam needs four numbers for every one in the
-# model: 16 bytes, or 16 GB for a billion parameters, before the first activation is stored.
+# model: 16 bytes, or 16 GB for a billion parameters, before any layer's output is stored.
 #
 # And that is why the given code works in blocks. Your Adam makes a dozen passes over its arrays.
 # A processor keeps the last megabyte or so that it touched in a fast *cache*. A block is still

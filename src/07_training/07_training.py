@@ -111,7 +111,7 @@ class CosineSchedule:
 # the norm becomes `max_norm` and the direction stays as it was.
 #
 # The gradients (3) and (0, 4) have a norm of 5. Clipped to 1, they become (0.6) and (0, 0.8).
-# Clipped to 10, they do not change.
+# Clipped to 10, they do not change. The list may be empty, and then its norm is 0.
 
 
 # %% nbgrader={"grade": false, "grade_id": "clip_gradients", "locked": false, "schema_version": 3, "solution": true}
@@ -129,7 +129,7 @@ def clip_gradients(gradients: Sequence[Array], max_norm: float) -> float:
 
 # %% nbgrader={"grade": true, "grade_id": "clip_gradients-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 slopes = [np.array([[2.0, -4], [4, 0]]), np.array([8.0])]
-expect_close(clip_gradients(slopes, max_norm=5), 10, hint="Return the norm from before clipping.")
+expect_close(clip_gradients(slopes, max_norm=5), 10, hint="Return the norm from before clipping: one square root, over all the squares.")
 expect_close(slopes[0], [[1, -2], [2, 0]], hint="Scale the arrays in place, all by one factor.")
 expect_close(clip_gradients(slopes, max_norm=50), 5)
 expect_close(slopes[1], [4], hint="A norm that is under the limit is left alone.")
@@ -244,11 +244,14 @@ def train_step(
 line = Linear(1, 1, bias=False)
 line.weight.data[:] = 1
 descent, one_batch = SGD(line.parameters(), lr=0.125), [(Tensor([[1]]), Tensor([[5]]))]
+line.weight.grad = Tensor([[100]])  # left over from some earlier work
 expect_close(train_step(line, descent, MSELoss(), one_batch, None), 16, hint="This is the loss.")
 train_step(line, descent, MSELoss(), one_batch, None)
-expect_close(line.weight, [[2.75]], hint="This is the weight after two steps. Were the gradients cleared?")
+expect_close(line.weight, [[2.75]], hint="This is the weight after two steps. Were the gradients cleared first?")
 train_step(line, descent, MSELoss(), one_batch, max_norm=2)
 expect_close(line.weight, [[3]], hint="This is the weight after a step that is clipped to 2.")
+train_step(line, descent, MSELoss(), one_batch, max_norm=0)
+expect_close(line.weight, [[3]], hint="A max_norm of 0 is a limit too. Only None means no clipping.")
 
 # %% [markdown]
 # The training loss flatters a model, since it is measured on what the model has been fitting. The
@@ -257,8 +260,9 @@ expect_close(line.weight, [[3]], hint="This is the weight after a step that is c
 # much weight as a full one. Avoid all three.
 #
 # `count_correct(outputs, targets, loss_fn)` gives the number of right answers in a batch, and the
-# accuracy is the fraction of all targets that are right. Go through `batches` only once. The
-# `Trainer` will put the model back into training mode afterwards.
+# accuracy is the fraction of the targets that are right, as `count_targets` counts them. Return
+# plain numbers, and go through `batches` only once. The `Trainer` will put the model back into
+# training mode afterwards.
 
 
 # %% nbgrader={"grade": false, "grade_id": "evaluate_model", "locked": false, "schema_version": 3, "solution": true}
@@ -350,13 +354,14 @@ def load(path: str | os.PathLike[str], map_location: str | None = None, *, weigh
 # state of the random generator (for dropout). Leave out any one, and the run takes another path.
 #
 # Getting back to the right batch is the subtle part. A *loader* is anything that you can loop over
-# for an epoch's batches. It may shuffle them, and so draw from the generator. To get the same
-# order again, you must rewind the generator to where it was when the epoch began, start the
-# loader, and throw away the batches that were done. But dropout has drawn from the generator
-# since then, so afterwards the generator has to go back to the state in which you found it.
+# for an epoch's batches. It may draw from the generator when it starts, to shuffle, and again for
+# each batch, to add noise. To get the same order again, you must rewind the generator to where it
+# was when the epoch began, start the loader, and throw away the batches that were done. But dropout
+# has drawn from the generator since then. So the generator has to go back to the state in which you
+# found it, before the loader makes the first batch that will be used.
 #
 # `get_rng_state()` and `set_rng_state(state)` read and set the generator. `iter(loader)` starts a
-# loader, and `next(...)` takes a batch from it. Do all of this before you return, so use no `yield`.
+# loader, and `next(...)` takes a batch from it.
 
 
 # %% nbgrader={"grade": false, "grade_id": "resume_batches", "locked": false, "schema_version": 3, "solution": true}
@@ -375,18 +380,21 @@ def resume_batches(loader: Iterable[Item], done: int, rng_at_start: dict[str, An
 
 
 # %% nbgrader={"grade": true, "grade_id": "resume_batches-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
-class Shuffled:
-    def __iter__(self) -> Iterator[int]:
-        return iter(generator.permutation(20).tolist())
+class ShuffledAndNoisy:
+    def __iter__(self) -> Iterator[float]:
+        for number in generator.permutation(8):
+            yield number + generator.random()
 
 
-at_start = get_rng_state()
-whole_epoch = list(Shuffled())
-generator.random(5)  # as dropout would
-later = get_rng_state()
-rest = resume_batches(Shuffled(), 3, at_start)
-assert get_rng_state() == later, "Leave the generator in the state in which you found it."
-expect(list(rest), whole_epoch[3:])
+at_start, original = get_rng_state(), iter(ShuffledAndNoisy())
+for _ in range(3):
+    next(original)
+    generator.random(5)  # as dropout would
+at_the_stop, had_it_gone_on = get_rng_state(), list(original)
+set_rng_state(at_the_stop)
+rest = resume_batches(ShuffledAndNoisy(), 3, at_start)
+assert get_rng_state() == at_the_stop, "Leave the generator in the state in which you found it."
+expect_close(list(rest), had_it_gone_on, hint="Rewind, take exactly `done` batches, and only then restore the generator.")
 
 # %% [markdown]
 # ## The Trainer

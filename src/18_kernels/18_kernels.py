@@ -27,7 +27,7 @@ import threading
 
 import matplotlib.pyplot as plt
 
-from tinytorch._support.checks import expect, forbid
+from tinytorch._support.checks import expect, forbid, python_steps
 from tinytorch._support.interpreted import SHORTCUTS, interpret, whole_numbers
 from tinytorch.core.tensor import Tensor
 from tinytorch.utils.profiler import typical_time
@@ -44,7 +44,10 @@ from tinytorch.utils.profiler import typical_time
 # Compiled code does not check its indices: a wrong one gives nonsense, or crashes the notebook's
 # kernel. So each check first uses `interpret`, which runs your function as ordinary Python.
 #
-# Write the three loops, on one element at a time.
+# If Numba later raises a `TypingError`, the line that it quotes is one that it cannot compile.
+#
+# Write the three loops as the formula has them, on one element at a time: the rows of $C$, then
+# its columns, with the sum innermost.
 
 
 # %% nbgrader={"grade": false, "grade_id": "triple_loop", "locked": false, "schema_version": 3, "solution": true}
@@ -61,11 +64,12 @@ def triple_loop(A: Array, B: Array, C: Array) -> None:
 
 
 # %% nbgrader={"grade": true, "grade_id": "triple_loop-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-a, b, c = whole_numbers((2, 3), (3, 4), (2, 4))
+a, b, c = whole_numbers((3, 4), (4, 5), (3, 5))
 expected = c + a @ b
 interpret(triple_loop, a, b, c)
-expect(c, expected, hint="Add the product to what C holds.")
+expect(c, expected, hint="This should be what C held before, plus every term of the product.")
 forbid(triple_loop, *SHORTCUTS, "sum")
+assert python_steps(triple_loop.py_func, a, b, c) > 2 * 3 * 4 * 5, "Use three loops, and no arithmetic on whole rows."
 
 # %% [markdown]
 # NumPy's `@` calls a BLAS: a library of linear algebra that specialists have tuned by hand for
@@ -132,7 +136,7 @@ print(f"NumPy's BLAS:        {gflops(matmul_vectorized, 384):8.3f}")
 # | `lanes(x)` | how many elements of the array `x` a vector holds |
 # | `load(x, row, column)` | the vector that starts at `x[row, column]` and runs along the row |
 # | `store(x, row, column, v)` | writes a vector there |
-# | `broadcast(number)` | a vector with that number in every lane |
+# | `broadcast(number)` | a vector with that number in every lane. Pass an element of an array, which has the right dtype. |
 # | `fma(u, v, w)` | `u * v + w` in every lane: a *fused multiply-add*. Vectors have no `+` or `*`. |
 #
 # The sum in the triple loop runs down a *column* of $B$, whose elements are not next to each other
@@ -180,7 +184,7 @@ expect((calls["load"], calls["fma"], calls["store"]), (6, 5, 1), hint="These are
 # a *tile*, and the function that computes one is the *micro-kernel*. Nearly all the time will be
 # spent in these few lines.
 #
-# Give each of the six sums a variable of its own. A list or an array would live in memory.
+# Give each of the six sums a variable of its own. A list would live in memory, and be far slower.
 
 # %%
 #| export
@@ -244,6 +248,10 @@ def widened(x: Array) -> Array:
 @compiled
 def add_tile(a: Array, b: Array, c: Array) -> None:
     """c += a @ b, where c is at most one tile. `b` may have padding beyond c's columns."""
+    if len(a) != len(c) or a.shape[1] != len(b) or b.shape[1] < c.shape[1]:
+        raise ValueError("add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given")
+    if len(c) > ROWS or c.shape[1] > lanes(c):
+        raise ValueError("add_tile was given more than one tile")
     narrow = c.shape[1] < lanes(c)
     wide_b = widened(b) if b.shape[1] < lanes(b) else b
     wide_c = widened(c) if narrow else c
@@ -346,6 +354,7 @@ interpret(pack, b, scratch)
 expect(scratch[0, :3], b[:, :width], hint="This is the first panel.")
 expect(scratch[1, :3, :2], b[:, width:], hint="This is the start of the second panel.")
 expect(scratch[1, :3, 2:], np.zeros((3, width - 2)), hint="This is the rest of the second panel.")
+pack(b, scratch)  # and it compiles
 
 # %% [markdown]
 # Now the first trouble, by *blocking*. Take one block of $B$ that is small enough for the cache,
@@ -449,22 +458,24 @@ def in_parallel(kernel: Callable[[Array, Array, Array], object], A: Array, B: Ar
 width = lanes(np.zeros(1, np.float32))
 a, b, c = whole_numbers((2, 3), (3, 2 * width + 1), (2, 2 * width + 1))
 expected = c + a @ b
-meeting = threading.Barrier(2, timeout=5)
 shares: list[int] = []
 
 
-def meet_then_multiply(a: Array, b: Array, c: Array) -> None:
+def note_then_multiply(a: Array, b: Array, c: Array) -> None:
+    assert threading.current_thread() is not caller, "Give pool.submit the function and its arguments. Do not call it."
     shares.append(c.shape[1])
-    try:
-        meeting.wait()
-    except threading.BrokenBarrierError:
-        raise AssertionError("Two jobs should run at once. Submit all of them before you wait for any.") from None
     c += a @ b
 
 
-in_parallel(meet_then_multiply, a, b, c, threads=2)
+caller = threading.current_thread()
+in_parallel(note_then_multiply, a, b, c, threads=2)
 expect(sorted(shares), [1, 2 * width], hint="These are the numbers of columns in the shares.")
 expect(c, expected)
+meeting = threading.Barrier(2, timeout=5)
+try:
+    in_parallel(lambda a, b, c: meeting.wait(), a, b, c, threads=2)
+except threading.BrokenBarrierError:
+    raise AssertionError("The two jobs did not run at once. Submit all of them before you wait for any.") from None
 
 # %%
 #| export
@@ -504,7 +515,8 @@ print(f"largest difference from NumPy: {difference.abs().max():.1e}")
 # ## Optimise: the whole ladder
 #
 # Predict which rung gains the most on small matrices, and which on large. BLAS goes last, because
-# its threads stay busy for a moment after each call, and would slow down yours.
+# its threads stay busy for a moment after each call, and would slow down yours. Other busy
+# programs upset the threaded rungs most, so close what you can.
 
 # %%
 rungs = [matmul_custom, matmul_simd, matmul_cache_optimized, matmul_parallel, matmul_vectorized]

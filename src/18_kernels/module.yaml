@@ -39,7 +39,8 @@ hints:
   blocked:
     - The outer two loops choose a block of B. Slice it out, and pack it into `panels`.
     - The last block may be smaller. Take its depth and its width from the slice's own shape.
-    - The inner two loops are tile_by_tile, with the block's columns of A, and panels[p, :depth] for b.
+    - The inner two loops are like tile_by_tile. For a, take only the columns of A that match the
+      block's rows. For b, take one panel, cut down to as many rows as the block has.
   in_parallel:
     - Count the panels, rounding up. Each thread takes that over `threads`, rounded up again.
     - Use range with that many columns as its step, and submit one job for each start.

@@ -114,7 +114,8 @@ def test_finds_parameters_and_nothing_else():
     frozen = Parameter([1], requires_grad=False)
     inner = Holder(frozen=frozen, cached=Tensor([1], requires_grad=True), absent=None)
     found = list(lesson.find_parameters(Holder(inner=inner, own=Parameter([2]))))
-    expect([name for name, _ in found], ["own", "inner.frozen"], hint="Follow walk's order.")
+    hint = "List every instance of Parameter and no other tensor, in walk's order."
+    expect([name for name, _ in found], ["own", "inner.frozen"], hint=hint)
     assert found[1][1] is frozen
 
 
@@ -147,5 +148,7 @@ def test_copies_values_and_shares_no_memory():
 def test_a_state_that_does_not_fit_changes_nothing(rest, mentions):
     own = {"first": Tensor([0]), "second": Tensor([0, 0])}
     given = {key: Tensor(values) for key, values in {"first": [5], **rest}.items()}
-    expect_error(ValueError, lambda: lesson.load_state(own, given), *mentions)
+    shapes = [{key: tensor.shape for key, tensor in state.items()} for state in (own, given)]
+    hint = f"The model has {shapes[0]}, and was given {shapes[1]}."
+    expect_error(ValueError, lambda: lesson.load_state(own, given), *mentions, hint=hint)
     expect(own["first"], [0], hint="Check everything before you copy anything.")

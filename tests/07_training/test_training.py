@@ -126,6 +126,14 @@ def test_the_result_does_not_depend_on_the_batching():
 
 
 @pytest.mark.exercise("evaluate_model")
+def test_ignored_labels_do_not_count_and_the_results_are_plain_numbers():
+    padded = [(Tensor([[50, 0]] * 3), Tensor([1, -100, -100])), (Tensor([[50, 0]]), Tensor([0]))]
+    result = lesson.evaluate_model(Sequential(), CrossEntropyLoss(), padded)
+    assert not any(isinstance(each, Tensor) for each in result), "Use .item() on each loss."
+    expect_close(result, (25, 0.5), hint="Count a batch with count_targets, not with len.")
+
+
+@pytest.mark.exercise("evaluate_model")
 def test_neither_trains_nor_records():
     model = Spy()
     lesson.evaluate_model(model, CrossEntropyLoss(), batches(11))

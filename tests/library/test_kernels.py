@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from tinytorch import Tensor
 from tinytorch._support.checks import expect
 from tinytorch._support.interpreted import whole_numbers
+from tinytorch._support.simd import broadcast, fma, lanes, load, store
 from tinytorch.core import kernels
 
 RUNGS = [getattr(kernels, name) for name in kernels.__all__ if name.startswith("matmul_")]
@@ -58,3 +60,17 @@ def test_the_kernels_hold_on_a_processor_with_other_vectors(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
     assert subprocess.run([sys.executable, "-c", code], env=os.environ | generic).returncode == 0
+
+
+def test_vectors_survive_being_kept_in_a_list():
+    @numba.njit
+    def doubled(x):
+        rows = [load(x, row, 0) for row in range(len(x))]
+        for row in range(len(x)):
+            rows[row] = fma(broadcast(x[0, 0]), rows[row], rows[row])
+        for row in range(len(x)):
+            store(x, row, 0, rows[row])
+
+    x = np.ones((7, lanes(np.ones(1))))
+    doubled(x)
+    assert (x == 2).all()

@@ -84,8 +84,8 @@ def no_warnings() -> Iterator[None]:
         yield
 
 
-def instructions(function: Callable[..., Any]) -> Iterator[dis.Instruction]:
-    """The bytecode of a function, and of the functions of its own module that it names."""
+def instructions(function: Callable[..., Any]) -> Iterator[tuple[str, dis.Instruction]]:
+    """The bytecode of a function and of its helpers in the same module, with whose each is."""
     start: Any = getattr(function, "py_func", function)  # under Numba's wrapper
     pending, seen = [start.__code__], set()
     while pending:
@@ -95,7 +95,7 @@ def instructions(function: Callable[..., Any]) -> Iterator[dis.Instruction]:
         seen.add(code)
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
         for instruction in dis.get_instructions(code):
-            yield instruction
+            yield code.co_qualname.partition(".")[0], instruction
             if instruction.opname == "LOAD_GLOBAL":
                 named = start.__globals__.get(instruction.argval)
                 helper = getattr(named, "py_func", named)
@@ -105,7 +105,7 @@ def instructions(function: Callable[..., Any]) -> Iterator[dis.Instruction]:
 
 def forbid(function: Callable[..., Any], *shortcuts: str, hint: str = "") -> None:
     """Where the method is the point: `function` uses none of these names or operators."""
-    for instruction in instructions(function):
+    for owner, instruction in instructions(function):
         if instruction.opname == "BINARY_OP":
             used = instruction.argrepr.removesuffix("=")
         elif instruction.opcode in dis.hasname:
@@ -114,7 +114,7 @@ def forbid(function: Callable[..., Any], *shortcuts: str, hint: str = "") -> Non
             continue
         if used in shortcuts:
             raise AssertionError(
-                f"`{function.__name__}` uses `{used}`, which does the work that this exercise "
+                f"`{owner}` uses `{used}`, which does the work that this exercise "
                 f"is about. {hint}".strip()
             )
 

@@ -1,5 +1,6 @@
 """Preparing matrices for compiled code, which checks nothing itself."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -53,6 +54,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+@functools.cache
 def usable_cores() -> int:
     """Physical cores, since two threads on one share its arithmetic units."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -6,7 +6,7 @@ over as many of this processor's registers as it takes.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
 import numpy as np
@@ -52,25 +52,51 @@ def _span(matrix: Array, row: int, column: int) -> tuple[int, slice]:
     return row, slice(column, column + lanes(matrix))
 
 
-def load(matrix: Array, row: int, column: int) -> Array:
+class Lanes:
+    """A vector in plain Python, which allows no more than a compiled one does."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    def _no_operators(self, other: object) -> NoReturn:
+        raise TypeError("vectors have no + or *: use fma")
+
+    __add__ = __radd__ = __mul__ = __rmul__ = _no_operators
+
+    def __repr__(self) -> str:
+        return f"Vector({self.values})"
+
+
+def _values(*vectors: Lanes, like: Array | None = None) -> list[Array]:
+    if not all(isinstance(vector, Lanes) for vector in vectors):
+        raise TypeError("a vector is needed here: load() one, or broadcast() a number")
+    values = [vector.values for vector in vectors]
+    if len({each.dtype for each in (values if like is None else [*values, like])}) > 1:
+        raise TypeError(
+            "float32 and float64 vectors do not mix. A Python float is a float64, "
+            "so broadcast an element of the array, as it is"
+        )
+    return values
+
+
+def load(matrix: Array, row: int, column: int) -> Lanes:
     """A vector of the elements from [row, column] on, which must be next to each other."""
-    return matrix[_span(matrix, row, column)].copy()
+    return Lanes(matrix[_span(matrix, row, column)].copy())
 
 
-def store(matrix: Array, row: int, column: int, vector: Array) -> None:
-    matrix[_span(matrix, row, column)] = vector
+def store(matrix: Array, row: int, column: int, vector: Lanes) -> None:
+    matrix[_span(matrix, row, column)] = _values(vector, like=matrix)[0]
 
 
-def broadcast(number: Any) -> Array:
+def broadcast(number: Any) -> Lanes:
     """A vector with the number in every lane."""
-    return np.full(lanes(np.asarray(number)), number)
+    return Lanes(np.full(lanes(np.asarray(number)), number))
 
 
-def fma(a: Array, b: Array, c: Array) -> Array:
+def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """a * b + c in every lane."""
-    if any(np.ndim(vector) != 1 for vector in (a, b, c)):
-        raise TypeError("fma takes three vectors: broadcast() makes one from a number")
-    return a * b + c
+    x, y, z = _values(a, b, c)
+    return Lanes(x * y + z)
 
 
 class Vector(types.Type):
@@ -84,6 +110,21 @@ class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+    # In a list, a vector is kept as a plain array: lists are not aligned as LLVM's vectors must be.
+    def get_data_type(self) -> Any:
+        return ir.ArrayType(self.be_type.element, self.be_type.count)
+
+    def as_data(self, builder: Any, value: Any) -> Any:
+        return self._reinterpreted(builder, value, self.get_data_type())
+
+    def from_data(self, builder: Any, value: Any) -> Any:
+        return self._reinterpreted(builder, value, self.be_type)
+
+    def _reinterpreted(self, builder: Any, value: Any, kind: Any) -> Any:
+        slot = cgutils.alloca_once(builder, self.be_type)
+        builder.store(value, builder.bitcast(slot, value.type.as_pointer()))
+        return builder.load(builder.bitcast(slot, kind.as_pointer()))
 
 
 def _is_matrix(kind: Any) -> bool:

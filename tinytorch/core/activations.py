@@ -145,7 +145,8 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 @numpy_spellings
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
-    return SOFTMAX(x._floating(), dim=as_dim(dim, x.ndim))
+    x, dim = x._floating(), as_dim(dim, x.ndim)
+    return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 # %% ../../modules/02_activations/02_activations.ipynb #ReLU
 class ReLU(Module):

@@ -98,6 +98,10 @@ def widened(x: Array) -> Array:
 @compiled
 def add_tile(a: Array, b: Array, c: Array) -> None:
     """c += a @ b, where c is at most one tile. `b` may have padding beyond c's columns."""
+    if len(a) != len(c) or a.shape[1] != len(b) or b.shape[1] < c.shape[1]:
+        raise ValueError("add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given")
+    if len(c) > ROWS or c.shape[1] > lanes(c):
+        raise ValueError("add_tile was given more than one tile")
     narrow = c.shape[1] < lanes(c)
     wide_b = widened(b) if b.shape[1] < lanes(b) else b
     wide_c = widened(c) if narrow else c

@@ -105,7 +105,8 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 @numpy_spellings
 def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
-    return LOG_SOFTMAX(x._floating(), dim=as_dim(dim, x.ndim))
+    x, dim = x._floating(), as_dim(dim, x.ndim)
+    return LOG_SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
 def reduce_losses(losses: Tensor, reduction: str) -> Tensor:

@@ -28,7 +28,7 @@ from .._support.switch import Switched
 from .._support.tensor import EverydayMethods
 from .._support.tensor.indexing import filled
 from .._support.tensor.operands import operands
-from .._support.tensor.summaries import stable_order, summed_dtype
+from .._support.tensor.summaries import running_total, stable_order, total
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -210,8 +210,8 @@ RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
 INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
 CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
 
-SUM = Op("sum", lambda x, dims, shape: x.sum(dims, summed_dtype(x)).reshape(shape))
-CUMSUM = Op("cumsum", lambda x, dim: x.cumsum(dim, summed_dtype(x)))
+SUM = Op("sum", lambda x, dims, shape: total(x, dims).reshape(shape))
+CUMSUM = Op("cumsum", running_total)
 AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
 AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
 ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))

@@ -19,7 +19,7 @@ from tito.lesson import Lesson
 from tito.package import is_borrowed
 from tito.processes import run_python
 from tito.status import next_command, open_to_start, standings, under_way
-from tito.verdicts import PASSED, WHOLE_LESSON, Failure, Report
+from tito.verdicts import CHECK_CELL, PASSED, TO_DO, WHOLE_LESSON, Failure, Report
 
 REPORT_FORMAT = 1
 POLL_SECONDS = 0.3
@@ -171,10 +171,18 @@ def _borrowed_by(course: Course, lesson: Lesson) -> list[str]:
 
 
 def _show_verdicts(report: Report) -> None:
+    first_failed = ""
     for verdict in report.verdicts:
         show.say("  ", show.state(verdict.outcome, 8), verdict.name)
-        if verdict.failure:
+        if not verdict.failure:
+            continue
+        # Deeper tests combine exercises, so one mistake can fail many. Its own failure comes first.
+        if first_failed and verdict.failure.test != CHECK_CELL:
+            note = f"test: {verdict.failure.test}\nMend {first_failed} first: this test may use it."
+            show.indented(note, 10, "dim")
+        else:
             _show_failure(verdict.failure)
+        first_failed = first_failed or verdict.name
 
 
 def _show_failure(failure: Failure) -> None:
@@ -197,7 +205,8 @@ def _show_next(course: Course, reports: list[Report]) -> None:
             if verdict.outcome != PASSED:
                 ask = f"`tito hint {course.short_name(report.lesson)} {verdict.name}`"
                 hint = f"; for a hint, run {ask}" if verdict.name != WHOLE_LESSON else ""
-                show.next_step(f"work on {verdict.name}{hint}")
+                unsaved = " (if you have, save the notebook)" * (verdict.outcome == TO_DO)
+                show.next_step(f"work on {verdict.name}{unsaved}{hint}")
                 return
     show.next_step(next_command(course, standings(course)))
 

@@ -187,11 +187,14 @@ class Shaping:
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         return self.masked_fill(self._triangle(diagonal - 1), 0)
 
-    def new_full(self: Tensor, size: Sequence[int], fill_value: float, dtype: Any = None) -> Tensor:
-        return core.Tensor(np.full(size, fill_value), dtype=self.dtype if dtype is None else dtype)
+    def new_full(self: Tensor, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
+        from tinytorch._support.creation import full  # which itself imports this package
 
-    def new_zeros(self: Tensor, *size: int | Sequence[int], dtype: Any = None) -> Tensor:
-        return self.new_full(as_sizes(size), 0, dtype)
+        dtype = options.pop("dtype", None)
+        return full(size, fill_value, dtype=self.dtype if dtype is None else dtype, **options)
 
-    def new_ones(self: Tensor, *size: int | Sequence[int], dtype: Any = None) -> Tensor:
-        return self.new_full(as_sizes(size), 1, dtype)
+    def new_zeros(self: Tensor, *size: int | Sequence[int], **options: Any) -> Tensor:
+        return self.new_full(as_sizes(size), 0, **options)
+
+    def new_ones(self: Tensor, *size: int | Sequence[int], **options: Any) -> Tensor:
+        return self.new_full(as_sizes(size), 1, **options)
