@@ -71,5 +71,5 @@ def draw_decision(axes: Axes, model: nn.Module, points: Tensor, answers: Tensor,
     chance = model(Tensor(np.stack([x, y], axis=-1))).sigmoid().squeeze(-1).data
     axes.contourf(x, y, chance, np.linspace(0, 1, 12), cmap="RdBu_r", alpha=0.5)
     for answer, colour, marker in ((0, "C0", "o"), (1, "C3", "^")):
-        chosen = points.data[answers.data == answer]
-        axes.scatter(*chosen.T, s=size, c=colour, marker=marker, edgecolors="w", label=str(answer))
+        across, up = points.data[answers.data == answer].T
+        axes.scatter(across, up, s=size, c=colour, marker=marker, edgecolors="w", label=str(answer))

@@ -47,7 +47,8 @@ def run(seed: int, data: tuple[Examples, Examples] | None = None) -> tuple[bool,
     print(f"Right on {len(guesses):,} held-out images: {accuracy:.1%} ({len(wrong)} mistakes)")
 
     figure = Figure(figsize=(9, 4.8), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[2.2, 1])
+    rows = figure.add_gridspec(2, 1, height_ratios=[2.2, 1])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     loss_axes, accuracy_axes = top.subplots(1, 2)
     loss_axes.plot(history["eval_epochs"], history["train_loss"], label="training")
     loss_axes.plot(history["eval_epochs"], history["eval_loss"], label="held out")
@@ -57,7 +58,7 @@ def run(seed: int, data: tuple[Examples, Examples] | None = None) -> tuple[bool,
     accuracy_axes.axhline(TARGET, color="gray", linestyle=":", label="target")
     accuracy_axes.set(xlabel="epoch", ylabel="held-out accuracy")
     accuracy_axes.legend(loc="lower right")
-    bottom.suptitle(f"{min(len(wrong), 10)} of its {len(wrong)} mistakes", fontsize=10)
+    bottom.suptitle(f"mistakes ({min(len(wrong), 10)} of {len(wrong)} shown)", fontsize=10)
     for number, index in enumerate(wrong[:10], start=1):
         axes = bottom.add_subplot(1, min(len(wrong), 10), number, xticks=[], yticks=[])
         axes.imshow(test[0][index], cmap="gray_r")

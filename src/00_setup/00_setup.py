@@ -340,11 +340,20 @@ class SimpleProfiler:
         self.track_memory, self.track_cpu = track_memory, track_cpu
 
     def get_capabilities(self) -> Capabilities:
-        return {"timing": True, "memory_tracking": self.track_memory, "cpu_tracking": self.track_cpu}
+        return {
+            "timing": True,
+            "memory_tracking": self.track_memory,
+            "cpu_tracking": self.track_cpu,
+        }
 
     def profile(
-        self, func: Callable[..., Any], /, *args: Any, name: str | None = None,
-        warmup: bool = True, **kwargs: Any,
+        self,
+        func: Callable[..., Any],
+        /,
+        *args: Any,
+        name: str | None = None,
+        warmup: bool = True,
+        **kwargs: Any,
     ) -> Profile:
         """Measure `func(*args, **kwargs)`. It runs once more for `warmup`, and once for memory."""
         if tracemalloc.is_tracing():

@@ -28,7 +28,7 @@ from tinytorch._support.switch import Switched
 from tinytorch._support.tensor import EverydayMethods
 from tinytorch._support.tensor.indexing import filled
 from tinytorch._support.tensor.operands import operands
-from tinytorch._support.tensor.summaries import running_total, stable_order, total
+from tinytorch._support.tensor.summaries import accurate_sum, running_sum, stable_order
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -82,7 +82,11 @@ class Op:
         return output
 
     def record(
-        self, output: "Tensor", inputs: tuple["Tensor", ...], attrs: dict[str, Any], saved: Sequence[Any] = ()
+        self,
+        output: "Tensor",
+        inputs: tuple["Tensor", ...],
+        attrs: dict[str, Any],
+        saved: Sequence[Any] = (),
     ) -> None:
         needs = tuple([x.requires_grad for x in inputs])
         output.requires_grad = True
@@ -165,11 +169,14 @@ expect(offset((np.array([0, 2]), np.array([1, 3])), (4, 1)), np.array([1, 11]))
 
 # %%
 line = np.arange(12)
-draw_views(line, {
-    "a matrix": view(line, (3, 4), (4, 1)),
-    "its transpose": view(line, (4, 3), (1, 4)),
-    "its even columns": view(line, (3, 2), (4, 2)),
-})
+draw_views(
+    line,
+    {
+        "a matrix": view(line, (3, 4), (4, 1)),
+        "its transpose": view(line, (4, 3), (1, 4)),
+        "its even columns": view(line, (3, 2), (4, 2)),
+    },
+)
 
 # %% [markdown]
 # The transpose moved no numbers. It swapped the two sizes, and swapped the two strides with them.
@@ -427,8 +434,11 @@ GATHER = Op("gather", gather_forward)
 table = np.array([[10, 11, 12], [20, 21, 22]])
 expect(gather_forward(table, np.array([[1, 1], [2, 0]]), dim=1), [[11, 11], [22, 20]])
 expect(gather_forward(table, np.array([[1, 0, 1]]), dim=0), [[20, 11, 22]])
-expect(gather_forward(table.T, np.array([[1], [0], [1]]), dim=1), [[20], [11], [22]],
-       hint="`flat` is contiguous even when x is not.")
+expect(
+    gather_forward(table.T, np.array([[1], [0], [1]]), dim=1),
+    [[20], [11], [22]],
+    hint="`flat` is contiguous even when x is not.",
+)
 forbid(gather_forward, "take_along_axis")
 
 # %% [markdown]
@@ -462,7 +472,9 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     ### BEGIN SOLUTION
     inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
     if a[-1] != inner:
-        raise ValueError(f"cannot multiply shapes {a} and {b}: inner sizes {a[-1]} and {inner} differ")
+        raise ValueError(
+            f"cannot multiply shapes {a} and {b}: inner sizes {a[-1]} and {inner} differ"
+        )
     return broadcast_shape(a[:-2], b[:-2]) + a[-2:-1] + columns
     ### END SOLUTION
 
@@ -503,8 +515,8 @@ RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
 INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
 CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
 
-SUM = Op("sum", lambda x, dims, shape: total(x, dims).reshape(shape))
-CUMSUM = Op("cumsum", running_total)
+SUM = Op("sum", lambda x, dims, shape: accurate_sum(x, dims).reshape(shape))
+CUMSUM = Op("cumsum", running_sum)
 AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
 AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
 ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
@@ -539,7 +551,9 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
 class Tensor(EverydayMethods):
     """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
 
-    def __init__(self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
+    ) -> None:
         self._array = new_array(data, np.float32 if dtype is None else dtype)
         self.requires_grad_(requires_grad)
 
@@ -673,7 +687,7 @@ big = Tensor(np.ones((2048, 2048)))
 profile_function(lambda: big.reshape(-1), name="reshape")
 profile_function(lambda: big.T, name="transpose")
 profile_function(lambda: big.expand(1000, -1, -1), name="expand 1,000 times")
-profile_function(lambda: big.T.reshape(-1), name="transpose, then reshape");
+profile_function(lambda: big.T.reshape(-1), name="transpose, then reshape")
 
 # %% [markdown]
 # The first three only make a shape and strides, and would cost the same for any size of matrix.

@@ -51,7 +51,9 @@ def relu_forward(x: Array) -> Array:
 RELU = Op("relu", relu_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "relu-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-expect(relu_forward(np.array([[-1.5, 4, -np.inf], [0.25, np.nan, 0]])), [[0, 4, 0], [0.25, np.nan, 0]])
+expect(
+    relu_forward(np.array([[-1.5, 4, -np.inf], [0.25, np.nan, 0]])), [[0, 4, 0], [0.25, np.nan, 0]]
+)
 
 # %% [markdown]
 # ReLU gives 0 for -0.1 and for -100 alike, so nothing after it can tell a near miss from a wide
@@ -118,8 +120,12 @@ SIGMOID = Op("sigmoid", sigmoid_forward)
 with no_warnings():
     extremes = sigmoid_forward(np.array([-10_000, -1, 0, 1, 10_000], dtype=np.float32))
 expect_close(extremes, [0, 0.268941, 0.5, 0.731059, 1])
-expect_close(sigmoid_forward(np.array([-30.0, -720])), [9.357623e-14, 2.032231e-313], atol=0,
-             hint="Small values must keep their digits. Clipping x loses them, and so does 1 - sigmoid(-x).")
+expect_close(
+    sigmoid_forward(np.array([-30.0, -720])),
+    [9.357623e-14, 2.032231e-313],
+    atol=0,
+    hint="Small values must keep their digits. Clipping x loses them, and so does 1 - sigmoid(-x).",
+)
 
 # %% [markdown]
 # *Tanh* is the same S-shaped curve, stretched to run from -1 to 1. NumPy's own is safe already.
@@ -226,39 +232,44 @@ expect_close(rounded, [-0.0454023, 0, 0.345714, 2.9963627])
 expect(rounded.dtype, np.dtype("float32"), hint="Did a float64 constant get in?")
 
 # %% [markdown]
-# ## Softmax that stays finite
+# ## Softmax: a choice among many
 #
-# The sigmoid gives the probability of one thing. *Softmax* turns a row of scores, one for each of
-# several choices, into probabilities that add up to 1:
+# The sigmoid gives the probability of one thing. To choose among ten digits, a network gives each
+# a *score*, which may be any number. *Softmax* makes the scores positive by taking exponentials,
+# and then divides by their total, so that they add up to 1:
 #
 # $$p_i = \frac{e^{x_i}}{\sum_j e^{x_j}}$$
 #
-# For the scores (0, 1) that is (0.269, 0.731). Predict it for (1000, 1001), then run the cell.
+# The scores (1, 2, 3) become (0.090, 0.245, 0.665). Only the gaps between them should matter, so
+# the three rows below ought to agree. Will they?
 
 # %%
-scores = np.array([1000, 1001], dtype=np.float32)
-np.exp(scores) / np.exp(scores).sum()
+scores = np.array([[1, 2, 3], [201, 202, 203], [-203, -202, -201]], dtype=np.float32)
+np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
 
 # %% [markdown]
-# Infinity over infinity. For (-1000, -999) it would be zero over zero, which is NaN too. Yet
-# adding one constant $c$ to every score in a row changes no $p_i$, because $e^c$ cancels. Choose
-# the constant that rules out both failures. The rows lie along `dim`, in an array of any shape.
+# The second row came to infinity over infinity, and the third to zero over zero. But if only the
+# gaps matter, you are free to slide a whole row up or down before you start: subtracting $c$ from
+# every score divides the top and the bottom alike by $e^c$. Find the $c$ for which no exponential
+# can overflow, and at least one cannot vanish. The rows lie along `dim`, in an array of any shape.
 
 
 # %% nbgrader={"grade": false, "grade_id": "softmax", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def softmax_forward(x: Array, dim: int) -> Array:
-    """Probabilities along `dim`, finite for any finite scores."""
+    """Each row along `dim`, as probabilities that add up to 1."""
     ### BEGIN SOLUTION
-    weights = np.exp(x - x.max(axis=dim, keepdims=True))
-    return weights / weights.sum(axis=dim, keepdims=True)
+    highest = x.max(axis=dim, keepdims=True)
+    odds = np.exp(x - highest)
+    odds /= odds.sum(axis=dim, keepdims=True)
+    return odds
     ### END SOLUTION
 
 
 SOFTMAX = Op("softmax", softmax_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "softmax-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
-rows = np.array([[0, 2], [1000, 1002], [-1000, -998]], dtype=np.float32)
+rows = np.array([[0, 2], [700, 702], [-702, -700]], dtype=np.float32)
 with no_warnings():
     expect_close(softmax_forward(rows, dim=1), [[0.119203, 0.880797]] * 3)
     expect_close(softmax_forward(rows, dim=0), [[0, 0], [1, 1], [0, 0]])

@@ -73,7 +73,9 @@ class Parameter(Tensor):
 # %%
 text, matrix = np.ones((256, 4, 512), np.float32), np.ones((512, 512), np.float32)
 print(f"256 products of 4 rows: {typical_time(lambda: text @ matrix) * 1000:.1f} ms")
-print(f"1 product of 1024 rows: {typical_time(lambda: text.reshape(-1, 512) @ matrix) * 1000:.1f} ms")
+print(
+    f"1 product of 1024 rows: {typical_time(lambda: text.reshape(-1, 512) @ matrix) * 1000:.1f} ms"
+)
 
 # %% [markdown]
 # The arithmetic is the same, but each small product has to read the whole weight matrix again.
@@ -101,8 +103,11 @@ expect_close(linear_forward(np.array([[1.0, 2], [3, 0]]), w, b), [[2.5, -1, 5], 
 expect_close(linear_forward(np.array([1.0, 2]), w), [2, -1, 6])
 expect(linear_forward(np.ones((5, 4, 2)), w, b).shape, (5, 4, 3))
 products = matrix_products(linear_forward, np.ones((5, 4, 2)), w, b)
-expect([(len(left), len(right)) for left, right in products], [(2, 2)],
-       hint=f"Use @ once, on two 2-D arrays. You multiplied the shapes {products}.")
+expect(
+    [(len(left), len(right)) for left, right in products],
+    [(2, 2)],
+    hint=f"Use @ once, on two 2-D arrays. You multiplied the shapes {products}.",
+)
 
 
 # %%
@@ -114,11 +119,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             "which is (out, in): the input's last size must be `in`"
         )
     if bias is not None and bias.shape != weight.shape[:1]:
-        raise ValueError(f"a bias of shape {bias.shape} does not fit a weight of shape {weight.shape}")
+        raise ValueError(
+            f"a bias of shape {bias.shape} does not fit a weight of shape {weight.shape}"
+        )
     inputs = (x, weight) if bias is None else (x, weight, bias)
     if any(each.dtype != weight.dtype for each in inputs):
         dtypes = " and ".join(str(each.dtype) for each in inputs)
-        raise TypeError(f"a linear layer needs one dtype, not {dtypes}: convert with .float() or .to()")
+        raise TypeError(
+            f"a linear layer needs one dtype, not {dtypes}: convert with .float() or .to()"
+        )
     return LINEAR(*inputs)
 
 
@@ -170,8 +179,12 @@ manual_seed(0)
 drawn = initial_weights((50, 80), fan_in=25)
 assert isinstance(drawn, Parameter), "Return a Parameter."
 expect(drawn.shape, (50, 80))
-expect_close([drawn.data.min(), drawn.data.max()], [-0.2, 0.2], atol=0.005,
-             hint="These are the smallest and the largest weight.")
+expect_close(
+    [drawn.data.min(), drawn.data.max()],
+    [-0.2, 0.2],
+    atol=0.005,
+    hint="These are the smallest and the largest weight.",
+)
 manual_seed(0)
 expect(initial_weights((50, 80), fan_in=25), drawn, hint="Draw from `generator`, not np.random.")
 
@@ -190,7 +203,9 @@ class Linear(Layer):
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         if in_features < 1 or out_features < 1:
-            raise ValueError(f"a layer needs inputs and outputs, not {in_features} and {out_features}")
+            raise ValueError(
+                f"a layer needs inputs and outputs, not {in_features} and {out_features}"
+            )
         self.in_features, self.out_features = in_features, out_features
         ### BEGIN SOLUTION
         self.weight = initial_weights((out_features, in_features), fan_in=in_features)
@@ -206,8 +221,12 @@ manual_seed(0)
 layer = Linear(4, 900)
 assert layer.bias is not None, "This layer should have a bias."
 expect((layer.weight.shape, layer.bias.shape), ((900, 4), (900,)))
-expect_close([layer.weight.data.max(), layer.bias.data.max()], [0.5, 0.5], atol=0.02,
-             hint="These are the largest weight and bias. The fan-in is the number of inputs.")
+expect_close(
+    [layer.weight.data.max(), layer.bias.data.max()],
+    [0.5, 0.5],
+    atol=0.02,
+    hint="These are the largest weight and bias. The fan-in is the number of inputs.",
+)
 assert Linear(4, 2, bias=False).bias is None, "With bias=False, the attribute `bias` is None."
 
 # %% [markdown]
@@ -389,8 +408,10 @@ def find_parameters(model: Layer) -> Iterable[tuple[str, Parameter]]:
 # %% nbgrader={"grade": true, "grade_id": "find_parameters-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 first, second = Linear(2, 2), Linear(2, 2)
 second.weight = first.weight
-expect([name for name, _ in find_parameters(Sequential(first, ReLU(), second))],
-       ["0.weight", "0.bias", "2.bias"])
+expect(
+    [name for name, _ in find_parameters(Sequential(first, ReLU(), second))],
+    ["0.weight", "0.bias", "2.bias"],
+)
 
 # %% [markdown]
 # Every module now has working `parameters()`, `named_parameters()` and `state_dict()` methods,
@@ -439,8 +460,13 @@ gain, shift = Tensor([0, 0]), Tensor([[0, 0]])
 load_state({"gain": gain, "shift": shift}, {"shift": Tensor([[3, 4]]), "gain": Tensor([1, 2])})
 expect(gain, [1, 2], hint="Write into the model's own tensors.")
 wrong_shape = {"gain": Tensor([9, 9]), "shift": Tensor([9, 9])}
-expect_error(ValueError, lambda: load_state({"gain": gain, "shift": shift}, wrong_shape),
-             "shift", (2,), (1, 2))
+expect_error(
+    ValueError,
+    lambda: load_state({"gain": gain, "shift": shift}, wrong_shape),
+    "shift",
+    (2,),
+    (1, 2),
+)
 expect(gain, [1, 2], hint="A load that fails must change nothing.")
 
 # %% [markdown]
@@ -453,7 +479,9 @@ expect(gain, [1, 2], hint="A load that fails must change nothing.")
 
 # %%
 (train_images, train_labels), (test_images, test_labels) = split_digits()
-averages = Tensor([train_images[train_labels == digit].mean(axis=0) for digit in range(10)]).flatten(1)
+averages = Tensor(
+    [train_images[train_labels == digit].mean(axis=0) for digit in range(10)]
+).flatten(1)
 
 
 def accuracy(model: Layer) -> str:
@@ -468,7 +496,9 @@ draw_images(reader[2].weight.reshape(10, 8, 8), range(10), "random weights", sig
 reader.load_state_dict({"2.weight": averages, "2.bias": -(averages * averages).sum(dim=1) / 2})
 print("with the averages:  ", accuracy(reader))
 relative = reader[2].weight - reader[2].weight.mean(dim=0)
-draw_images(relative.reshape(10, 8, 8), range(10), "each row, less the mean of the rows", signed=True)
+draw_images(
+    relative.reshape(10, 8, 8), range(10), "each row, less the mean of the rows", signed=True
+)
 
 twin = Sequential(Flatten(), Dropout(0.5), Linear(64, 10))
 twin.load_state_dict(reader.state_dict())

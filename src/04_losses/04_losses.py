@@ -244,7 +244,9 @@ BINARY_CROSS_ENTROPY = Op("binary_cross_entropy", binary_cross_entropy_forward)
 # %% nbgrader={"grade": true, "grade_id": "binary_cross_entropy-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 chances = np.array([0.8, 0.8, 0.8, 0, 1, 0, 1], dtype=np.float32)
 answers = np.array([1, 0, 0.5, 0, 1, 1, 0], dtype=np.float32)
-expect_close(binary_cross_entropy_forward(chances, answers), [0.223144, 1.609438, 0.916291, 0, 0, 100, 100])
+expect_close(
+    binary_cross_entropy_forward(chances, answers), [0.223144, 1.609438, 0.916291, 0, 0, 100, 100]
+)
 
 # %% [markdown]
 # The floor is a patch. In float32 the sigmoid of 17 is already exactly 1, so a logit of 17 and a
@@ -275,8 +277,10 @@ BINARY_CROSS_ENTROPY_WITH_LOGITS = Op(
 logits = np.array([-1, -1, 10_000, 10_000, -10_000], dtype=np.float32)
 answers = np.array([1, 0, 1, 0, 1], dtype=np.float32)
 with no_warnings():
-    expect_close(binary_cross_entropy_with_logits_forward(logits, answers),
-                 [1.313262, 0.313262, 0, 10_000, 10_000])
+    expect_close(
+        binary_cross_entropy_with_logits_forward(logits, answers),
+        [1.313262, 0.313262, 0, 10_000, 10_000],
+    )
 
 # %% [markdown]
 # ## Functions and modules
@@ -313,11 +317,15 @@ def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_losses(squared_errors(*paired(input, target)), reduction)
 
 
-def nll_loss(input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+def nll_loss(
+    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
     return class_loss(negative_log_likelihood, input, target, ignore_index, reduction)
 
 
-def cross_entropy(input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+def cross_entropy(
+    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
     return class_loss(CROSS_ENTROPY, input, target, ignore_index, reduction)
 
 
@@ -328,7 +336,9 @@ def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean")
     return reduce_losses(BINARY_CROSS_ENTROPY(p, targets), reduction)
 
 
-def binary_cross_entropy_with_logits(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy_with_logits(
+    input: Tensor, target: Any, *, reduction: str = "mean"
+) -> Tensor:
     return reduce_losses(BINARY_CROSS_ENTROPY_WITH_LOGITS(*paired(input, target)), reduction)
 
 
@@ -366,7 +376,9 @@ class NLLLoss(ClassLoss):
 
 class CrossEntropyLoss(ClassLoss):
     def forward(self, input: Tensor, target: Any) -> Tensor:
-        return cross_entropy(input, target, ignore_index=self.ignore_index, reduction=self.reduction)
+        return cross_entropy(
+            input, target, ignore_index=self.ignore_index, reduction=self.reduction
+        )
 
 
 class BinaryCrossEntropyLoss(Loss):
@@ -408,7 +420,9 @@ plt.show()
 
 for factor in (1, best):
     sureness = softmax(scores * factor).amax(dim=1).mean()
-    print(f"factor {factor:.1f}: {sureness:.0%} sure on average, and right {right[0]:.0%} of the time")
+    print(
+        f"factor {factor:.1f}: {sureness:.0%} sure on average, and right {right[0]:.0%} of the time"
+    )
 
 # %% [markdown]
 # Accuracy is flat, and gives no clue which way to go. The loss is a smooth valley, and at the

@@ -13,12 +13,14 @@
 # %%
 #| export
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tinytorch._support import hooks, reverse, rules
 from tinytorch._support.function import Function
+from tinytorch._support.gradient_check import first_mismatch
 from tinytorch._support.reverse import START, Tensors, as_tuple, common_root, require_fit, rule_for
 from tinytorch._support.rules import Rule, Shares
 from tinytorch._support.switch import Switched
@@ -68,9 +70,14 @@ def numerical_gradient(f: Callable[[Array], float], x: Array, eps: float = 1e-6)
 
 # %% nbgrader={"grade": true, "grade_id": "numerical_gradient-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 point = np.array([[1.0, 2], [3, 4]])
-expect_close(numerical_gradient(lambda v: v[0, 0] * v[1, 1] + v[0, 1] ** 2, point), [[4, 4], [0, 1]])
-expect_close(numerical_gradient(lambda v: (v**2).sum(), point, eps=0.5), 2 * point,
-             hint="Nudge in both directions.")
+expect_close(
+    numerical_gradient(lambda v: v[0, 0] * v[1, 1] + v[0, 1] ** 2, point), [[4, 4], [0, 1]]
+)
+expect_close(
+    numerical_gradient(lambda v: (v**2).sum(), point, eps=0.5),
+    2 * point,
+    hint="Nudge in both directions.",
+)
 
 # %% [markdown]
 # ## One rule for each op
@@ -322,14 +329,19 @@ def shares_of(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor
 
 
 def backward(
-    tensors: Tensors, grad_tensors: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+    tensors: Tensors,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
 ) -> None:
     """Add to each leaf's `.grad`. `retain_graph` keeps the records; `create_graph` makes more."""
     keep = create_graph if retain_graph is None else retain_graph
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-            tensor.grad = reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
+            tensor.grad = (
+                reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
+            )
         return shares_of(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)
@@ -338,8 +350,12 @@ def backward(
 
 
 def grad(
-    outputs: Tensors, inputs: Tensors, grad_outputs: Any = None, retain_graph: bool | None = None,
-    create_graph: bool = False, allow_unused: bool = False,
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient with respect to each input. Only the records that lead to one are used."""
     keep = create_graph if retain_graph is None else retain_graph
@@ -359,7 +375,9 @@ def grad(
     with Switched(ops.recording, create_graph), hooks.section("backward"):
         backpropagate(root, root, step)
     if not allow_unused and any(gradient is None for gradient in found.values()):
-        raise RuntimeError("an input was not recorded on the way to the output: pass allow_unused=True to get None")
+        raise RuntimeError(
+            "an input was not recorded on the way to the output: pass allow_unused=True to get None"
+        )
     return tuple(found[x] for x in as_tuple(inputs))
 
 
@@ -397,49 +415,20 @@ draw_graph(y, w=w, x=x, b=b, y=y)
 # %%
 #| export
 def gradcheck(
-    func: Callable[..., Any], inputs: Any, *, eps: float = 1e-6, atol: float = 1e-5,
-    rtol: float = 1e-3, raise_exception: bool = True,
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match finite differences, in float64."""
-    inputs = as_tuple(inputs)
-    floats = {x: x._array for x in inputs if isinstance(x, Tensor) and x.is_floating_point()}
-    checked = [x for x in floats if x.requires_grad]
-    if not checked:
-        raise ValueError("gradcheck needs at least one input with requires_grad=True")
-
-    def weighted() -> Any:
-        rng = np.random.default_rng(0)
-        return sum((y * rng.normal(size=y.shape)).sum() for y in as_tuple(func(*inputs)))
-
-    def measured(x: Tensor) -> Array:
-        def value_at(values: Array) -> float:
-            x._array = np.asarray(values)
-            return float(weighted())
-
-        start = x._array
-        slopes = numerical_gradient(value_at, start.copy(), eps)
-        x._array = start
-        return slopes
-
-    try:
-        for x, array in floats.items():
-            x._array = array.astype(np.float64)
-        total = weighted()
-        gradients = grad(total, checked, allow_unused=True) if total.requires_grad else [None] * len(checked)
-        for x, gradient in zip(checked, gradients):
-            actual, expected = np.zeros(x.shape) if gradient is None else gradient.data, measured(x)
-            if not np.allclose(actual, expected, rtol, atol):
-                if not raise_exception:
-                    return False
-                number = next(n for n, each in enumerate(inputs) if each is x)
-                raise AssertionError(
-                    f"The gradient of input {number} does not match finite differences.\n"
-                    f"expected: {expected.round(5).tolist()}\nactual:   {actual.round(5).tolist()}"
-                )
-    finally:
-        for x, array in floats.items():
-            x._array = array
-    return True
+    by_engine, by_nudging = partial(grad, allow_unused=True), partial(numerical_gradient, eps=eps)
+    mismatch = first_mismatch(func, as_tuple(inputs), by_engine, by_nudging, rtol, atol)
+    if mismatch and raise_exception:
+        raise AssertionError(mismatch)
+    return mismatch is None
 
 
 # %% [markdown]
@@ -498,10 +487,15 @@ left, right = Tensor([[1, 2], [3, 4]]), Tensor([[5, 6], [7, 8]])
 left_share, right_share = matmul_gradients(Tensor([[0, 1], [0, 0]]), left, right, (True, True))
 expect(left_share, [[6, 8], [0, 0]], hint="This is the share of a.")
 expect(right_share, [[0, 1], [0, 2]], hint="This is the share of b.")
-assert matmul_gradients(left, left, right, (False, True))[0] is None, "Return None for a share that is not needed."
+assert matmul_gradients(left, left, right, (False, True))[0] is None, (
+    "Return None for a share that is not needed."
+)
 batch = Tensor(np.arange(8).reshape(2, 2, 2))
-expect(matmul_gradients(batch, batch, batch, (True, True))[0], [[[1, 3], [3, 13]], [[41, 59], [59, 85]]],
-       hint="This is the share of a, for a batch. Use .mT, since .T reverses every dimension.")
+expect(
+    matmul_gradients(batch, batch, batch, (True, True))[0],
+    [[[1, 3], [3, 13]], [[41, 59], [59, 85]]],
+    hint="This is the share of a, for a batch. Use .mT, since .T reverses every dimension.",
+)
 
 # %% [markdown]
 # **Indexing.** An element that was picked gets the gradient of the place that it went to, and one
@@ -531,7 +525,9 @@ def scatter_add(values: Array, key: Any, shape: Shape) -> Array:
 
 
 # %% nbgrader={"grade": true, "grade_id": "scatter_add-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-scattered = scatter_add(np.array([[1, 2], [3, 4], [5, 6]], np.float32), (np.array([2, 0, 2]),), (4, 2))
+scattered = scatter_add(
+    np.array([[1, 2], [3, 4], [5, 6]], np.float32), (np.array([2, 0, 2]),), (4, 2)
+)
 expect(scattered, [[3, 4], [0, 0], [6, 8], [0, 0]])
 expect(scattered.dtype, np.dtype("float32"))
 
@@ -563,7 +559,9 @@ def scatter_forward(values: Array, *indices: Array, key: Key, shape: Shape) -> A
 
 SCATTER = Op("scatter", scatter_forward)
 RULES[SCATTER] = lambda grad, out, values, *indices, key, shape: ops.INDEX(grad, *indices, key=key)
-RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(grad, *indices, key=key, shape=x.shape)
+RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(
+    grad, *indices, key=key, shape=x.shape
+)
 
 
 @gradient_of(ops.GATHER)
@@ -621,7 +619,9 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
             assert out.grad_fn is not None
             arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
             results = hooks.run(backward_op, arrays, {**attrs, "needs": out.grad_fn.needs})
-            shares = tuple(None if array is None else reverse.new_share(array, arrays) for array in results)
+            shares = tuple(
+                None if array is None else reverse.new_share(array, arrays) for array in results
+            )
             for share in shares if ops.is_recorded(grad, *inputs) else ():
                 if share is not None:  # so that a second derivative is refused, not taken as 0
                     backward_op.record(share, (grad, *inputs), attrs)
@@ -673,11 +673,15 @@ def cross_entropy_backward(
 
 # %% nbgrader={"grade": true, "grade_id": "cross_entropy_backward-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 said = np.array([[0.2, 0.8], [0.6, 0.4]])
-logit_share = cross_entropy_backward(np.array([1.0, 10]), said, np.log(said), np.array([1, 1]), (True, False))
+logit_share = cross_entropy_backward(
+    np.array([1.0, 10]), said, np.log(said), np.array([1, 1]), (True, False)
+)
 expect_close(logit_share, [[0.2, -0.2], [6, -6]])
 expect(said, [[0.2, 0.8], [0.6, 0.4]], hint="Leave the probabilities as they were.")
 many = np.ones((500, 2))
-steps = python_steps(cross_entropy_backward, np.ones(500), many, many, np.zeros(500, int), (True, False))
+steps = python_steps(
+    cross_entropy_backward, np.ones(500), many, many, np.zeros(500, int), (True, False)
+)
 assert steps < 100, "Do not loop over the rows: index with np.arange, as in lesson 04."
 
 # %% [markdown]
@@ -778,15 +782,20 @@ def current_loss() -> Tensor:
 
 
 def loss_with_bias(values: Array) -> float:
-    return losses.cross_entropy(layers.linear(model[:2](images), model[2].weight, Tensor(values)), train_labels).item()
+    return losses.cross_entropy(
+        layers.linear(model[:2](images), model[2].weight, Tensor(values)), train_labels
+    ).item()
 
 
 forward_time = typical_time(current_loss, repeats=20)
 both_time = typical_time(lambda: current_loss().backward(), repeats=20)
 slow_time = typical_time(lambda: numerical_gradient(loss_with_bias, model[2].bias.data, eps=0.01))
-print(f"the loss alone:                  {forward_time * 1000:6.2f} ms")
-print(f"4,810 by backpropagation:        {both_time * 1000:6.2f} ms, {both_time / forward_time:.1f} times")
-print(f"10 by finite differences:        {slow_time * 1000:6.2f} ms, {slow_time / forward_time:.1f} times")
+for name, taken in {
+    "the loss alone": forward_time,
+    "4,810 by backpropagation": both_time,
+    "10 by finite differences": slow_time,
+}.items():
+    print(f"{name:25} {taken * 1000:6.2f} ms, {taken / forward_time:4.1f} times")
 
 # %% [markdown]
 # Each matrix product on the way forward needs at most two on the way back. So a step of training

@@ -101,9 +101,16 @@ def count_visits(parameter: Tensor, group: Group, own: State) -> None:
 
 remembered: dict[Tensor, State] = {}
 for _ in range(2):
-    step_groups([{"params": [idle, first], "lr": 10}, {"params": [second], "lr": 20}], remembered, count_visits)
-expect(calls, [(1, 10, 1), (2, 20, 1), (1, 10, 2), (2, 20, 2)],
-       hint="Each call is (the parameter's value, its group's lr, how often it has been visited).")
+    step_groups(
+        [{"params": [idle, first], "lr": 10}, {"params": [second], "lr": 20}],
+        remembered,
+        count_visits,
+    )
+expect(
+    calls,
+    [(1, 10, 1), (2, 20, 1), (1, 10, 2), (2, 20, 2)],
+    hint="Each call is (the parameter's value, its group's lr, how often it has been visited).",
+)
 
 # %% [markdown]
 # The given base class calls that from `step()`. It inherits `zero_grad()`, and `state_dict()` and
@@ -127,10 +134,14 @@ class Optimizer(Bookkeeping):
         return loss
 
 
-def run_update(op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any) -> None:
+def run_update(
+    op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any
+) -> None:
     """Run `op(param, grad, *buffers, **settings)` on arrays. Buffers start as zeros."""
     if not isinstance(parameter.grad, Tensor) or parameter.grad.shape != parameter.shape:
-        raise ValueError(f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}")
+        raise ValueError(
+            f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}"
+        )
     arrays = [parameter._array, parameter.grad._array]
     for name in buffers:
         if state.get(name) is None:
@@ -200,8 +211,11 @@ def momentum_direction(grad: Array, velocity: Array, momentum: float, nesterov: 
 # %% nbgrader={"grade": true, "grade_id": "momentum_direction-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 for nesterov, expected in [(False, [5, -1]), (True, [3.5, -2.5])]:
     velocity = np.array([8.0, 2])
-    expect_close(momentum_direction(np.array([1.0, -2]), velocity, 0.5, nesterov), expected,
-                 hint=f"This is the direction, with nesterov={nesterov}.")
+    expect_close(
+        momentum_direction(np.array([1.0, -2]), velocity, 0.5, nesterov),
+        expected,
+        hint=f"This is the direction, with nesterov={nesterov}.",
+    )
     expect_close(velocity, [5, -1], hint="This is the velocity, which changes in place.")
 
 # %% [markdown]
@@ -238,7 +252,9 @@ expect(slope, [1, 0], hint="Leave grad as it was.")
 BLOCK = 2**16  # elements
 
 
-def sgd_update(*arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool) -> Array:
+def sgd_update(
+    *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
+) -> Array:
     for param, grad, *velocity in memory.in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
@@ -252,10 +268,18 @@ SGD_UPDATE = Op("sgd_update", sgd_update)
 
 class SGD(Optimizer):
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, momentum: float = 0, *,
-        weight_decay: float = 0, nesterov: bool = False,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+        nesterov: bool = False,
     ) -> None:
-        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov})
+        super().__init__(
+            params,
+            {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov},
+        )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         buffers = ["momentum_buffer"] if group["momentum"] else []
@@ -268,10 +292,16 @@ class SGD(Optimizer):
     def get_momentum_state(self) -> list[Array | None] | None:
         """A copy of each parameter's velocity, or None where it has none yet."""
         velocities = [self.state.get(p, {}).get("momentum_buffer") for p in self.params]
-        return [None if v is None else v.data.copy() for v in velocities] if self.has_momentum() else None
+        return (
+            [None if v is None else v.data.copy() for v in velocities]
+            if self.has_momentum()
+            else None
+        )
 
     def set_momentum_state(self, velocities: list[Array | None] | None) -> None:
-        if velocities is not None and (not self.has_momentum() or len(velocities) != len(self.params)):
+        if velocities is not None and (
+            not self.has_momentum() or len(velocities) != len(self.params)
+        ):
             wanted = len(self.params) * self.has_momentum()
             raise ValueError(f"this optimizer has {wanted} velocities, not {len(velocities)}")
         state = {n: {"momentum_buffer": v} for n, v in enumerate(velocities or ()) if v is not None}
@@ -328,8 +358,15 @@ expect(latest, [8, -8], hint="Leave the value as it was.")
 # %% nbgrader={"grade": false, "grade_id": "adam_step", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def adam_step(
-    param: Array, grad: Array, mean: Array, square: Array, step: int,
-    lr: float, beta1: float, beta2: float, eps: float,
+    param: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
 ) -> None:
     """Update the averages `mean` (m) and `square` (v), and then `param`, all in place."""
     ### BEGIN SOLUTION
@@ -346,8 +383,14 @@ def adam_step(
 
 # %% nbgrader={"grade": true, "grade_id": "adam_step-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 weights, m, v = np.zeros(3), np.zeros(3), np.zeros(3)
-adam_step(weights, np.array([8.0, -0.002, 0]), m, v, step=1, lr=0.1, beta1=0.9, beta2=0.999, eps=1e-8)
-expect_close(weights, [-0.1, 0.1, 0], hint="The first step has length lr, whatever the gradient's size. Is eps outside the root?")
+adam_step(
+    weights, np.array([8.0, -0.002, 0]), m, v, step=1, lr=0.1, beta1=0.9, beta2=0.999, eps=1e-8
+)
+expect_close(
+    weights,
+    [-0.1, 0.1, 0],
+    hint="The first step has length lr, whatever the gradient's size. Is eps outside the root?",
+)
 weights, m, v = np.array([1.0]), np.array([2.0]), np.array([4.0])
 adam_step(weights, np.array([4.0]), m, v, step=2, lr=1, beta1=0.5, beta2=0.75, eps=1)
 expect_close([m[0], v[0]], [3, 7], hint="These are the stored averages, which are not corrected.")
@@ -381,8 +424,14 @@ expect_close(weights, [9, -3.6])
 # %%
 #| export
 def adam_update(
-    *arrays: Array, step: int, lr: float, beta1: float, beta2: float, eps: float,
-    weight_decay: float, decoupled: bool,
+    *arrays: Array,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
 ) -> Array:
     for param, grad, mean, square in memory.in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
@@ -400,17 +449,30 @@ class Adam(Optimizer):
     decoupled = False
 
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8, weight_decay: float = 0,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+        super().__init__(
+            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         step, (beta1, beta2) = int(state.get("step", 0)) + 1, map(float, group["betas"])
         settings = {name: float(group[name]) for name in ("lr", "eps", "weight_decay")}
         run_update(
-            ADAM_UPDATE, parameter, state, ["exp_avg", "exp_avg_sq"],
-            step=step, beta1=beta1, beta2=beta2, decoupled=self.decoupled, **settings,
+            ADAM_UPDATE,
+            parameter,
+            state,
+            ["exp_avg", "exp_avg_sq"],
+            step=step,
+            beta1=beta1,
+            beta2=beta2,
+            decoupled=self.decoupled,
+            **settings,
         )
         state["step"] = step
 
@@ -419,8 +481,12 @@ class AdamW(Adam):
     decoupled = True
 
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8, weight_decay: float = 0.01,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
 
@@ -444,12 +510,15 @@ def path_of(kind: Callable[..., Optimizer], **settings: Any) -> list[Array]:
     return path
 
 
-draw_paths(valley, {
-    "SGD": path_of(SGD, lr=0.2),
-    "with momentum": path_of(SGD, lr=0.2, momentum=0.8),
-    "with Nesterov": path_of(SGD, lr=0.2, momentum=0.8, nesterov=True),
-    "Adam": path_of(Adam, lr=0.4),
-})
+draw_paths(
+    valley,
+    {
+        "SGD": path_of(SGD, lr=0.2),
+        "with momentum": path_of(SGD, lr=0.2, momentum=0.8),
+        "with Nesterov": path_of(SGD, lr=0.2, momentum=0.8, nesterov=True),
+        "Adam": path_of(Adam, lr=0.4),
+    },
+)
 
 # %% [markdown]
 # At the same learning rate, momentum reaches the bottom while plain SGD is not yet halfway, and
@@ -466,10 +535,13 @@ contenders: dict[str, Callable[[list[Any]], Optimizer]] = {
     "SGD": lambda params: SGD(params, lr=0.1),
     "with momentum": lambda params: SGD(params, lr=0.1, momentum=0.9),
     "Adam": lambda params: Adam(params, lr=0.01),
-    "AdamW, with strong decay": lambda params: AdamW([
-        {"params": [p for p in params if p.ndim == 2], "weight_decay": 1.0},
-        {"params": [p for p in params if p.ndim == 1], "weight_decay": 0},
-    ], lr=0.01),
+    "AdamW, with strong decay": lambda params: AdamW(
+        [
+            {"params": [p for p in params if p.ndim == 2], "weight_decay": 1.0},
+            {"params": [p for p in params if p.ndim == 1], "weight_decay": 0},
+        ],
+        lr=0.01,
+    ),
 }
 plt.figure(figsize=(7, 3.2))
 for name, make in contenders.items():
@@ -500,9 +572,15 @@ plt.show()
 # %%
 big = Parameter(np.ones(2**22))
 big.grad = Tensor(np.ones(2**22))
-for name, optimizer in {"SGD": SGD([big]), "with momentum": SGD([big], momentum=0.9), "Adam": Adam([big])}.items():
+for name, optimizer in {
+    "SGD": SGD([big]),
+    "with momentum": SGD([big], momentum=0.9),
+    "Adam": Adam([big]),
+}.items():
     kept = trace_memory(optimizer.step)[1]
-    print(f"{name:22} keeps {kept:2.0f} MB, and takes {typical_time(optimizer.step) * 1000:5.1f} ms")
+    print(
+        f"{name:22} keeps {kept:2.0f} MB, and takes {typical_time(optimizer.step) * 1000:5.1f} ms"
+    )
 
 whole = (big.data, big.grad.data, np.zeros_like(big.data), np.zeros_like(big.data))
 unblocked = typical_time(lambda: adam_step(*whole, 1, 1e-3, 0.9, 0.999, 1e-8))

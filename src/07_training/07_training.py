@@ -78,7 +78,10 @@ def scheduled_rate(epoch: float, max_lr: float, min_lr: float, total: int, warmu
 
 
 # %% nbgrader={"grade": true, "grade_id": "scheduled_rate-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-expect_close([scheduled_rate(epoch, 10, 2, total=5, warmup=2) for epoch in range(8)], [5, 10, 10, 8, 4, 2, 2, 2])
+expect_close(
+    [scheduled_rate(epoch, 10, 2, total=5, warmup=2) for epoch in range(8)],
+    [5, 10, 10, 8, 4, 2, 2, 2],
+)
 expect_close(scheduled_rate(0, 10, 2, total=5, warmup=0), 10)
 
 
@@ -129,7 +132,11 @@ def clip_gradients(gradients: Sequence[Array], max_norm: float) -> float:
 
 # %% nbgrader={"grade": true, "grade_id": "clip_gradients-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 slopes = [np.array([[2.0, -4], [4, 0]]), np.array([8.0])]
-expect_close(clip_gradients(slopes, max_norm=5), 10, hint="Return the norm from before clipping: one square root, over all the squares.")
+expect_close(
+    clip_gradients(slopes, max_norm=5),
+    10,
+    hint="Return the norm from before clipping: one square root, over all the squares.",
+)
 expect_close(slopes[0], [[1, -2], [2, 0]], hint="Scale the arrays in place, all by one factor.")
 expect_close(clip_gradients(slopes, max_norm=50), 5)
 expect_close(slopes[1], [4], hint="A norm that is under the limit is left alone.")
@@ -143,7 +150,9 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
     with hooks.section("clip_grad_norm"):
-        return Tensor(clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm)))
+        return Tensor(
+            clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm))
+        )
 
 
 # %% [markdown]
@@ -227,7 +236,11 @@ expect_close(line.weight.grad, [[15]], hint="This is the weight's gradient.")
 # %% nbgrader={"grade": false, "grade_id": "train_step", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def train_step(
-    model: Layer, optimizer: Optimizer, loss_fn: LossFunction, group: Sequence[Batch], max_norm: float | None
+    model: Layer,
+    optimizer: Optimizer,
+    loss_fn: LossFunction,
+    group: Sequence[Batch],
+    max_norm: float | None,
 ) -> float:
     """Update the model once, and return the group's mean loss."""
     ### BEGIN SOLUTION
@@ -247,11 +260,17 @@ descent, one_batch = SGD(line.parameters(), lr=0.125), [(Tensor([[1]]), Tensor([
 line.weight.grad = Tensor([[100]])  # left over from some earlier work
 expect_close(train_step(line, descent, MSELoss(), one_batch, None), 16, hint="This is the loss.")
 train_step(line, descent, MSELoss(), one_batch, None)
-expect_close(line.weight, [[2.75]], hint="This is the weight after two steps. Were the gradients cleared first?")
+expect_close(
+    line.weight,
+    [[2.75]],
+    hint="This is the weight after two steps. Were the gradients cleared first?",
+)
 train_step(line, descent, MSELoss(), one_batch, max_norm=2)
 expect_close(line.weight, [[3]], hint="This is the weight after a step that is clipped to 2.")
 train_step(line, descent, MSELoss(), one_batch, max_norm=0)
-expect_close(line.weight, [[3]], hint="A max_norm of 0 is a limit too. Only None means no clipping.")
+expect_close(
+    line.weight, [[3]], hint="A max_norm of 0 is a limit too. Only None means no clipping."
+)
 
 # %% [markdown]
 # The training loss flatters a model, since it is measured on what the model has been fitting. The
@@ -267,7 +286,9 @@ expect_close(line.weight, [[3]], hint="A max_norm of 0 is a limit too. Only None
 
 # %% nbgrader={"grade": false, "grade_id": "evaluate_model", "locked": false, "schema_version": 3, "solution": true}
 #| export
-def evaluate_model(model: Layer, loss_fn: LossFunction, batches: Iterable[Batch]) -> tuple[float, float]:
+def evaluate_model(
+    model: Layer, loss_fn: LossFunction, batches: Iterable[Batch]
+) -> tuple[float, float]:
     """The mean loss and the accuracy, over all the targets."""
     ### BEGIN SOLUTION
     model.eval()
@@ -284,8 +305,11 @@ def evaluate_model(model: Layer, loss_fn: LossFunction, batches: Iterable[Batch]
 
 # %% nbgrader={"grade": true, "grade_id": "evaluate_model-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 uneven = [(Tensor([[50, 0]] * 3), Tensor([0, 0, 0])), (Tensor([[50, 0]]), Tensor([1]))]
-expect_close(evaluate_model(Dropout(0.9), CrossEntropyLoss(), iter(uneven)), (12.5, 0.75),
-             hint="With dropout off, the four losses are 0, 0, 0 and 50.")
+expect_close(
+    evaluate_model(Dropout(0.9), CrossEntropyLoss(), iter(uneven)),
+    (12.5, 0.75),
+    hint="With dropout off, the four losses are 0, 0, 0 and 50.",
+)
 
 # %% [markdown]
 # ## Checkpoints
@@ -341,7 +365,9 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
     write_atomically(target, data)
 
 
-def load(path: str | os.PathLike[str], map_location: str | None = None, *, weights_only: bool = True) -> Any:
+def load(
+    path: str | os.PathLike[str], map_location: str | None = None, *, weights_only: bool = True
+) -> Any:
     arguments.device(map_location)
     if not weights_only:
         raise ValueError("files hold only data, never pickled objects: leave weights_only on")
@@ -366,7 +392,9 @@ def load(path: str | os.PathLike[str], map_location: str | None = None, *, weigh
 
 # %% nbgrader={"grade": false, "grade_id": "resume_batches", "locked": false, "schema_version": 3, "solution": true}
 #| export
-def resume_batches(loader: Iterable[Item], done: int, rng_at_start: dict[str, Any]) -> Iterator[Item]:
+def resume_batches(
+    loader: Iterable[Item], done: int, rng_at_start: dict[str, Any]
+) -> Iterator[Item]:
     """The rest of an epoch, of which `done` batches have been used."""
     ### BEGIN SOLUTION
     rng_now = get_rng_state()
@@ -394,7 +422,11 @@ at_the_stop, had_it_gone_on = get_rng_state(), list(original)
 set_rng_state(at_the_stop)
 rest = resume_batches(ShuffledAndNoisy(), 3, at_start)
 assert get_rng_state() == at_the_stop, "Leave the generator in the state in which you found it."
-expect_close(list(rest), had_it_gone_on, hint="Rewind, take exactly `done` batches, and only then restore the generator.")
+expect_close(
+    list(rest),
+    had_it_gone_on,
+    hint="Rewind, take exactly `done` batches, and only then restore the generator.",
+)
 
 # %% [markdown]
 # ## The Trainer
@@ -410,11 +442,17 @@ class Trainer:
     """Trains a model on batches of (inputs, targets), with a loss that is a mean."""
 
     def __init__(
-        self, model: Layer, optimizer: Optimizer, loss_fn: LossFunction, scheduler: Any = None,
+        self,
+        model: Layer,
+        optimizer: Optimizer,
+        loss_fn: LossFunction,
+        scheduler: Any = None,
         grad_clip_norm: float | None = None,
     ) -> None:
         if getattr(loss_fn, "reduction", "mean") != "mean":
-            raise ValueError("a Trainer weights batches by their size, so its loss needs reduction='mean'")
+            raise ValueError(
+                "a Trainer weights batches by their size, so its loss needs reduction='mean'"
+            )
         self.model, self.optimizer, self.loss_fn = model, optimizer, loss_fn
         self.scheduler, self.grad_clip_norm = scheduler, grad_clip_norm
         self.position, self.history = checkpoints.Position(), checkpoints.new_history()
@@ -429,18 +467,28 @@ class Trainer:
         return self.position.step
 
     def train_epoch(
-        self, loader: Iterable[Any], accumulation_steps: int = 1, *, max_steps: int | None = None,
+        self,
+        loader: Iterable[Any],
+        accumulation_steps: int = 1,
+        *,
+        max_steps: int | None = None,
         after_step: Callable[[float], object] | None = None,
     ) -> float:
-        """Finish the epoch under way, or pause once `step` is `max_steps`. Returns its mean loss."""
+        """Finish the epoch under way, or pause at step `max_steps`. Returns its mean loss."""
         if not isinstance(accumulation_steps, int) or accumulation_steps < 1:
-            raise ValueError(f"accumulation_steps is a whole number from 1, not {accumulation_steps}")
+            raise ValueError(
+                f"accumulation_steps is a whole number from 1, not {accumulation_steps}"
+            )
         if max_steps is not None and max_steps <= self.step:
             raise ValueError(f"max_steps is {max_steps}, but {self.step} steps are done already")
         at, batches = self.position, self._start(loader)
         for group in in_groups(as_batches(batches), accumulation_steps):
             counted = [batch for batch in group if count_targets(batch[1], self.loss_fn)]
-            loss = train_step(self.model, self.optimizer, self.loss_fn, counted, self.grad_clip_norm) if counted else 0
+            loss = (
+                train_step(self.model, self.optimizer, self.loss_fn, counted, self.grad_clip_norm)
+                if counted
+                else 0
+            )
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"the loss is {loss} at step {at.step + 1}: look for NaN in the data, or "
@@ -454,7 +502,9 @@ class Trainer:
             if at.step == max_steps and at.batches != at.loader_length:
                 return at.loss_total / max(at.targets, 1)
         if not at.targets:
-            raise ValueError("the loader gave nothing to train on. A generator lasts for only one epoch")
+            raise ValueError(
+                "the loader gave nothing to train on. A generator lasts for only one epoch"
+            )
         self.history["train_loss"].append(at.loss_total / at.targets)
         self.history["learning_rates"].append(self.optimizer.param_groups[0]["lr"])
         self.position = checkpoints.Position(at.epoch + 1, at.step, loader_seed=at.loader_seed)
@@ -484,24 +534,36 @@ class Trainer:
                 module.training = training
 
     def fit(
-        self, loader: Any, epochs: int, val_loader: Iterable[Any] | None = None, *,
-        accumulation_steps: int = 1, max_steps: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None, progress: bool = True,
+        self,
+        loader: Any,
+        epochs: int,
+        val_loader: Iterable[Any] | None = None,
+        *,
+        accumulation_steps: int = 1,
+        max_steps: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool = True,
     ) -> checkpoints.History:
         """Train until `epochs` or `max_steps` are done in all, counting those done before.
 
         After each epoch it validates, and saves to `checkpoint`, if they are given.
         """
+
         def unfinished() -> bool:
             return self.epoch < epochs and (max_steps is None or self.step < max_steps)
 
         if not unfinished():
-            warnings.warn(f"nothing to do: {self.epoch} epochs and {self.step} steps are done already", stacklevel=2)
+            warnings.warn(
+                f"nothing to do: {self.epoch} epochs and {self.step} steps are done already",
+                stacklevel=2,
+            )
         total = reporting.last_step(self.position, loader, epochs, accumulation_steps, max_steps)
         with reporting.progress_bar(total, self.step, progress) as bar:
 
             def show(loss: float) -> None:
-                bar.set_description(f"epoch {self.epoch + 1}/{epochs}, loss {loss:.3f}", refresh=False)
+                bar.set_description(
+                    f"epoch {self.epoch + 1}/{epochs}, loss {loss:.3f}", refresh=False
+                )
                 bar.update()
 
             while unfinished():
@@ -520,7 +582,12 @@ class Trainer:
         return reporting.history_figure(self.history)
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        save(checkpoints.checkpoint(self.model, self.optimizer, self.position, self.history, self._loaded_rng), path)
+        save(
+            checkpoints.checkpoint(
+                self.model, self.optimizer, self.position, self.history, self._loaded_rng
+            ),
+            path,
+        )
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Restore everything; or raise, having changed nothing."""
@@ -600,7 +667,11 @@ cuts, profiles = [1, 4, 16, 64, 256], []
 for pieces in cuts:
     group = list(zip(many_images.chunk(pieces), many_labels.chunk(pieces)))
     idle = SGD(wide.parameters(), lr=0)
-    profiles.append(profile_function(train_step, wide, idle, CrossEntropyLoss(), group, None, name=f"{pieces:4} pieces"))
+    profiles.append(
+        profile_function(
+            train_step, wide, idle, CrossEntropyLoss(), group, None, name=f"{pieces:4} pieces"
+        )
+    )
 
 figure, panels = plt.subplots(1, 2, figsize=(8, 2.6), layout="constrained")
 panels[0].semilogx(cuts, [profile["peak_memory_mb"] for profile in profiles], "o-")

@@ -127,7 +127,9 @@ class TensorDataset(Dataset):
     def __init__(self, *tensors: Any) -> None:
         self.tensors = tuple(as_tensor(each) for each in tensors)
         if len({len(each) for each in self.tensors}) != 1:
-            raise ValueError(f"need tensors of one length, not shapes {[each.shape for each in self.tensors]}")
+            raise ValueError(
+                f"need tensors of one length, not shapes {[each.shape for each in self.tensors]}"
+            )
 
     def __len__(self) -> int:
         ### BEGIN SOLUTION
@@ -176,7 +178,9 @@ order = epoch_order(30, seed=4, epoch=1)
 expect(np.sort(order), np.arange(30), hint="Every index comes exactly once.")
 expect(epoch_order(30, seed=4, epoch=1), order, hint="The same seed and epoch give the same order.")
 for other in [(4, 2), (5, 1), (5, 0), (1, 4)]:
-    assert (epoch_order(30, *other) != order).any(), f"(seed, epoch) = {other} gave the order of (4, 1)."
+    assert (epoch_order(30, *other) != order).any(), (
+        f"(seed, epoch) = {other} gave the order of (4, 1)."
+    )
 
 # %% [markdown]
 # Then cut the order into batches. Seven indices in batches of three make two full batches, and a
@@ -211,12 +215,21 @@ class DataLoader:
     """Batches of a dataset. `transform` is applied to the first field of each batch."""
 
     def __init__(
-        self, dataset: Any, batch_size: int = 1, shuffle: bool = False, *, drop_last: bool = False,
-        seed: int | None = None, collate_fn: Callable[[list[Any]], Any] | None = None,
-        transform: Callable[[Tensor], Tensor] | None = None, num_workers: int = 0,
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        seed: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
+        num_workers: int = 0,
     ) -> None:
         if num_workers:
-            raise ValueError(f"batches are loaded in this process, so num_workers is 0, not {num_workers}")
+            raise ValueError(
+                f"batches are loaded in this process, so num_workers is 0, not {num_workers}"
+            )
         self.dataset, self.batch_size = dataset, samples.at_least(1, batch_size, "batch_size")
         self.shuffle, self.drop_last, self.epoch = shuffle, drop_last, 0
         self.collate_fn, self.transform = collate_fn, transform
@@ -234,7 +247,10 @@ class DataLoader:
         count = len(self.dataset)
         order = epoch_order(count, self.seed, self.epoch) if self.shuffle else np.arange(count)
         self.epoch += 1
-        return (self._batch(indices) for indices in batch_indices(order, self.batch_size, self.drop_last))
+        return (
+            self._batch(indices)
+            for indices in batch_indices(order, self.batch_size, self.drop_last)
+        )
 
     def _batch(self, indices: Array) -> Any:
         if self.collate_fn:
@@ -244,7 +260,11 @@ class DataLoader:
         if self.transform is None:
             return batch
         transform = getattr(self.transform, "on_batch", self.transform)
-        return (transform(batch[0]), *batch[1:]) if isinstance(batch, tuple | list) else transform(batch)
+        return (
+            (transform(batch[0]), *batch[1:])
+            if isinstance(batch, tuple | list)
+            else transform(batch)
+        )
 
 
 class Subset(Dataset):
@@ -263,7 +283,9 @@ class Subset(Dataset):
         return fetch(self.dataset, self.indices[indices])
 
 
-def random_split(dataset: Any, lengths: Sequence[float], *, seed: int | None = None) -> list[Subset]:
+def random_split(
+    dataset: Any, lengths: Sequence[float], *, seed: int | None = None
+) -> list[Subset]:
     """Subsets that share no sample. `lengths` are counts, or fractions that add up to 1."""
     edges = np.cumsum(samples.split_lengths(lengths, len(dataset)))[:-1]
     order = (generator if seed is None else np.random.default_rng(seed)).permutation(len(dataset))
@@ -294,8 +316,12 @@ def random_split(dataset: Any, lengths: Sequence[float], *, seed: int | None = N
 # %%
 #| export
 IDX_TYPES: dict[int, DType] = {
-    8: np.dtype("u1"), 9: np.dtype("i1"), 11: np.dtype(">i2"),
-    12: np.dtype(">i4"), 13: np.dtype(">f4"), 14: np.dtype(">f8"),
+    8: np.dtype("u1"),
+    9: np.dtype("i1"),
+    11: np.dtype(">i2"),
+    12: np.dtype(">i4"),
+    13: np.dtype(">f4"),
+    14: np.dtype(">f8"),
 }
 
 
@@ -307,7 +333,9 @@ def idx_header(file: BinaryIO) -> tuple[DType, Shape]:
     first, second, type_code, ndim = opening = read_exactly(file, 4)
     if first or second or type_code not in IDX_TYPES:
         raise ValueError(f"this is not an IDX file, since it starts with {bytes(opening)!r}")
-    return IDX_TYPES[type_code], tuple(int.from_bytes(read_exactly(file, 4), "big") for _ in range(ndim))
+    return IDX_TYPES[type_code], tuple(
+        int.from_bytes(read_exactly(file, 4), "big") for _ in range(ndim)
+    )
     ### END SOLUTION
 
 
@@ -344,8 +372,15 @@ two_records[0], two_records[3073] = 6, 9
 two_records[3073 + 1 + 1024 + 32 * 5 + 7] = 255
 photos, kinds = parse_cifar10(bytes(two_records))
 expect(kinds, [6, 9])
-expect((photos.shape, photos.dtype, kinds.dtype), ((2, 3, 32, 32), np.dtype("uint8"), np.dtype("int64")))
-expect(np.argwhere(photos), [[1, 1, 5, 7]], hint="The one bright pixel: image 1, green, row 5, column 7.")
+expect(
+    (photos.shape, photos.dtype, kinds.dtype),
+    ((2, 3, 32, 32), np.dtype("uint8"), np.dtype("int64")),
+)
+expect(
+    np.argwhere(photos),
+    [[1, 1, 5, 7]],
+    hint="The one bright pixel: image 1, green, row 5, column 7.",
+)
 
 
 # %%
@@ -470,7 +505,9 @@ class RandomCrop(ImageTransform):
         padded = np.pad(images, [(0, 0)] * 2 + [(self.padding, self.padding)] * 2)
         spare = padded.shape[2] - self.height, padded.shape[3] - self.width
         if min(spare) < 0:
-            raise ValueError(f"cannot crop {(self.height, self.width)} from padded images of {padded.shape[2:]}")
+            raise ValueError(
+                f"cannot crop {(self.height, self.width)} from padded images of {padded.shape[2:]}"
+            )
         tops, lefts = (generator.integers(room + 1, size=len(images)) for room in spare)
         return crop_each(padded, tops, lefts, self.height, self.width)
 
@@ -503,7 +540,9 @@ by_label = np.argsort(train_labels, kind="stable")
 header = bytes([0, 0, 8, 3]) + np.array(train_images.shape, ">u4").tobytes()
 with tempfile.TemporaryDirectory() as folder:
     path = Path(folder) / "digits-idx3-ubyte.gz"
-    path.write_bytes(gzip.compress(header + (train_images[by_label] * 16).astype(np.uint8).tobytes()))
+    path.write_bytes(
+        gzip.compress(header + (train_images[by_label] * 16).astype(np.uint8).tobytes())
+    )
     digits = TensorDataset(Tensor(read_idx(path)) / 16, train_labels[by_label])
 held_out = DataLoader(TensorDataset(test_images, test_labels), batch_size=512)
 
@@ -536,8 +575,12 @@ plt.show()
 
 # %%
 shift = RandomCrop(8, padding=1)
-draw_images(shift.on_batch(Tensor(test_images[[0] * 10])), [""] * 10, "ten random shifts of one image")
-shifted = DataLoader(TensorDataset(shift.on_batch(Tensor(test_images)), test_labels), batch_size=512)
+draw_images(
+    shift.on_batch(Tensor(test_images[[0] * 10])), [""] * 10, "ten random shifts of one image"
+)
+shifted = DataLoader(
+    TensorDataset(shift.on_batch(Tensor(test_images)), test_labels), batch_size=512
+)
 
 for name, transform in {"plain": None, "augmented": shift}.items():
     trainer = trained(DataLoader(digits, 32, shuffle=True, seed=0, transform=transform), epochs=30)

@@ -69,7 +69,9 @@ expected = c + a @ b
 interpret(triple_loop, a, b, c)
 expect(c, expected, hint="This should be what C held before, plus every term of the product.")
 forbid(triple_loop, *SHORTCUTS, "sum")
-assert python_steps(triple_loop.py_func, a, b, c) > 2 * 3 * 4 * 5, "Use three loops, and no arithmetic on whole rows."
+assert python_steps(triple_loop.py_func, a, b, c) > 2 * 3 * 4 * 5, (
+    "Use three loops, and no arithmetic on whole rows."
+)
 
 # %% [markdown]
 # NumPy's `@` calls a BLAS: a library of linear algebra that specialists have tuned by hand for
@@ -170,7 +172,11 @@ a, b, c = whole_numbers((1, 5), (5, width), (1, width))
 expected = c + a @ b
 calls = interpret(row_kernel, a, b, c)
 expect(c, expected)
-expect((calls["load"], calls["fma"], calls["store"]), (6, 5, 1), hint="These are your loads, fmas and stores, for k = 5.")
+expect(
+    (calls["load"], calls["fma"], calls["store"]),
+    (6, 5, 1),
+    hint="These are your loads, fmas and stores, for k = 5.",
+)
 
 # %% [markdown]
 # ## A tile in registers
@@ -218,7 +224,11 @@ a, b, c = whole_numbers((6, 5), (5, width), (6, width))
 expected = c + a @ b
 calls = interpret(micro_kernel, a, b, c)
 expect(c, expected)
-expect((calls["load"], calls["fma"], calls["store"]), (11, 30, 6), hint="These are your loads, fmas and stores, for k = 5.")
+expect(
+    (calls["load"], calls["fma"], calls["store"]),
+    (11, 30, 6),
+    hint="These are your loads, fmas and stores, for k = 5.",
+)
 
 # %% [markdown]
 # A matrix is seldom a whole number of tiles. The given `add_tile` takes a tile of any size up to
@@ -249,7 +259,9 @@ def widened(x: Array) -> Array:
 def add_tile(a: Array, b: Array, c: Array) -> None:
     """c += a @ b, where c is at most one tile. `b` may have padding beyond c's columns."""
     if len(a) != len(c) or a.shape[1] != len(b) or b.shape[1] < c.shape[1]:
-        raise ValueError("add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given")
+        raise ValueError(
+            "add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given"
+        )
     if len(c) > ROWS or c.shape[1] > lanes(c):
         raise ValueError("add_tile was given more than one tile")
     narrow = c.shape[1] < lanes(c)
@@ -342,7 +354,9 @@ def pack(B: Array, panels: Array) -> None:
                 store(panels[start // width], row, 0, load(B, row, start))
             else:
                 for j in range(width):
-                    panels[start // width, row, j] = B[row, start + j] if start + j < B.shape[1] else 0
+                    panels[start // width, row, j] = (
+                        B[row, start + j] if start + j < B.shape[1] else 0
+                    )
     ### END SOLUTION
 
 
@@ -404,8 +418,14 @@ a, b, c = whole_numbers((8, 7), (7, 2 * width + 3), (8, 2 * width + 3))
 expected = c + a @ b
 calls = interpret(blocked, a, b, c, np.full((2, 3, width), 99, np.float32))
 expect(c, expected)
-expect(calls["pack"], 6, hint="This is how often you packed. B is three blocks down and two across.")
-expect(calls["add_tile"], 18, hint="This is how often you called add_tile: 6 tiles, for each of 3 blocks down.")
+expect(
+    calls["pack"], 6, hint="This is how often you packed. B is three blocks down and two across."
+)
+expect(
+    calls["add_tile"],
+    18,
+    hint="This is how often you called add_tile: 6 tiles, for each of 3 blocks down.",
+)
 
 # %%
 #| export
@@ -441,7 +461,9 @@ def matmul_cache_optimized(A: Any, B: Any) -> Any:
 
 # %% nbgrader={"grade": false, "grade_id": "in_parallel", "locked": false, "schema_version": 3, "solution": true}
 #| export
-def in_parallel(kernel: Callable[[Array, Array, Array], object], A: Array, B: Array, C: Array, threads: int) -> None:
+def in_parallel(
+    kernel: Callable[[Array, Array, Array], object], A: Array, B: Array, C: Array, threads: int
+) -> None:
     """C += A @ B, with up to `threads` calls of `kernel` running at once."""
     with ThreadPoolExecutor(threads) as pool:
         ### BEGIN SOLUTION
@@ -462,7 +484,9 @@ shares: list[int] = []
 
 
 def note_then_multiply(a: Array, b: Array, c: Array) -> None:
-    assert threading.current_thread() is not caller, "Give pool.submit the function and its arguments. Do not call it."
+    assert threading.current_thread() is not caller, (
+        "Give pool.submit the function and its arguments. Do not call it."
+    )
     shares.append(c.shape[1])
     c += a @ b
 
@@ -475,7 +499,9 @@ meeting = threading.Barrier(2, timeout=5)
 try:
     in_parallel(lambda a, b, c: meeting.wait(), a, b, c, threads=2)
 except threading.BrokenBarrierError:
-    raise AssertionError("The two jobs did not run at once. Submit all of them before you wait for any.") from None
+    raise AssertionError(
+        "The two jobs did not run at once. Submit all of them before you wait for any."
+    ) from None
 
 # %%
 #| export
@@ -521,9 +547,14 @@ print(f"largest difference from NumPy: {difference.abs().max():.1e}")
 # %%
 rungs = [matmul_custom, matmul_simd, matmul_cache_optimized, matmul_parallel, matmul_vectorized]
 sizes = (256, 1024)
-speeds = {rung: [gflops(rung, size, 1 if rung is matmul_custom else 9) for size in sizes] for rung in rungs}
+speeds = {
+    rung: [gflops(rung, size, 1 if rung is matmul_custom else 9) for size in sizes]
+    for rung in rungs
+}
 
-figure, panels = plt.subplots(1, 2, figsize=(9, 2.8), sharex=True, sharey=True, layout="constrained")
+figure, panels = plt.subplots(
+    1, 2, figsize=(9, 2.8), sharex=True, sharey=True, layout="constrained"
+)
 for axes, size, figures in zip(panels, sizes, zip(*speeds.values())):
     bars = axes.barh([rung.__name__ for rung in rungs], figures, color=["C0"] * 4 + ["0.6"])
     axes.bar_label(bars, fmt="%.1f", padding=3)

@@ -102,7 +102,7 @@ def test_training_leaves_nothing_for_the_garbage_collector():
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(torch.randn(5, 3)), [0, 1, 0, 1, 1]).backward()
             optimizer.step()
-        return sum(isinstance(each, Tensor) for each in gc.get_objects())
+        return sum(type(each) is Tensor for each in gc.get_objects())
 
     gc.disable()
     try:

@@ -20,7 +20,7 @@ def test_settings_decide_every_path_and_exports_repeat_exactly(course):
         path.unlink()
     shown = course.ok("export", "--all")
     assert "01_scale -> lib/abacus/core/scale.py\n" in shown
-    assert "Restart open kernels that use 01_scale:" in shown
+    assert "01_scale changed. Restart the open kernels of later lessons." in shown
     assert course.files("lib") == package and course.notebook().exists()
     assert "teaching/lessons/01_scale/01_scale.py" in course.module().read_text().splitlines()[0]
     assert "scratch" not in course.module().read_text()

@@ -19,8 +19,9 @@ def _fail(headline: str, expected: object, actual: object, hint: str) -> Asserti
             return text.replace("\n", "\n" + " " * len("expected: "))
         return value if isinstance(value, _Words) else repr(value)
 
+    # Even an empty headline has its line, so that a traceback shows the two values aligned.
     lines = [headline, f"expected: {shown(expected)}", f"actual:   {shown(actual)}", hint]
-    return AssertionError("\n".join(filter(None, lines)))
+    return AssertionError("\n".join(lines).rstrip())
 
 
 class _Words(str):

@@ -91,10 +91,12 @@ GELU_TANH = Op("gelu_tanh", gelu_tanh_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #softmax
 def softmax_forward(x: Array, dim: int) -> Array:
-    """Probabilities along `dim`, finite for any finite scores."""
+    """Each row along `dim`, as probabilities that add up to 1."""
     ### BEGIN SOLUTION
-    weights = np.exp(x - x.max(axis=dim, keepdims=True))
-    return weights / weights.sum(axis=dim, keepdims=True)
+    highest = x.max(axis=dim, keepdims=True)
+    odds = np.exp(x - highest)
+    odds /= odds.sum(axis=dim, keepdims=True)
+    return odds
     ### END SOLUTION
 
 

@@ -10,12 +10,14 @@ __all__ = ['RULES', 'Step', 'SCATTER', 'numerical_gradient', 'gradient_of', 'mul
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #_all_
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._support import hooks, reverse, rules
 from .._support.function import Function
+from .._support.gradient_check import first_mismatch
 from .._support.reverse import START, Tensors, as_tuple, common_root, require_fit, rule_for
 from .._support.rules import Rule, Shares
 from .._support.switch import Switched
@@ -144,14 +146,19 @@ def shares_of(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor
 
 
 def backward(
-    tensors: Tensors, grad_tensors: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+    tensors: Tensors,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
 ) -> None:
     """Add to each leaf's `.grad`. `retain_graph` keeps the records; `create_graph` makes more."""
     keep = create_graph if retain_graph is None else retain_graph
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-            tensor.grad = reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
+            tensor.grad = (
+                reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
+            )
         return shares_of(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)
@@ -160,8 +167,12 @@ def backward(
 
 
 def grad(
-    outputs: Tensors, inputs: Tensors, grad_outputs: Any = None, retain_graph: bool | None = None,
-    create_graph: bool = False, allow_unused: bool = False,
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient with respect to each input. Only the records that lead to one are used."""
     keep = create_graph if retain_graph is None else retain_graph
@@ -181,7 +192,9 @@ def grad(
     with Switched(ops.recording, create_graph), hooks.section("backward"):
         backpropagate(root, root, step)
     if not allow_unused and any(gradient is None for gradient in found.values()):
-        raise RuntimeError("an input was not recorded on the way to the output: pass allow_unused=True to get None")
+        raise RuntimeError(
+            "an input was not recorded on the way to the output: pass allow_unused=True to get None"
+        )
     return tuple(found[x] for x in as_tuple(inputs))
 
 
@@ -193,49 +206,20 @@ def draw_graph(root: Tensor, **names: Tensor) -> Any:
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #gradcheck
 def gradcheck(
-    func: Callable[..., Any], inputs: Any, *, eps: float = 1e-6, atol: float = 1e-5,
-    rtol: float = 1e-3, raise_exception: bool = True,
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match finite differences, in float64."""
-    inputs = as_tuple(inputs)
-    floats = {x: x._array for x in inputs if isinstance(x, Tensor) and x.is_floating_point()}
-    checked = [x for x in floats if x.requires_grad]
-    if not checked:
-        raise ValueError("gradcheck needs at least one input with requires_grad=True")
-
-    def weighted() -> Any:
-        rng = np.random.default_rng(0)
-        return sum((y * rng.normal(size=y.shape)).sum() for y in as_tuple(func(*inputs)))
-
-    def measured(x: Tensor) -> Array:
-        def value_at(values: Array) -> float:
-            x._array = np.asarray(values)
-            return float(weighted())
-
-        start = x._array
-        slopes = numerical_gradient(value_at, start.copy(), eps)
-        x._array = start
-        return slopes
-
-    try:
-        for x, array in floats.items():
-            x._array = array.astype(np.float64)
-        total = weighted()
-        gradients = grad(total, checked, allow_unused=True) if total.requires_grad else [None] * len(checked)
-        for x, gradient in zip(checked, gradients):
-            actual, expected = np.zeros(x.shape) if gradient is None else gradient.data, measured(x)
-            if not np.allclose(actual, expected, rtol, atol):
-                if not raise_exception:
-                    return False
-                number = next(n for n, each in enumerate(inputs) if each is x)
-                raise AssertionError(
-                    f"The gradient of input {number} does not match finite differences.\n"
-                    f"expected: {expected.round(5).tolist()}\nactual:   {actual.round(5).tolist()}"
-                )
-    finally:
-        for x, array in floats.items():
-            x._array = array
-    return True
+    by_engine, by_nudging = partial(grad, allow_unused=True), partial(numerical_gradient, eps=eps)
+    mismatch = first_mismatch(func, as_tuple(inputs), by_engine, by_nudging, rtol, atol)
+    if mismatch and raise_exception:
+        raise AssertionError(mismatch)
+    return mismatch is None
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #sum_rule
 @gradient_of(ops.SUM)
@@ -285,7 +269,9 @@ def scatter_forward(values: Array, *indices: Array, key: Key, shape: Shape) -> A
 
 SCATTER = Op("scatter", scatter_forward)
 RULES[SCATTER] = lambda grad, out, values, *indices, key, shape: ops.INDEX(grad, *indices, key=key)
-RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(grad, *indices, key=key, shape=x.shape)
+RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(
+    grad, *indices, key=key, shape=x.shape
+)
 
 
 @gradient_of(ops.GATHER)
@@ -314,7 +300,9 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
             assert out.grad_fn is not None
             arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
             results = hooks.run(backward_op, arrays, {**attrs, "needs": out.grad_fn.needs})
-            shares = tuple(None if array is None else reverse.new_share(array, arrays) for array in results)
+            shares = tuple(
+                None if array is None else reverse.new_share(array, arrays) for array in results
+            )
             for share in shares if ops.is_recorded(grad, *inputs) else ():
                 if share is not None:  # so that a second derivative is refused, not taken as 0
                     backward_op.record(share, (grad, *inputs), attrs)

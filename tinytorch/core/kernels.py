@@ -99,7 +99,9 @@ def widened(x: Array) -> Array:
 def add_tile(a: Array, b: Array, c: Array) -> None:
     """c += a @ b, where c is at most one tile. `b` may have padding beyond c's columns."""
     if len(a) != len(c) or a.shape[1] != len(b) or b.shape[1] < c.shape[1]:
-        raise ValueError("add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given")
+        raise ValueError(
+            "add_tile needs shapes (m, k), (k, n) and (m, n): check the slices that it was given"
+        )
     if len(c) > ROWS or c.shape[1] > lanes(c):
         raise ValueError("add_tile was given more than one tile")
     narrow = c.shape[1] < lanes(c)
@@ -141,7 +143,9 @@ def pack(B: Array, panels: Array) -> None:
                 store(panels[start // width], row, 0, load(B, row, start))
             else:
                 for j in range(width):
-                    panels[start // width, row, j] = B[row, start + j] if start + j < B.shape[1] else 0
+                    panels[start // width, row, j] = (
+                        B[row, start + j] if start + j < B.shape[1] else 0
+                    )
     ### END SOLUTION
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #blocked
@@ -176,7 +180,9 @@ def matmul_cache_optimized(A: Any, B: Any) -> Any:
     return with_kernel(cache_kernel, A, B)
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #in_parallel
-def in_parallel(kernel: Callable[[Array, Array, Array], object], A: Array, B: Array, C: Array, threads: int) -> None:
+def in_parallel(
+    kernel: Callable[[Array, Array, Array], object], A: Array, B: Array, C: Array, threads: int
+) -> None:
     """C += A @ B, with up to `threads` calls of `kernel` running at once."""
     with ThreadPoolExecutor(threads) as pool:
         ### BEGIN SOLUTION

@@ -50,11 +50,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             "which is (out, in): the input's last size must be `in`"
         )
     if bias is not None and bias.shape != weight.shape[:1]:
-        raise ValueError(f"a bias of shape {bias.shape} does not fit a weight of shape {weight.shape}")
+        raise ValueError(
+            f"a bias of shape {bias.shape} does not fit a weight of shape {weight.shape}"
+        )
     inputs = (x, weight) if bias is None else (x, weight, bias)
     if any(each.dtype != weight.dtype for each in inputs):
         dtypes = " and ".join(str(each.dtype) for each in inputs)
-        raise TypeError(f"a linear layer needs one dtype, not {dtypes}: convert with .float() or .to()")
+        raise TypeError(
+            f"a linear layer needs one dtype, not {dtypes}: convert with .float() or .to()"
+        )
     return LINEAR(*inputs)
 
 # %% ../../modules/03_layers/03_layers.ipynb #initial_weights
@@ -74,7 +78,9 @@ class Linear(Layer):
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         if in_features < 1 or out_features < 1:
-            raise ValueError(f"a layer needs inputs and outputs, not {in_features} and {out_features}")
+            raise ValueError(
+                f"a layer needs inputs and outputs, not {in_features} and {out_features}"
+            )
         self.in_features, self.out_features = in_features, out_features
         ### BEGIN SOLUTION
         self.weight = initial_weights((out_features, in_features), fan_in=in_features)

@@ -119,11 +119,15 @@ def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_losses(squared_errors(*paired(input, target)), reduction)
 
 
-def nll_loss(input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+def nll_loss(
+    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
     return class_loss(negative_log_likelihood, input, target, ignore_index, reduction)
 
 
-def cross_entropy(input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+def cross_entropy(
+    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
     return class_loss(CROSS_ENTROPY, input, target, ignore_index, reduction)
 
 
@@ -134,7 +138,9 @@ def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean")
     return reduce_losses(BINARY_CROSS_ENTROPY(p, targets), reduction)
 
 
-def binary_cross_entropy_with_logits(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy_with_logits(
+    input: Tensor, target: Any, *, reduction: str = "mean"
+) -> Tensor:
     return reduce_losses(BINARY_CROSS_ENTROPY_WITH_LOGITS(*paired(input, target)), reduction)
 
 # %% ../../modules/04_losses/04_losses.ipynb #LogSoftmax
@@ -170,7 +176,9 @@ class NLLLoss(ClassLoss):
 
 class CrossEntropyLoss(ClassLoss):
     def forward(self, input: Tensor, target: Any) -> Tensor:
-        return cross_entropy(input, target, ignore_index=self.ignore_index, reduction=self.reduction)
+        return cross_entropy(
+            input, target, ignore_index=self.ignore_index, reduction=self.reduction
+        )
 
 
 class BinaryCrossEntropyLoss(Loss):

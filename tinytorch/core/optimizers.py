@@ -53,10 +53,14 @@ class Optimizer(Bookkeeping):
         return loss
 
 
-def run_update(op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any) -> None:
+def run_update(
+    op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any
+) -> None:
     """Run `op(param, grad, *buffers, **settings)` on arrays. Buffers start as zeros."""
     if not isinstance(parameter.grad, Tensor) or parameter.grad.shape != parameter.shape:
-        raise ValueError(f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}")
+        raise ValueError(
+            f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}"
+        )
     arrays = [parameter._array, parameter.grad._array]
     for name in buffers:
         if state.get(name) is None:
@@ -85,7 +89,9 @@ def with_decay(grad: Array, param: Array, weight_decay: float) -> Array:
 BLOCK = 2**16  # elements
 
 
-def sgd_update(*arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool) -> Array:
+def sgd_update(
+    *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
+) -> Array:
     for param, grad, *velocity in memory.in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
@@ -99,10 +105,18 @@ SGD_UPDATE = Op("sgd_update", sgd_update)
 
 class SGD(Optimizer):
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, momentum: float = 0, *,
-        weight_decay: float = 0, nesterov: bool = False,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+        nesterov: bool = False,
     ) -> None:
-        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov})
+        super().__init__(
+            params,
+            {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov},
+        )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         buffers = ["momentum_buffer"] if group["momentum"] else []
@@ -115,10 +129,16 @@ class SGD(Optimizer):
     def get_momentum_state(self) -> list[Array | None] | None:
         """A copy of each parameter's velocity, or None where it has none yet."""
         velocities = [self.state.get(p, {}).get("momentum_buffer") for p in self.params]
-        return [None if v is None else v.data.copy() for v in velocities] if self.has_momentum() else None
+        return (
+            [None if v is None else v.data.copy() for v in velocities]
+            if self.has_momentum()
+            else None
+        )
 
     def set_momentum_state(self, velocities: list[Array | None] | None) -> None:
-        if velocities is not None and (not self.has_momentum() or len(velocities) != len(self.params)):
+        if velocities is not None and (
+            not self.has_momentum() or len(velocities) != len(self.params)
+        ):
             wanted = len(self.params) * self.has_momentum()
             raise ValueError(f"this optimizer has {wanted} velocities, not {len(velocities)}")
         state = {n: {"momentum_buffer": v} for n, v in enumerate(velocities or ()) if v is not None}
@@ -134,8 +154,15 @@ def update_average(average: Array, value: Array, beta: float) -> None:
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #adam_step
 def adam_step(
-    param: Array, grad: Array, mean: Array, square: Array, step: int,
-    lr: float, beta1: float, beta2: float, eps: float,
+    param: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
 ) -> None:
     """Update the averages `mean` (m) and `square` (v), and then `param`, all in place."""
     ### BEGIN SOLUTION
@@ -158,8 +185,14 @@ def shrink(param: Array, lr: float, weight_decay: float) -> None:
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #adam_update
 def adam_update(
-    *arrays: Array, step: int, lr: float, beta1: float, beta2: float, eps: float,
-    weight_decay: float, decoupled: bool,
+    *arrays: Array,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
 ) -> Array:
     for param, grad, mean, square in memory.in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
@@ -177,17 +210,30 @@ class Adam(Optimizer):
     decoupled = False
 
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8, weight_decay: float = 0,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+        super().__init__(
+            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         step, (beta1, beta2) = int(state.get("step", 0)) + 1, map(float, group["betas"])
         settings = {name: float(group[name]) for name in ("lr", "eps", "weight_decay")}
         run_update(
-            ADAM_UPDATE, parameter, state, ["exp_avg", "exp_avg_sq"],
-            step=step, beta1=beta1, beta2=beta2, decoupled=self.decoupled, **settings,
+            ADAM_UPDATE,
+            parameter,
+            state,
+            ["exp_avg", "exp_avg_sq"],
+            step=step,
+            beta1=beta1,
+            beta2=beta2,
+            decoupled=self.decoupled,
+            **settings,
         )
         state["step"] = step
 
@@ -196,7 +242,11 @@ class AdamW(Adam):
     decoupled = True
 
     def __init__(
-        self, params: Iterable[Any], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8, weight_decay: float = 0.01,
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)

@@ -28,7 +28,7 @@ from .._support.switch import Switched
 from .._support.tensor import EverydayMethods
 from .._support.tensor.indexing import filled
 from .._support.tensor.operands import operands
-from .._support.tensor.summaries import running_total, stable_order, total
+from .._support.tensor.summaries import accurate_sum, running_sum, stable_order
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -63,7 +63,11 @@ class Op:
         return output
 
     def record(
-        self, output: "Tensor", inputs: tuple["Tensor", ...], attrs: dict[str, Any], saved: Sequence[Any] = ()
+        self,
+        output: "Tensor",
+        inputs: tuple["Tensor", ...],
+        attrs: dict[str, Any],
+        saved: Sequence[Any] = (),
     ) -> None:
         needs = tuple([x.requires_grad for x in inputs])
         output.requires_grad = True
@@ -186,7 +190,9 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     ### BEGIN SOLUTION
     inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
     if a[-1] != inner:
-        raise ValueError(f"cannot multiply shapes {a} and {b}: inner sizes {a[-1]} and {inner} differ")
+        raise ValueError(
+            f"cannot multiply shapes {a} and {b}: inner sizes {a[-1]} and {inner} differ"
+        )
     return broadcast_shape(a[:-2], b[:-2]) + a[-2:-1] + columns
     ### END SOLUTION
 
@@ -210,8 +216,8 @@ RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
 INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
 CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
 
-SUM = Op("sum", lambda x, dims, shape: total(x, dims).reshape(shape))
-CUMSUM = Op("cumsum", running_total)
+SUM = Op("sum", lambda x, dims, shape: accurate_sum(x, dims).reshape(shape))
+CUMSUM = Op("cumsum", running_sum)
 AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
 AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
 ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
@@ -237,7 +243,9 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
 class Tensor(EverydayMethods):
     """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
 
-    def __init__(self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
+    ) -> None:
         self._array = new_array(data, np.float32 if dtype is None else dtype)
         self.requires_grad_(requires_grad)
 

@@ -75,7 +75,9 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
     with hooks.section("clip_grad_norm"):
-        return Tensor(clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm)))
+        return Tensor(
+            clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm))
+        )
 
 # %% ../../modules/07_training/07_training.ipynb #in_groups
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -106,7 +108,11 @@ def accumulate_gradients(model: Layer, loss_fn: LossFunction, group: Sequence[Ba
 
 # %% ../../modules/07_training/07_training.ipynb #train_step
 def train_step(
-    model: Layer, optimizer: Optimizer, loss_fn: LossFunction, group: Sequence[Batch], max_norm: float | None
+    model: Layer,
+    optimizer: Optimizer,
+    loss_fn: LossFunction,
+    group: Sequence[Batch],
+    max_norm: float | None,
 ) -> float:
     """Update the model once, and return the group's mean loss."""
     ### BEGIN SOLUTION
@@ -119,7 +125,9 @@ def train_step(
     ### END SOLUTION
 
 # %% ../../modules/07_training/07_training.ipynb #evaluate_model
-def evaluate_model(model: Layer, loss_fn: LossFunction, batches: Iterable[Batch]) -> tuple[float, float]:
+def evaluate_model(
+    model: Layer, loss_fn: LossFunction, batches: Iterable[Batch]
+) -> tuple[float, float]:
     """The mean loss and the accuracy, over all the targets."""
     ### BEGIN SOLUTION
     model.eval()
@@ -156,14 +164,18 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
     write_atomically(target, data)
 
 
-def load(path: str | os.PathLike[str], map_location: str | None = None, *, weights_only: bool = True) -> Any:
+def load(
+    path: str | os.PathLike[str], map_location: str | None = None, *, weights_only: bool = True
+) -> Any:
     arguments.device(map_location)
     if not weights_only:
         raise ValueError("files hold only data, never pickled objects: leave weights_only on")
     return storage.read_file(Path(path))
 
 # %% ../../modules/07_training/07_training.ipynb #resume_batches
-def resume_batches(loader: Iterable[Item], done: int, rng_at_start: dict[str, Any]) -> Iterator[Item]:
+def resume_batches(
+    loader: Iterable[Item], done: int, rng_at_start: dict[str, Any]
+) -> Iterator[Item]:
     """The rest of an epoch, of which `done` batches have been used."""
     ### BEGIN SOLUTION
     rng_now = get_rng_state()
@@ -180,11 +192,17 @@ class Trainer:
     """Trains a model on batches of (inputs, targets), with a loss that is a mean."""
 
     def __init__(
-        self, model: Layer, optimizer: Optimizer, loss_fn: LossFunction, scheduler: Any = None,
+        self,
+        model: Layer,
+        optimizer: Optimizer,
+        loss_fn: LossFunction,
+        scheduler: Any = None,
         grad_clip_norm: float | None = None,
     ) -> None:
         if getattr(loss_fn, "reduction", "mean") != "mean":
-            raise ValueError("a Trainer weights batches by their size, so its loss needs reduction='mean'")
+            raise ValueError(
+                "a Trainer weights batches by their size, so its loss needs reduction='mean'"
+            )
         self.model, self.optimizer, self.loss_fn = model, optimizer, loss_fn
         self.scheduler, self.grad_clip_norm = scheduler, grad_clip_norm
         self.position, self.history = checkpoints.Position(), checkpoints.new_history()
@@ -199,18 +217,28 @@ class Trainer:
         return self.position.step
 
     def train_epoch(
-        self, loader: Iterable[Any], accumulation_steps: int = 1, *, max_steps: int | None = None,
+        self,
+        loader: Iterable[Any],
+        accumulation_steps: int = 1,
+        *,
+        max_steps: int | None = None,
         after_step: Callable[[float], object] | None = None,
     ) -> float:
-        """Finish the epoch under way, or pause once `step` is `max_steps`. Returns its mean loss."""
+        """Finish the epoch under way, or pause at step `max_steps`. Returns its mean loss."""
         if not isinstance(accumulation_steps, int) or accumulation_steps < 1:
-            raise ValueError(f"accumulation_steps is a whole number from 1, not {accumulation_steps}")
+            raise ValueError(
+                f"accumulation_steps is a whole number from 1, not {accumulation_steps}"
+            )
         if max_steps is not None and max_steps <= self.step:
             raise ValueError(f"max_steps is {max_steps}, but {self.step} steps are done already")
         at, batches = self.position, self._start(loader)
         for group in in_groups(as_batches(batches), accumulation_steps):
             counted = [batch for batch in group if count_targets(batch[1], self.loss_fn)]
-            loss = train_step(self.model, self.optimizer, self.loss_fn, counted, self.grad_clip_norm) if counted else 0
+            loss = (
+                train_step(self.model, self.optimizer, self.loss_fn, counted, self.grad_clip_norm)
+                if counted
+                else 0
+            )
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"the loss is {loss} at step {at.step + 1}: look for NaN in the data, or "
@@ -224,7 +252,9 @@ class Trainer:
             if at.step == max_steps and at.batches != at.loader_length:
                 return at.loss_total / max(at.targets, 1)
         if not at.targets:
-            raise ValueError("the loader gave nothing to train on. A generator lasts for only one epoch")
+            raise ValueError(
+                "the loader gave nothing to train on. A generator lasts for only one epoch"
+            )
         self.history["train_loss"].append(at.loss_total / at.targets)
         self.history["learning_rates"].append(self.optimizer.param_groups[0]["lr"])
         self.position = checkpoints.Position(at.epoch + 1, at.step, loader_seed=at.loader_seed)
@@ -254,24 +284,36 @@ class Trainer:
                 module.training = training
 
     def fit(
-        self, loader: Any, epochs: int, val_loader: Iterable[Any] | None = None, *,
-        accumulation_steps: int = 1, max_steps: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None, progress: bool = True,
+        self,
+        loader: Any,
+        epochs: int,
+        val_loader: Iterable[Any] | None = None,
+        *,
+        accumulation_steps: int = 1,
+        max_steps: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool = True,
     ) -> checkpoints.History:
         """Train until `epochs` or `max_steps` are done in all, counting those done before.
 
         After each epoch it validates, and saves to `checkpoint`, if they are given.
         """
+
         def unfinished() -> bool:
             return self.epoch < epochs and (max_steps is None or self.step < max_steps)
 
         if not unfinished():
-            warnings.warn(f"nothing to do: {self.epoch} epochs and {self.step} steps are done already", stacklevel=2)
+            warnings.warn(
+                f"nothing to do: {self.epoch} epochs and {self.step} steps are done already",
+                stacklevel=2,
+            )
         total = reporting.last_step(self.position, loader, epochs, accumulation_steps, max_steps)
         with reporting.progress_bar(total, self.step, progress) as bar:
 
             def show(loss: float) -> None:
-                bar.set_description(f"epoch {self.epoch + 1}/{epochs}, loss {loss:.3f}", refresh=False)
+                bar.set_description(
+                    f"epoch {self.epoch + 1}/{epochs}, loss {loss:.3f}", refresh=False
+                )
                 bar.update()
 
             while unfinished():
@@ -290,7 +332,12 @@ class Trainer:
         return reporting.history_figure(self.history)
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        save(checkpoints.checkpoint(self.model, self.optimizer, self.position, self.history, self._loaded_rng), path)
+        save(
+            checkpoints.checkpoint(
+                self.model, self.optimizer, self.position, self.history, self._loaded_rng
+            ),
+            path,
+        )
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Restore everything; or raise, having changed nothing."""

@@ -67,7 +67,9 @@ class TensorDataset(Dataset):
     def __init__(self, *tensors: Any) -> None:
         self.tensors = tuple(as_tensor(each) for each in tensors)
         if len({len(each) for each in self.tensors}) != 1:
-            raise ValueError(f"need tensors of one length, not shapes {[each.shape for each in self.tensors]}")
+            raise ValueError(
+                f"need tensors of one length, not shapes {[each.shape for each in self.tensors]}"
+            )
 
     def __len__(self) -> int:
         ### BEGIN SOLUTION
@@ -102,12 +104,21 @@ class DataLoader:
     """Batches of a dataset. `transform` is applied to the first field of each batch."""
 
     def __init__(
-        self, dataset: Any, batch_size: int = 1, shuffle: bool = False, *, drop_last: bool = False,
-        seed: int | None = None, collate_fn: Callable[[list[Any]], Any] | None = None,
-        transform: Callable[[Tensor], Tensor] | None = None, num_workers: int = 0,
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        seed: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
+        num_workers: int = 0,
     ) -> None:
         if num_workers:
-            raise ValueError(f"batches are loaded in this process, so num_workers is 0, not {num_workers}")
+            raise ValueError(
+                f"batches are loaded in this process, so num_workers is 0, not {num_workers}"
+            )
         self.dataset, self.batch_size = dataset, samples.at_least(1, batch_size, "batch_size")
         self.shuffle, self.drop_last, self.epoch = shuffle, drop_last, 0
         self.collate_fn, self.transform = collate_fn, transform
@@ -125,7 +136,10 @@ class DataLoader:
         count = len(self.dataset)
         order = epoch_order(count, self.seed, self.epoch) if self.shuffle else np.arange(count)
         self.epoch += 1
-        return (self._batch(indices) for indices in batch_indices(order, self.batch_size, self.drop_last))
+        return (
+            self._batch(indices)
+            for indices in batch_indices(order, self.batch_size, self.drop_last)
+        )
 
     def _batch(self, indices: Array) -> Any:
         if self.collate_fn:
@@ -135,7 +149,11 @@ class DataLoader:
         if self.transform is None:
             return batch
         transform = getattr(self.transform, "on_batch", self.transform)
-        return (transform(batch[0]), *batch[1:]) if isinstance(batch, tuple | list) else transform(batch)
+        return (
+            (transform(batch[0]), *batch[1:])
+            if isinstance(batch, tuple | list)
+            else transform(batch)
+        )
 
 
 class Subset(Dataset):
@@ -154,7 +172,9 @@ class Subset(Dataset):
         return fetch(self.dataset, self.indices[indices])
 
 
-def random_split(dataset: Any, lengths: Sequence[float], *, seed: int | None = None) -> list[Subset]:
+def random_split(
+    dataset: Any, lengths: Sequence[float], *, seed: int | None = None
+) -> list[Subset]:
     """Subsets that share no sample. `lengths` are counts, or fractions that add up to 1."""
     edges = np.cumsum(samples.split_lengths(lengths, len(dataset)))[:-1]
     order = (generator if seed is None else np.random.default_rng(seed)).permutation(len(dataset))
@@ -162,8 +182,12 @@ def random_split(dataset: Any, lengths: Sequence[float], *, seed: int | None = N
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #IDX_TYPES
 IDX_TYPES: dict[int, DType] = {
-    8: np.dtype("u1"), 9: np.dtype("i1"), 11: np.dtype(">i2"),
-    12: np.dtype(">i4"), 13: np.dtype(">f4"), 14: np.dtype(">f8"),
+    8: np.dtype("u1"),
+    9: np.dtype("i1"),
+    11: np.dtype(">i2"),
+    12: np.dtype(">i4"),
+    13: np.dtype(">f4"),
+    14: np.dtype(">f8"),
 }
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #idx_header
@@ -173,7 +197,9 @@ def idx_header(file: BinaryIO) -> tuple[DType, Shape]:
     first, second, type_code, ndim = opening = read_exactly(file, 4)
     if first or second or type_code not in IDX_TYPES:
         raise ValueError(f"this is not an IDX file, since it starts with {bytes(opening)!r}")
-    return IDX_TYPES[type_code], tuple(int.from_bytes(read_exactly(file, 4), "big") for _ in range(ndim))
+    return IDX_TYPES[type_code], tuple(
+        int.from_bytes(read_exactly(file, 4), "big") for _ in range(ndim)
+    )
     ### END SOLUTION
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #parse_cifar10
@@ -253,7 +279,9 @@ class RandomCrop(ImageTransform):
         padded = np.pad(images, [(0, 0)] * 2 + [(self.padding, self.padding)] * 2)
         spare = padded.shape[2] - self.height, padded.shape[3] - self.width
         if min(spare) < 0:
-            raise ValueError(f"cannot crop {(self.height, self.width)} from padded images of {padded.shape[2:]}")
+            raise ValueError(
+                f"cannot crop {(self.height, self.width)} from padded images of {padded.shape[2:]}"
+            )
         tops, lefts = (generator.integers(room + 1, size=len(images)) for room in spare)
         return crop_each(padded, tops, lefts, self.height, self.width)
 

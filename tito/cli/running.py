@@ -33,10 +33,15 @@ def list_milestones() -> None:
     found = milestones.milestones(course)
     done = {each.lesson.name for each in standings(course) if each.done or not course.is_workspace}
     width = max((len(milestone.name) for milestone in found), default=0)
+    title_width = max((len(milestone.title) for milestone in found), default=0)
     for milestone in found:
         lacking = [course.short_name(x) for x in milestone.lessons if x.name not in done]
         state = f"needs {', '.join(lacking)}" if lacking else "ready"
-        show.say((f"{milestone.name:{width}}  ", "bold"), f"{milestone.title}  ", show.state(state))
+        show.say(
+            (f"{milestone.name:{width}}  ", "bold"),
+            f"{milestone.title:{title_width}}  ",
+            show.state(state),
+        )
     if found:
         show.next_step("tito milestone run NAME")
     else:

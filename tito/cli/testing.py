@@ -19,7 +19,7 @@ from tito.lesson import Lesson
 from tito.package import is_borrowed
 from tito.processes import run_python
 from tito.status import next_command, open_to_start, standings, under_way
-from tito.verdicts import CHECK_CELL, PASSED, TO_DO, WHOLE_LESSON, Failure, Report
+from tito.verdicts import CHECK_CELL, PASSED, WHOLE_LESSON, Failure, Report
 
 REPORT_FORMAT = 1
 POLL_SECONDS = 0.3
@@ -83,7 +83,9 @@ def show_export_notes(course: Course, exports: list[Export]) -> None:
                 f"`tito reset {course.short_name(lesson)}` returns to the source.",
             )
     if changed := [done.answers.lesson.name for done in exports if done.changed]:
-        show.say((f"Restart open kernels that use {', '.join(changed)}: the code changed.", "dim"))
+        show.say(
+            (f"{', '.join(changed)} changed. Restart the open kernels of later lessons.", "dim")
+        )
 
 
 def test(
@@ -205,8 +207,7 @@ def _show_next(course: Course, reports: list[Report]) -> None:
             if verdict.outcome != PASSED:
                 ask = f"`tito hint {course.short_name(report.lesson)} {verdict.name}`"
                 hint = f"; for a hint, run {ask}" if verdict.name != WHOLE_LESSON else ""
-                unsaved = " (if you have, save the notebook)" * (verdict.outcome == TO_DO)
-                show.next_step(f"work on {verdict.name}{unsaved}{hint}")
+                show.next_step(f"work on {verdict.name} and save{hint}")
                 return
     show.next_step(next_command(course, standings(course)))
 

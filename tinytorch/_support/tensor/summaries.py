@@ -27,7 +27,7 @@ def summed_dtype(x: Array) -> np.dtype[Any]:
     return x.dtype if x.dtype.kind == "f" else np.dtype(np.int64)
 
 
-def total(x: Array, dims: tuple[int, ...]) -> Array:
+def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
     """The sum over `dims`, accurate however many terms it has."""
     # NumPy adds whole rows one by one, so a long column's total drifts: in float32, by 1% at a
     # million terms. Only such sums pay for float64.
@@ -37,8 +37,8 @@ def total(x: Array, dims: tuple[int, ...]) -> Array:
     return x.sum(dims, summed_dtype(x))
 
 
-def running_total(x: Array, dim: int) -> Array:
-    """Like `total`, with every partial sum kept."""
+def running_sum(x: Array, dim: int) -> Array:
+    """Like `accurate_sum`, with every partial sum kept."""
     wide = np.float64 if x.dtype.kind == "f" else np.int64
     return x.cumsum(dim, wide).astype(summed_dtype(x), copy=False)
 
