@@ -1,5 +1,6 @@
 """How long tito's everyday commands take, from start to exit."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -12,11 +13,13 @@ from harness import seconds, verdict
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = 9
+# An installed tito has its bytecode cached, so one that runs from the checkout may have too.
+ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def tito(folder: Path, *arguments: str) -> None:
     command = [str(Path(sys.executable).with_name("tito")), *arguments]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, env=ENVIRONMENT)
 
 
 def report(folder: Path, command: str, target: float, before: Callable[[], object]) -> None:

@@ -1,6 +1,7 @@
 """Views of an array's memory, and a log of which memory was written to and when."""
 
 import itertools
+import math
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -69,10 +70,11 @@ def written_since(array: Array, moment: int) -> bool:
 
 
 def in_blocks(*arrays: Array, size: int) -> Iterator[Sequence[Array]]:
-    """Matching pieces of arrays of one shape, as views of up to `size` elements."""
+    """Matching pieces of arrays of one shape, as views of about `size` elements."""
     if arrays[0].size <= size or not all(array.flags.c_contiguous for array in arrays):
         yield arrays if arrays[0].ndim else [array[None] for array in arrays]
         return
     flat = [array.reshape(-1) for array in arrays]
-    for start in range(0, arrays[0].size, size):
-        yield [array[start : start + size] for array in flat]
+    step = math.ceil(arrays[0].size / round(arrays[0].size / size))  # leaves no tiny last piece
+    for start in range(0, arrays[0].size, step):
+        yield [array[start : start + step] for array in flat]

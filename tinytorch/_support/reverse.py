@@ -13,8 +13,9 @@ Rule = TypeVar("Rule")
 Tensors = Tensor | Sequence[Tensor]
 
 OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
+_NOTHING = np.zeros(())
 # Joins several outputs into one root. Its rule hands each output its starting gradient.
-START = Op("start", lambda *outputs, seeds: np.zeros(()))
+START = Op("start", lambda *outputs, seeds: _NOTHING)
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -31,7 +32,7 @@ def common_root(outputs: Tensors, gradients: Any) -> Tensor:
     given = (None,) * len(tensors) if gradients is None else gradients if several else (gradients,)
     if len(given) != len(tensors):
         raise ValueError(f"{len(tensors)} outputs need as many gradients, not {len(given)}")
-    root = Tensor.wrap(np.zeros(()))
+    root = Tensor.wrap(_NOTHING)
     START.record(root, tensors, {"seeds": tuple(map(_seed, tensors, given))})
     return root
 
@@ -47,7 +48,9 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
             f"a gradient is taken of a single number, not of shape {output.shape}: "
             "call .sum() or .mean() first, or pass a gradient of that shape"
         )
-    seed = as_tensor(np.ones(output.shape) if gradient is None else gradient, output.dtype)
+    if gradient is None:
+        return Tensor.wrap(np.array(1, output.dtype, ndmin=output.ndim))
+    seed = as_tensor(gradient, output.dtype)
     if seed.shape != output.shape:
         raise ValueError(f"a gradient of shape {seed.shape} does not fit shape {output.shape}")
     return seed

@@ -36,7 +36,10 @@ def require_probabilities(values: Tensor, what: str, advice: str = "") -> None:
 
 
 def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
-    """Checked, flat and int64, with a class in place of each ignored label."""
+    """Checked, flat and int64, with some class in place of each ignored label."""
+    # The usual case in one pass: seen as unsigned, a negative label is too large as well.
+    if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < classes:
+        return labels.reshape(-1)
     return as_indices(np.where(labels == ignore_index, 0, labels).reshape(-1), classes, "label")
 
 
@@ -45,10 +48,11 @@ def _counted_total(
 ) -> tuple[Any, Array]:
     """The sum or mean of the losses whose labels are not ignored, and the weight of each."""
     counted = (labels != ignore_index).reshape(-1)
-    kept = losses[counted]
-    count = len(kept) if mean else 1
-    total = np.add.reduce(kept, dtype=np.float64) / count if count else np.nan
-    return np.asarray(total, losses.dtype), np.divide(counted, count or 1).astype(losses.dtype)
+    count = int(np.count_nonzero(counted))
+    scale = 1 / count if mean and count else 1
+    total = np.add.reduce(losses if count == len(losses) else losses[counted], dtype=np.float64)
+    total = np.nan if mean and not count else float(total) * scale
+    return np.asarray(total, losses.dtype), counted.astype(losses.dtype) * scale
 
 
 USABLE_LABELS = Op("usable_labels", _usable_labels)
