@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,6 +16,7 @@ import psutil
 Work = Callable[[], Any]
 SetUp = Callable[[], Work]  # runs in the side's own process, so it imports what it needs
 SETTLE_SECONDS = 0.25  # a thread pool spins for a while after its work, and would slow the other
+TURNS = [0, 1, 1, 0] * 4  # eight rounds, in which each side goes first equally often
 
 _work: Work
 
@@ -56,24 +56,26 @@ def compare(
     peer: SetUp,
     target: float | None = None,
     *,
-    rounds: int = 31,
+    starts: int = 7,
     calls: int = 20,
     checked_calls: int = 1,
 ) -> Comparison:
-    with ExitStack() as stack:
-        sides = [stack.enter_context(own_process()) for _ in range(2)]
-        results = [
-            side.submit(_set_up, set_up, checked_calls).result()
-            for side, set_up in zip(sides, (ours, peer))
-        ]
-        np.testing.assert_allclose(results[0], results[1], rtol=1e-3, atol=1e-3)
-        times: tuple[list[float], list[float]] = ([], [])
-        for number in range(rounds):
-            for index in (0, 1) if number % 2 else (1, 0):
+    """A process can be fast or slow for its whole life, so each side is started several times."""
+    times: tuple[list[float], list[float]] = ([], [])
+    peaks = [0.0, 0.0]
+    for _ in range(starts):
+        with own_process() as first, own_process() as second:
+            sides = first, second
+            results = [
+                side.submit(_set_up, set_up, checked_calls).result()
+                for side, set_up in zip(sides, (ours, peer))
+            ]
+            np.testing.assert_allclose(results[0], results[1], rtol=1e-3, atol=1e-3)
+            for index in TURNS:
                 time.sleep(SETTLE_SECONDS)
                 times[index].append(sides[index].submit(_median_seconds, calls).result())
-        our_peak, peer_peak = (side.submit(peak_mb).result() for side in sides)
-    return Comparison(name, *times, (our_peak, peer_peak), target)
+            peaks = [max(peak, side.submit(peak_mb).result()) for peak, side in zip(peaks, sides)]
+    return Comparison(name, *times, (peaks[0], peaks[1]), target)
 
 
 def _set_up(set_up: SetUp, calls: int) -> Sequence[Any]:

@@ -26,17 +26,17 @@ def first_call(cache: str) -> float:
 
 
 def main() -> None:
-    for kernel, shape, target, rounds, calls in [
-        ("matmul_vectorized", SQUARE, 1.05, 31, 20),
-        ("matmul_parallel", SQUARE, 1.25, 31, 20),
-        ("matmul_parallel", ODD, 1.25, 31, 20),
-        ("matmul_cache_optimized", SQUARE, None, 9, 20),
-        ("matmul_simd", SQUARE, None, 9, 20),
-        ("matmul_custom", SQUARE, None, 3, 1),
+    for kernel, shape, target, starts, calls in [
+        ("matmul_vectorized", SQUARE, 1.05, 7, 20),
+        ("matmul_parallel", SQUARE, 1.25, 7, 20),
+        ("matmul_parallel", ODD, 1.25, 7, 20),
+        ("matmul_cache_optimized", SQUARE, None, 2, 10),
+        ("matmul_simd", SQUARE, None, 2, 10),
+        ("matmul_custom", SQUARE, None, 1, 1),
     ]:
         name = f"{kernel} {'x'.join(map(str, shape))}"
         sides = partial(product, kernel, *shape), partial(product, "numpy", *shape)
-        print(compare(name, *sides, target, rounds=rounds, calls=calls), flush=True)
+        print(compare(name, *sides, target, starts=starts, calls=calls), flush=True)
     with tempfile.TemporaryDirectory() as cache:
         for start in ("compiling", "from the cache"):
             with own_process() as process:

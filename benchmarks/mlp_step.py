@@ -46,7 +46,7 @@ def memory_over_steps() -> dict[int, float]:
 
 def main() -> None:
     sides = partial(training_step, "tinytorch"), partial(training_step, "torch")
-    print(compare("MLP step", *sides, 1.2, calls=60, checked_calls=10))
+    print(compare("MLP step", *sides, 1.2, starts=15, calls=60, checked_calls=10))
     with own_process() as process:
         readings = process.submit(memory_over_steps).result()
     print("memory:", ", ".join(f"{mb:.1f} MB at step {step}" for step, mb in readings.items()))

@@ -26,7 +26,7 @@ def natural(text: str) -> int:
     return int(text)
 
 
-def finish(figure: Figure, plot: Path, met: bool, target: str) -> NoReturn:
+def finish(figure: Figure, plot: Path, met: bool, target: str, caveat: str = "") -> NoReturn:
     try:
         plot.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(plot, dpi=110)
@@ -35,7 +35,7 @@ def finish(figure: Figure, plot: Path, met: bool, target: str) -> NoReturn:
     print(f"Plot: {plot}")
     print(f"Target {'met' if met else 'missed'}: {target}.")
     if not met:
-        print("Next: `tito test --all` may show which exercise is at fault.")
+        print(f"Next: {caveat}`tito test --all` may show which exercise is at fault.")
     sys.exit(0 if met else 1)
 
 

@@ -75,4 +75,5 @@ if __name__ == "__main__":
     except (OSError, ValueError) as error:
         refuse(str(error), "Give --data a folder with MNIST's four IDX files, packed or not.")
     met, figure = run(chosen.seed, data)
-    finish(figure, chosen.plot, met, f"at least {TARGET:.0%} right on the held-out images")
+    caveat = "other images may be too hard for this network. If these are digits, " if data else ""
+    finish(figure, chosen.plot, met, f"at least {TARGET:.0%} right on the held-out images", caveat)

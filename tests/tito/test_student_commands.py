@@ -37,8 +37,8 @@ def test_status_imports_nothing_heavy(exported):
     command = [sys.executable, "-X", "importtime", "-m", "tito", "status"]
     log = subprocess.run(command, cwd=exported.root, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in log.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numpy", "jupytext", "nbdev", "nbformat", "pytest", "filelock"}
+    assert "tito.status" in imported
+    assert not imported & {"numpy", "jupytext", "nbdev", "nbformat", "pytest", "filelock", "typer"}
 
 
 def test_init_copies_the_course_that_it_is_run_in(course, nowhere):
