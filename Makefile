@@ -19,6 +19,8 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-parity
 	$(BIN)/python benchmarks/matmul_ladder.py
 	$(BIN)/python benchmarks/mlp_step.py
+	$(BIN)/python benchmarks/cnn_gpt_steps.py
+	$(BIN)/python benchmarks/tokenizer.py $(TEXT)
 	$(BIN)/python benchmarks/backward_depth.py
 	$(BIN)/python benchmarks/tito_commands.py
 

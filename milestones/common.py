@@ -15,7 +15,7 @@ from tinytorch import Tensor, nn, optim
 
 def options(name: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"tito milestone run {name}", description=description)
-    parser.add_argument("--seed", type=natural, default=0, help="for the weights and the shuffling")
+    parser.add_argument("--seed", type=natural, default=0, help="for every random choice")
     parser.add_argument("--plot", type=Path, default=Path("plots") / f"{name}.png", metavar="FILE")
     return parser
 
@@ -26,14 +26,27 @@ def natural(text: str) -> int:
     return int(text)
 
 
-def finish(figure: Figure, plot: Path, met: bool, target: str, caveat: str = "") -> NoReturn:
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def printable(text: str) -> str:
+    """What a model wrote, with nothing in it that a terminal would take as a command."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def finish(figure: Figure, plot: Path, met: bool, target: str | None, caveat: str = "") -> NoReturn:
     try:
         plot.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(plot, dpi=110)
     except (OSError, ValueError) as error:
         refuse(f"cannot save the plot as {plot}: {error}", "Choose another file with --plot.")
     print(f"Plot: {plot}")
-    print(f"Target {'met' if met else 'missed'}: {target}.")
+    print(
+        f"Target {'met' if met else 'missed'}: {target}." if target else "This data has no target."
+    )
     if not met:
         print(f"Next: {caveat}`tito test --all` may show which exercise is at fault.")
     sys.exit(0 if met else 1)

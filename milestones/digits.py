@@ -5,10 +5,10 @@ the course (E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, CC BY 4.
 """
 
 import math
-from pathlib import Path
 
 import numpy as np
 from common import finish, options, refuse
+from downloads import locate
 from image_data import read_idx_folder
 from matplotlib.figure import Figure
 
@@ -68,12 +68,14 @@ def run(seed: int, data: tuple[Examples, Examples] | None = None) -> tuple[bool,
 
 if __name__ == "__main__":
     parser = options("digits", __doc__)
-    parser.add_argument("--data", type=Path, metavar="PATH", help="a folder of MNIST's IDX files")
+    parser.add_argument("--data", metavar="NAME_OR_PATH", help="mnist, or a folder of IDX files")
     chosen = parser.parse_args()
     try:
-        data = read_idx_folder(chosen.data) if chosen.data else None
+        data = read_idx_folder(locate(chosen.data, "mnist")) if chosen.data else None
     except (OSError, ValueError) as error:
-        refuse(str(error), "Give --data a folder with MNIST's four IDX files, packed or not.")
+        refuse(
+            str(error), "Give --data `mnist`, or a folder with its four IDX files, packed or not."
+        )
     met, figure = run(chosen.seed, data)
     caveat = "other images may be too hard for this network. If these are digits, " if data else ""
     finish(figure, chosen.plot, met, f"at least {TARGET:.0%} right on the held-out images", caveat)

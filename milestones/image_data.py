@@ -1,14 +1,28 @@
-"""A user's own images for a milestone, in the layout of MNIST."""
+"""Images for a milestone, in the layout of MNIST or of CIFAR-10."""
 
 import re
 from pathlib import Path
 
 import numpy as np
+from downloads import locate
 
 from tinytorch._support.datasets import Examples
-from tinytorch.data.loader import read_idx
+from tinytorch.data.loader import read_cifar10, read_idx
 
 MOST_CLASSES = 10_000
+ADVICE = (
+    "Give --data one of fashion-mnist, mnist and cifar-10 to download it; or a folder with MNIST's "
+    "four IDX files, packed or not, or with CIFAR-10's .bin files."
+)
+
+
+def read_images(name_or_path: str) -> tuple[Examples, Examples]:
+    """The training and the test examples: (N, H, W) if they are grey, and else (N, 3, H, W)."""
+    folder = locate(name_or_path, "fashion-mnist", "mnist", "cifar-10")
+    if not any([*folder.glob("*_batch*.bin"), *folder.glob("cifar-10-batches-bin")]):
+        return read_idx_folder(folder)
+    train, test = read_cifar10(folder), read_cifar10(folder, train=False)
+    return (train[0] / np.float32(255), train[1]), (test[0] / np.float32(255), test[1])
 
 
 def read_idx_folder(folder: Path) -> tuple[Examples, Examples]:

@@ -8,3 +8,12 @@ xor:
 digits:
   title: "1989: a network reads handwritten digits"
   needs: [08_dataloader]
+cnn:
+  title: "1998: a convolutional network learns what to look for"
+  needs: [09_spatial]
+transformer:
+  title: "2017: a transformer learns to write"
+  needs: [13_transformers]
+gpt2:
+  title: "2019: GPT-2 runs on your code"
+  needs: [13_transformers]

@@ -7,7 +7,7 @@ are written.
 import sys as _sys
 from typing import TYPE_CHECKING
 
-from tinytorch import autograd, nn, optim, utils
+from tinytorch import autograd, cuda, nn, optim, utils
 from tinytorch._support.lessons import UnbuiltLessonFinder as _UnbuiltLessonFinder
 from tinytorch._support.lessons import deferred_names
 

@@ -87,7 +87,11 @@ def _run_trial(
             [sys.executable, "-m", "tito.trial", str(folder)],
             cwd=folder,
             env=environment(
-                course, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", MPLBACKEND="agg"
+                course,
+                PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+                PYTEST_ADDOPTS="",
+                MPLBACKEND="agg",
+                OPENBLAS_NUM_THREADS="1",  # on a busy machine, more would spin past the time limit
             ),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

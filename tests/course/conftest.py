@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -10,6 +11,12 @@ from tito.workspace import create_workspace
 @pytest.fixture
 def course():
     return installed_course()
+
+
+@pytest.fixture
+def milestone(course, monkeypatch):
+    monkeypatch.syspath_prepend(course.root / course.settings.milestones_path)
+    return import_module
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import gzip
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -11,12 +10,6 @@ from tito.handout import SOLUTION, handout
 from tito.notebook import notebook_text
 
 NAMES = ["perceptron", "xor", "digits"]
-
-
-@pytest.fixture
-def milestone(course, monkeypatch):
-    monkeypatch.syspath_prepend(course.root / course.settings.milestones_path)
-    return import_module
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -62,3 +55,39 @@ def test_digits_runs_on_a_folder_of_idx_files(workspace, tito, tmp_path):
     result = tito("milestone", "run", "digits", "--data", folder)
     assert result.returncode == 0 and "359 held-out images" in result.stdout
     assert (workspace.root / "plots" / "digits.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_cnn_meets_its_target_only_by_learning(milestone, monkeypatch):
+    assert milestone("cnn").run(0)[0]
+    monkeypatch.setattr(optimizers, "descend", lambda *arguments: None)
+    assert not milestone("cnn").run(0, epochs=1)[0]
+
+
+def test_transformer_beats_counting_pairs_only_by_learning(milestone, monkeypatch):
+    # What follows a letter here depends on the letter before it, which pairs cannot see.
+    text = "aabbaacc" * 200
+    assert milestone("transformer").run(0, text, 40)[0]
+    monkeypatch.setattr(optimizers, "descend", lambda *arguments: None)
+    assert not milestone("transformer").run(0, text, 2)[0]
+
+
+def test_gpt2_notices_a_wrong_weight(milestone):
+    gpt2 = milestone("gpt2")
+    model, tokenizer = gpt2.load(gpt2.TINY_GPT2)
+    assert gpt2.run(model, tokenizer, temperature=0)[0]
+    model.blocks[1].attention.out_proj.bias.data[0] += 0.05
+    assert not gpt2.run(model, tokenizer, temperature=0)[0]
+
+
+def test_language_milestones_run_in_a_workspace(workspace, tito):
+    tito("skip", "13", "--through")
+    result = tito("milestone", "run", "gpt2", "--prompt", "$\\x{ costs \x1b[2J$", "--top-k", "5")
+    assert result.returncode == 0 and "40 of 40 greedy tokens" in result.stdout
+    assert "costs \\x1b[2J$" in result.stdout
+    (workspace.root / "short.txt").write_text("To be")
+    for name, data, cause in [
+        ("gpt2", ".", "tokenizer.json"),
+        ("transformer", "short.txt", "1,280"),
+    ]:
+        refused = tito("milestone", "run", name, "--data", data)
+        assert refused.returncode == 2 and cause in refused.stderr and "Next:" in refused.stderr

@@ -8,6 +8,7 @@ import pytest
 
 import tinytorch as torch
 from tinytorch._support.reverse import START
+from tinytorch.core.attention import scaled_dot_product_attention
 from tinytorch.core.autograd import RULES, grad, gradcheck, topological_order
 from tinytorch.core.tensor import Op
 from tinytorch.nn import functional as F
@@ -65,6 +66,46 @@ FUSED = {
         lambda x, y: F.cross_entropy(x * y, LABELS),
         lambda x, y: F.nll_loss((x * y).log_softmax(1), LABELS),
     ),
+    "conv2d": (
+        lambda x, y: F.conv2d(x[None], y[None, None, :, :2], y[0, 2:]).flatten(),
+        lambda x, y: torch.stack([(x[:, n : n + 2] * y[:, :2]).sum() for n in (0, 1)]) + y[0, 2],
+    ),
+    "conv_transpose2d": (
+        lambda x, y: F.conv_transpose2d(x[None], y[None, None], y[0, 2:], stride=(2, 3))[0],
+        lambda x, y: (x[:, None, :, None] * y[:, None]).reshape(4, 9) + y[0, 2],
+    ),
+    "max_pool2d": (
+        lambda x, y: F.max_pool2d((x * y)[None], (2, 1)).flatten(),
+        lambda x, y: (x * y).amax(0),
+    ),
+    "avg_pool2d": (
+        lambda x, y: F.avg_pool2d((x * y)[None], (1, 3)).flatten(),
+        lambda x, y: (x * y).mean(1),
+    ),
+    "adaptive_avg_pool2d": (
+        lambda x, y: F.adaptive_avg_pool2d((x * y)[None], (1, 2)).flatten(),
+        lambda x, y: torch.stack([(x * y)[:, :2].mean(), (x * y)[:, 1:].mean()]),
+    ),
+    "batch_norm": (
+        lambda x, y: F.batch_norm(x.T, None, None, y[:, 0], y[:, 1], training=True).T * y,
+        lambda x, y: (standardised(x) * y[:, :1] + y[:, 1:2]) * y,
+    ),
+    "instance_norm": (
+        lambda x, y: F.instance_norm(x[None], weight=y[:, 0], bias=y[:, 1])[0] * y,
+        lambda x, y: (standardised(x) * y[:, :1] + y[:, 1:2]) * y,
+    ),
+    "layer_norm": (
+        lambda x, y: F.layer_norm(x, (3,), y[0], y[1]),
+        lambda x, y: standardised(x) * y[0] + y[1],
+    ),
+    "embedding": (
+        lambda x, y: F.embedding(torch.tensor([1, 0, 1]), x * y),
+        lambda x, y: (x * y)[[1, 0, 1]],
+    ),
+    "attention": (
+        lambda x, y: F.scaled_dot_product_attention(x, y, x * y, is_causal=True),
+        lambda x, y: scaled_dot_product_attention(x, y, x * y, [[1, 0], [1, 1]])[0],
+    ),
 }
 CASES = COMPOSED | {name: fused for name, (fused, _) in FUSED.items()}
 
@@ -75,6 +116,11 @@ def normal_cdf_by_series(x):
         term = term * x * x / (2 * n + 1)
         total = total + term
     return 0.5 + total * (-x * x / 2).exp() / (2 * np.pi) ** 0.5
+
+
+def standardised(rows):
+    centred = rows - rows.mean(1, keepdim=True)
+    return centred / (centred.square().mean(1, keepdim=True) + 1e-5).sqrt()
 
 
 def inputs():
@@ -103,7 +149,7 @@ def test_a_fused_op_equals_its_spelled_out_form(name):
     for ours, expected in zip(
         (fused, *grad(fused.sum(), leaves)), (composed, *grad(composed.sum(), leaves))
     ):
-        np.testing.assert_allclose(ours.data, expected.data, rtol=1e-9)
+        np.testing.assert_allclose(ours.data, expected.data, rtol=1e-9, atol=1e-14)
 
 
 @pytest.mark.parametrize("name", FUSED)

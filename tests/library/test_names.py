@@ -42,6 +42,8 @@ def test_only_the_cpu_is_a_device():
 def test_training_imports_nothing_heavy():
     code = (
         "import sys, tinytorch.core.autograd, tinytorch.data.loader, tinytorch.core.training\n"
-        "print(*{'tito', 'numba', 'matplotlib', 'torch', 'nbdev'} & set(sys.modules))"
+        "import tinytorch.models.transformer, tinytorch.text.tokenization\n"
+        "heavy = {'tito', 'numba', 'matplotlib', 'torch', 'nbdev', 'huggingface_hub'}\n"
+        "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -95,16 +95,39 @@ def as_indices(values: NDArray[Any], count: int, what: str) -> NDArray[np.int64]
     return values.astype(np.int64, copy=False)
 
 
+def at_least(minimum: int, value: Any, name: str) -> int:
+    if operator.index(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)
+
+
+def require_one_float_dtype(subject: str, *tensors: Any) -> None:
+    dtypes = list(dict.fromkeys(each.dtype for each in tensors))
+    if len(dtypes) > 1 or dtypes[0].kind != "f":
+        raise TypeError(
+            f"{subject} needs floats of one dtype, not {' and '.join(map(str, dtypes))}: "
+            "convert with .float() or .to()"
+        )
+
+
+def also_spelled(**aliases: str) -> Callable[[Function], Function]:
+    """Accept other names for some keywords, each given as `alias="name"`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            for alias, name in aliases.items():
+                if alias in kwargs:
+                    if name in kwargs:
+                        raise TypeError(f"{alias} is another name for {name}: give only one")
+                    kwargs[name] = kwargs.pop(alias)
+            return function(*args, **kwargs)
+
+        return cast(Function, call)
+
+    return decorate
+
+
 def numpy_spellings(function: Function) -> Function:
     """Accept NumPy's `axis` and `keepdims` for `dim` and `keepdim`."""
-
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
-            if alias in kwargs:
-                if name in kwargs:
-                    raise TypeError(f"{alias} is another name for {name}: give only one")
-                kwargs[name] = kwargs.pop(alias)
-        return function(*args, **kwargs)
-
-    return cast(Function, call)
+    return also_spelled(axis="dim", keepdims="keepdim")(function)

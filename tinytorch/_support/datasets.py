@@ -27,3 +27,23 @@ def split_digits() -> tuple[Examples, Examples]:
     # NumPy promises that this older generator's numbers will never change.
     held_out = np.random.RandomState(0).permutation(len(labels)) < len(labels) // 5
     return (images[~held_out], labels[~held_out]), (images[held_out], labels[held_out])
+
+
+def load_photograph() -> NDArray[Any]:
+    """The portrait of Grace Hopper that matplotlib ships: grey, (150, 128), from 0 to 1."""
+    import matplotlib
+    from matplotlib.image import imread
+
+    pixels = imread(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg"))
+    return pixels.reshape(150, 4, 128, 4, 3).mean(axis=(1, 3, 4), dtype=np.float32) / 255
+
+
+def load_text() -> str:
+    """About 350,000 characters of English: the help pages that come with Python itself."""
+    from pydoc_data.topics import topics
+
+    # Headings are underlined, and tables are ruled, with long runs that are not language.
+    # Some pages repeat others, which would put held-out text among the training text.
+    lines = "\n".join(topics.values()).splitlines()
+    text = "\n".join(line for line in lines if not line or line.strip("*=-+~| "))
+    return "\n\n".join(dict.fromkeys(text.split("\n\n")))

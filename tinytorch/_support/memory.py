@@ -16,6 +16,10 @@ _clock = itertools.count(1)
 _written: dict[int, int] = {}  # by the id of the array that owns the memory
 last_write = 0
 
+# glibc gives freed memory back to the system, to fault it in again on the next training step,
+# unless it has seen a block this large freed. The block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
 
 def strides_of(x: Array) -> tuple[int, ...]:
     """Strides counted in elements, as PyTorch counts them. NumPy counts bytes."""

@@ -95,3 +95,32 @@ def draw_paths(loss: Callable[[Any, Any], Any], paths: dict[str, list[Array]]) -
         axes.set_title(f"{name}: ends at a loss of {loss(*path[-1]):.2g}", fontsize=10)
         axes.label_outer()
     plt.show()
+
+
+def draw_photographs(original: Array, filtered: dict[str, Array]) -> None:
+    """A grey picture, and what filters made of it, with red above zero and blue below."""
+    size = (2.4 * (1 + len(filtered)), 3)
+    figure, panels = plt.subplots(1, 1 + len(filtered), figsize=size, layout="constrained")
+    panels[0].imshow(original, cmap="gray")
+    for axes, (title, picture) in zip(panels[1:], filtered.items()):
+        limit = np.abs(picture).max() / 2
+        axes.imshow(picture, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        axes.set_title(title, fontsize=10)
+    for axes in panels:
+        axes.set(xticks=[], yticks=[])
+    plt.show()
+
+
+def draw_attention(maps: dict[str, Any], tokens: Sequence[object]) -> None:
+    """Heat maps side by side: a row for each query, and a column for each key."""
+    size = (2.7 * len(maps) + 0.9, 3.2)
+    figure, panels = plt.subplots(1, len(maps), figsize=size, squeeze=False, layout="constrained")
+    for axes, (title, weights) in zip(panels[0], maps.items()):
+        shown = axes.imshow(np.asarray(weights), cmap="Blues", vmin=0, vmax=1)
+        axes.set_xticks(range(len(tokens)), map(str, tokens))
+        axes.set_yticks(range(len(tokens)), map(str, tokens))
+        axes.set(xlabel="key: is looked at")
+        axes.set_title(title, fontsize=10)
+    panels[0, 0].set_ylabel("query: looks")
+    figure.colorbar(shown, ax=panels[0, -1], shrink=0.7, label="weight")
+    plt.show()

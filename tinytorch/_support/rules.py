@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.memory import in_blocks
 from tinytorch._support.targets import COUNTED_TOTAL
 from tinytorch._support.tensor.operators import where
 from tinytorch.core import activations, losses
@@ -118,10 +119,24 @@ def gelu_backward(grad: Array, gate: Array, x: Array, needs: Any) -> Array:
 
 
 def gelu_tanh_backward(grad: Array, x: Array, needs: Any) -> Array:
-    scale, square = math.sqrt(2 / math.pi), x * x
-    t = np.tanh(x * (scale + scale * 0.044715 * square))
-    inner_slope = scale + 3 * scale * 0.044715 * square
-    return grad * (0.5 * (1 + t) * (1 + x * (1 - t) * inner_slope))
+    # (1 + tanh(u)) / 2 is sigmoid(2u), and exp takes half the time of tanh.
+    scale, share = 2 * math.sqrt(2 / math.pi), np.empty(x.shape, x.dtype)
+    for out, grads, xs in in_blocks(share, grad, x, size=2**15):
+        slope = xs * xs
+        gate = (slope * (-scale * 0.044715) - scale) * xs
+        with np.errstate(over="ignore"):  # to infinity, which makes the gate 0
+            np.exp(gate, out=gate)
+        gate += 1
+        np.reciprocal(gate, out=gate)
+        slope *= 3 * scale * 0.044715
+        slope += scale
+        np.subtract(1, gate, out=out)
+        out *= gate
+        out *= xs
+        out *= slope
+        out += gate
+        out *= grads
+    return share
 
 
 FUSED_RULES: dict[Op, Callable[..., Array]] = {

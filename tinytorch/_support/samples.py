@@ -1,12 +1,12 @@
 """The parts of loading data that are only a matter of types and arithmetic."""
 
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tinytorch._support.arguments import at_least as at_least  # lesson 08 takes it from here
 from tinytorch._support.creation import tensor
 from tinytorch._support.functions import stack
 from tinytorch.core.tensor import Tensor
@@ -44,9 +44,3 @@ def split_lengths(lengths: Sequence[float], total: int) -> list[int]:
             f"not {list(lengths)}"
         )
     return [int(length) for length in lengths]
-
-
-def at_least(minimum: int, value: Any, name: str) -> int:
-    if operator.index(value) < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {value}")
-    return int(value)

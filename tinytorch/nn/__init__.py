@@ -9,10 +9,17 @@ if TYPE_CHECKING:
     from tinytorch._support.containers import Identity, ModuleDict, ModuleList
     from tinytorch._support.module import Module
     from tinytorch.core.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
+    from tinytorch.core.attention import MultiHeadAttention
     from tinytorch.core.layers import Dropout, Flatten, Linear, Parameter, Sequential
     from tinytorch.core.losses import (
         BCEWithLogitsLoss, BinaryCrossEntropyLoss, BinaryCrossEntropyLoss as BCELoss,
         CrossEntropyLoss, LogSoftmax, MSELoss, NLLLoss,
     )  # fmt: skip
+    from tinytorch.core.spatial import (
+        AdaptiveAvgPool2d, AvgPool2d, BatchNorm1d, BatchNorm2d, Conv2d, ConvTranspose2d,
+        InstanceNorm2d, MaxPool2d,
+    )  # fmt: skip
+    from tinytorch.models.transformer import LayerNorm
+    from tinytorch.text.embeddings import Embedding
 else:
     __getattr__, __dir__ = deferred_names(__name__)

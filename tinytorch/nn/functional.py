@@ -6,10 +6,17 @@ from tinytorch._support.lessons import deferred_names
 
 if TYPE_CHECKING:
     from tinytorch.core.activations import gelu, leaky_relu, relu, sigmoid, silu, softmax, tanh
+    from tinytorch.core.attention import attend as scaled_dot_product_attention
     from tinytorch.core.layers import dropout, linear
     from tinytorch.core.losses import (
         binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, log_softmax,
         mse_loss, nll_loss,
     )  # fmt: skip
+    from tinytorch.core.spatial import (
+        adaptive_avg_pool2d, avg_pool2d, batch_norm, conv2d, conv_transpose2d, instance_norm,
+        max_pool2d,
+    )  # fmt: skip
+    from tinytorch.models.transformer import layer_norm
+    from tinytorch.text.embeddings import embedding
 else:
     __getattr__, __dir__ = deferred_names(__name__)

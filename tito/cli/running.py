@@ -51,7 +51,9 @@ def list_milestones() -> None:
 def run_milestone(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="As `tito milestone list` shows it.")],
-    data: Annotated[str | None, typer.Option(metavar="PATH", help="Your own data.")] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_PATH", help="Data to download, or your own.")
+    ] = None,
 ) -> None:
     """Run a milestone. Further options, such as --seed N, go to its script."""
     course = current_course()

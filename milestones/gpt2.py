@@ -1,0 +1,133 @@
+"""Your tokenizer and your GPT complete a prompt, with published weights.
+
+By default the weights are a tiny model's, which comes with the course in GPT-2's format. For the
+real ones, give --data openai-community/gpt2 (550 MB) or --data distilbert/distilgpt2 (350 MB).
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import finish, options, positive, printable, refuse
+from matplotlib.figure import Figure
+
+import tinytorch as torch
+from tinytorch._support import hub
+from tinytorch._support.decoding import require_sampling
+from tinytorch._support.gpt2 import TINY_GPT2, tiny_expected
+from tinytorch._support.reporting import progress_bar
+from tinytorch.models.transformer import GPT
+from tinytorch.text.tokenization import BPETokenizer
+
+TOLERANCE = 1e-3
+ADVICE = (
+    "Give --data a name on the Hugging Face hub, such as openai-community/gpt2, or a folder with "
+    "config.json, model.safetensors and tokenizer.json."
+)
+
+
+def load(source: hub.Source) -> tuple[GPT, BPETokenizer]:
+    tokenizer, model = BPETokenizer.from_pretrained(source), GPT.from_pretrained(source)
+    if tokenizer.vocab_size != model.vocab_size:
+        sizes = f"{tokenizer.vocab_size:,} tokens, but its model has {model.vocab_size:,}"
+        raise ValueError(f"the tokenizer of {source} has {sizes}")
+    return model, tokenizer
+
+
+def record_of(model: GPT) -> dict[str, Any] | None:
+    """What transformers computed from these very weights, if we have it."""
+    checksum = hashlib.sha256(model.state_dict()["embedding.positions.weight"].data.tobytes())
+    published = hub.read_json(Path(__file__).with_name("gpt2_expected.json"))
+    records = {each["positions_sha256"]: each for each in [tiny_expected(), *published.values()]}
+    return records.get(checksum.hexdigest())
+
+
+def write(model: GPT, prompt: list[int], count: int, **sampling: Any) -> list[int]:
+    written = []
+    with progress_bar(count, 0, wanted=True) as bar:
+        bar.unit = "token"
+        for token in model.stream([prompt], count, **sampling):
+            written.append(int(token))
+            bar.update()
+    return written
+
+
+def agrees(model: GPT, tokenizer: BPETokenizer, record: dict[str, Any]) -> tuple[bool, list[int]]:
+    """Whether it matches the record, and what it wrote."""
+    with torch.no_grad():
+        logits = model([record["prompt_ids"]], last_only=True).data[0, 0, :: record["logit_step"]]
+    error = float(np.abs(logits - record["logits"]).max())
+    written = write(model, record["prompt_ids"], len(record["greedy_ids"]), temperature=0)
+    same = sum(ours == theirs for ours, theirs in zip(written, record["greedy_ids"]))
+    same_ids = tokenizer.encode(record["prompt"]) == record["prompt_ids"]
+    print(
+        f"Against transformers: {'the same' if same_ids else 'DIFFERENT'} ids for the prompt, "
+        f"{len(logits)} logits within {error:.1e}, and {same} of {len(written)} greedy tokens"
+    )
+    return same_ids and error <= TOLERANCE and same == len(written), written
+
+
+@torch.no_grad()
+def draw_choices(model: GPT, tokenizer: BPETokenizer, prompt: list[int], new: list[int]) -> Figure:
+    """The likeliest tokens at each of the first few steps."""
+    figure = Figure(figsize=(10, 2.9), layout="constrained")
+    figure.suptitle("the model's chances for each next token; orange is the one that was chosen")
+    for step, axes in enumerate(figure.subplots(1, min(len(new), 4), squeeze=False)[0]):
+        seen = (prompt + new[:step])[-model.max_seq_len :]
+        chances, tokens = model([seen], last_only=True)[0, 0].softmax(0).topk(6)
+        colours = ["C1" if token == new[step] else "C0" for token in tokens.tolist()]
+        axes.barh(range(6), chances.data, color=colours)
+        names = [ascii(tokenizer.decode([token])) for token in tokens.tolist()]
+        axes.set_yticks(range(6), names, parse_math=False)
+        axes.set_title(f"after {tokenizer.decode(seen[-3:])!a}", fontsize=9, parse_math=False)
+        axes.invert_yaxis()
+    return figure
+
+
+def run(
+    model: GPT, tokenizer: BPETokenizer, prompt: str | None = None, count: int = 40, **sampling: Any
+) -> tuple[bool, Figure]:
+    if record := record_of(model):
+        met, written = agrees(model, tokenizer, record)
+    else:
+        print("There is no record for these weights, so your code is checked on the tiny model.")
+        met, written = agrees(*load(TINY_GPT2), tiny_expected())[0], []
+    ids = tokenizer.encode((record or tiny_expected())["prompt"] if prompt is None else prompt)
+    if prompt is not None or len(written) != count or sampling["temperature"]:
+        written = write(model, ids, count, **sampling)
+    print(f"\n{printable(tokenizer.decode(ids + written))}\n")
+    return met, draw_choices(model, tokenizer, ids, written)
+
+
+if __name__ == "__main__":
+    parser = options("gpt2", __doc__)
+    parser.add_argument("--data", metavar="NAME_OR_PATH", help=ADVICE)
+    parser.add_argument("--prompt", help="the text to complete")
+    parser.add_argument("--tokens", type=positive, default=40, help="how many to add (40)")
+    parser.add_argument("--temperature", type=float, help="0 is greedy, and is the default")
+    parser.add_argument("--top-k", type=positive, help="sample from the likeliest K")
+    parser.add_argument("--top-p", type=float, help="sample from the likeliest that add up to P")
+    chosen = parser.parse_args()
+    if chosen.temperature is None:
+        chosen.temperature = 0 if chosen.top_k is None and chosen.top_p is None else 1
+    sampling = {name: getattr(chosen, name) for name in ("temperature", "top_k", "top_p")}
+    try:
+        require_sampling(**sampling)
+        if chosen.prompt == "":
+            raise ValueError("the prompt is empty")
+    except ValueError as error:
+        refuse(str(error), "`tito milestone run gpt2 -- --help` lists the options.")
+    print(
+        f"Loading {chosen.data or 'the tiny model. For the real one: --data openai-community/gpt2'}"
+    )
+    try:
+        model, tokenizer = load(TINY_GPT2 if chosen.data is None else chosen.data)
+    except (OSError, ValueError, ImportError) as error:
+        refuse(str(error), ADVICE)
+    print(f"{sum(parameter.numel() for parameter in model.parameters()):,} parameters")
+    torch.manual_seed(chosen.seed)
+    met, figure = run(model, tokenizer, chosen.prompt, chosen.tokens, **sampling)
+    finish(
+        figure, chosen.plot, met, f"transformers' ids and tokens, and its logits within {TOLERANCE}"
+    )

@@ -1,0 +1,55 @@
+"""What generating text checks, and the mode that it runs in."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from tinytorch._support.arguments import as_indices, at_least
+from tinytorch._support.creation import as_tensor
+from tinytorch._support.module import Module
+from tinytorch.core.tensor import Tensor, no_grad
+
+
+class ModelCache(Protocol):
+    """The keys and values of the `seq_pos` tokens that a model has already seen."""
+
+    seq_pos: int
+
+    def update(self, layer_idx: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def advance(self, count: int = 1) -> None: ...
+
+
+def as_batch(tokens: Any, vocab_size: int) -> Tensor:
+    ids = as_tensor(tokens)
+    if ids.ndim != 2 or not ids.numel():
+        raise ValueError(
+            f"a language model takes token ids (B, T), one or more of each, not shape {ids.shape}. "
+            "For a single text, pass [ids]"
+        )
+    as_indices(ids._array, vocab_size, "token id")
+    return ids.long()
+
+
+def require_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:
+    if not 0 <= temperature < math.inf:
+        raise ValueError(f"temperature is 0, for greedy, or a positive number, not {temperature}")
+    if top_k is not None:
+        at_least(1, top_k, "top_k")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise ValueError(f"top_p must be above 0 and at most 1, not {top_p}")
+
+
+@contextmanager
+def predicting(modules: Sequence[Module]) -> Iterator[None]:
+    """No dropout and no recording. Afterwards each module has the mode that it had."""
+    training = [module for module in modules if module.training]
+    for module in training:
+        module.training = False
+    try:
+        with no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True

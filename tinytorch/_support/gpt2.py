@@ -1,0 +1,76 @@
+"""Reading a checkpoint in the format in which GPT-2 is published, and checking it.
+
+tiny_gpt2/ is such a checkpoint, small enough to ship. transformers trained it on Python's help
+pages, and expected.json is what transformers computes from it.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support import hub
+from tinytorch._support.memory import Array
+
+TINY_GPT2 = Path(__file__).with_name("tiny_gpt2")
+MOST_LAYERS = 1000
+SIZES = {
+    "vocab_size": "vocab_size",
+    "embed_dim": "n_embd",
+    "num_layers": "n_layer",
+    "num_heads": "n_head",
+    "max_seq_len": "n_positions",
+}
+# What our GPT computes. The first of each is also what an absent setting means.
+SUPPORTED: dict[str, tuple[Any, ...]] = {
+    "model_type": ("gpt2",),
+    "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
+    "layer_norm_epsilon": (1e-5,),
+    "scale_attn_weights": (True,),
+    "scale_attn_by_inverse_layer_idx": (False,),
+    "tie_word_embeddings": (True,),
+}
+
+
+def tiny_expected() -> dict[str, Any]:
+    return hub.read_json(TINY_GPT2 / "expected.json")
+
+
+def read_checkpoint(name_or_folder: hub.Source) -> tuple[dict[str, Any], dict[str, Array]]:
+    """GPT's arguments, and the weights under their published names."""
+    folder = hub.model_folder(name_or_folder, "config.json", "model.safetensors")
+    sizes = _sizes(folder / "config.json")
+    # Some copies also hold the causal mask, and some put "transformer." before each name.
+    weights = {
+        name.removeprefix("transformer."): array
+        for name, array in hub.read_weights(folder).items()
+        if not name.endswith((".attn.bias", ".attn.masked_bias"))
+    }
+    if np.array_equal(weights.get("lm_head.weight", [0]), weights.get("wte.weight", [1])):
+        del weights["lm_head.weight"]
+    hub.require_shapes(weights, dict(_shapes(**sizes)), folder)
+    return sizes, weights
+
+
+def _sizes(path: Path) -> dict[str, int]:
+    config = hub.read_json(path)
+    hub.require_settings(config, SUPPORTED, path)
+    for key in SIZES.values():
+        if type(config.get(key)) is not int or config[key] < 1:
+            raise ValueError(f"in {path}, {key} must be a whole number, not {config.get(key)!r}")
+    if config["n_layer"] > MOST_LAYERS:
+        raise ValueError(f"{path} has {config['n_layer']} layers, and the limit is {MOST_LAYERS}")
+    return {ours: config[theirs] for ours, theirs in SIZES.items()}
+
+
+def _shapes(
+    vocab_size: int, embed_dim: int, num_layers: int, num_heads: int, max_seq_len: int
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    D = embed_dim
+    yield from {"wte.weight": (vocab_size, D), "wpe.weight": (max_seq_len, D)}.items()
+    block = {"ln_1": (D,), "attn.c_attn": (D, 3 * D), "attn.c_proj": (D, D)}
+    block |= {"ln_2": (D,), "mlp.c_fc": (D, 4 * D), "mlp.c_proj": (4 * D, D)}
+    layers = [(f"h.{n}.{name}", shape) for n in range(num_layers) for name, shape in block.items()]
+    for name, shape in [*layers, ("ln_f", (D,))]:
+        yield from {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}.items()

@@ -1,0 +1,71 @@
+"""Checking what attention is given, and above all its masks, which have several conventions."""
+
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.arguments import require_one_float_dtype
+from tinytorch._support.creation import as_tensor
+from tinytorch.core.tensor import Shape, Tensor, broadcast_shape
+
+
+def scores_shape(q: Tensor, k: Tensor, v: Tensor) -> Shape:
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ValueError(
+            "attention takes queries (..., T, D), keys (..., S, D) and values (..., S, E), "
+            f"not shapes {q.shape}, {k.shape} and {v.shape}"
+        )
+    if not k.shape[-1] or not k.shape[-2]:
+        raise ValueError(f"attention needs at least one key, of one number or more, not {k.shape}")
+    require_one_float_dtype("attention", q, k, v)
+    batch = broadcast_shape(broadcast_shape(q.shape[:-2], k.shape[:-2]), v.shape[:-2])
+    return (*batch, q.shape[-2], k.shape[-2])
+
+
+def require_fit(mask: Tensor, scores: Shape) -> None:
+    sizes = zip(mask.shape[::-1], scores[::-1])
+    if mask.ndim > len(scores) or any(own not in (1, wanted) for own, wanted in sizes):
+        raise ValueError(
+            f"a mask of shape {mask.shape} does not broadcast to the scores, {scores}. Its last "
+            f"two sizes are the queries and the keys, {scores[-2:]}, or 1. "
+            "A mask of padding, (B, S), needs unsqueeze(1)"
+        )
+
+
+def as_allowed(mask: Any, scores: Shape) -> Tensor | None:
+    """Bools that broadcast to the scores, from bools or from ones and zeros."""
+    if mask is None:
+        return None
+    allowed = as_tensor(mask)
+    require_fit(allowed, scores)
+    values = allowed._array  # only checked, so a tracer need not hear of it
+    if values.dtype != np.bool_ and (other := values[(values != 0) & (values != 1)]).size:
+        raise ValueError(
+            f"a mask is true, or 1, where attention is allowed, and 0 elsewhere, but this one "
+            f"holds {other[0]:g}. For an additive mask of 0 and -inf, pass `mask == 0`"
+        )
+    return allowed.bool()
+
+
+def for_heads(mask: Any, scores: Shape) -> Tensor | None:
+    """For scores (B, heads, T, S), three dimensions mean (B, T, S): every head has the same."""
+    if mask is None or as_tensor(mask).ndim != 3:
+        return as_allowed(mask, scores)
+    allowed = as_allowed(mask, (scores[0], *scores[2:]))
+    return None if allowed is None else allowed.unsqueeze(1)
+
+
+def allowed_and_added(mask: Tensor | None, scores: Shape) -> tuple[Tensor | None, Tensor | None]:
+    """PyTorch's mask, as the places that are allowed and the finite numbers to add there."""
+    if mask is None:
+        return None, None
+    require_fit(mask, scores)
+    if mask.dtype == np.bool_:
+        return mask, None
+    if not mask.is_floating_point():
+        raise TypeError(
+            "attn_mask is bools, true where attention is allowed, or floats to add to the scores. "
+            f"It cannot be {mask.dtype}: call .bool() on ones and zeros"
+        )
+    hidden = mask.eq(-np.inf)
+    return ~hidden, mask.masked_fill(hidden, 0)

@@ -1,0 +1,1 @@
+"""Whole models, which can load published weights."""
