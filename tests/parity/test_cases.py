@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import tests.parity.language_cases
 import tests.parity.nn_cases
+import tests.parity.spatial_cases
 import tests.parity.tensor_cases  # noqa: F401
 import tinytorch
 from tests.parity.generate import CASES, run
