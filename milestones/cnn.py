@@ -34,12 +34,12 @@ def run(
     (images, labels), (test_images, test_labels) = (
         (x[:, None] if x.ndim == 3 else x, y) for x, y in data or split_digits()
     )
-    epochs = epochs or (8 if len(labels) < 10_000 else 2)
+    epochs = epochs or (8 if len(labels) < 10_000 else 3)
     torch.manual_seed(seed)
     model = SimpleCNN(int(max(labels.max(), test_labels.max())) + 1, images.shape[1])
     loader = DataLoader(TensorDataset(images, labels), 64, shuffle=True)
     steps = epochs * len(loader)
-    schedule = CosineSchedule(0.005, 0, steps, warmup=steps // 10)
+    schedule = CosineSchedule(0.003, 0, steps, warmup=steps // 10)
     print(f"Training on {len(labels):,} images for {epochs} epochs, which is {steps:,} steps")
     batches = chain.from_iterable(repeat(loader))
     losses = train(model, optim.AdamW(model.parameters()), nn.CrossEntropyLoss(), batches, schedule)
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     parser = options("cnn", __doc__)
     parser.add_argument("--data", metavar="NAME_OR_PATH", help=ADVICE)
     parser.add_argument(
-        "--epochs", type=positive, help="by default 8, or 2 for 10,000 images or more"
+        "--epochs", type=positive, help="by default 8, or 3 for 10,000 images or more"
     )
     chosen = parser.parse_args()
     try:

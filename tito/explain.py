@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,14 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def explain(
+    course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
+) -> Failure:
+    called = _notebook_spots(course, answers, [(f, line) for f, line in event.get("called", [])])
+    ran = tuple(sorted({block.exercise for _, block, _ in called if block.exercise}))
+    return replace(_located(course, answers, exercise, event), ran=ran)
+
+
+def _located(
     course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
 ) -> Failure:
     frames = [(file, line) for file, line in event["frames"]]

@@ -52,13 +52,15 @@ def standings(course: Course) -> list[Standing]:
 
 
 def under_way(course: Course, all_standings: list[Standing]) -> Lesson | None:
-    """The unfinished lesson whose notebook was saved last."""
+    """The unfinished lesson whose notebook was saved last, or an unfinished one that it needs."""
     unfinished = [s.lesson for s in all_standings if not s.done and s.state != NOT_STARTED]
 
     def saved(lesson: Lesson) -> int:
         return max(course.saved_notebooks(lesson).values(), default=0)
 
-    return max(unfinished, key=saved, default=None)
+    latest = max(unfinished, key=saved, default=None)
+    needed = course.needed_by(latest) if latest else []
+    return next((lesson for lesson in needed if lesson in unfinished), latest)
 
 
 def open_to_start(all_standings: list[Standing]) -> list[Lesson]:

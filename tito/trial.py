@@ -13,6 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -29,6 +30,7 @@ class Trial:
         self.events = (folder / "events").open("w", encoding="utf-8")
         self.exercise = self.title = ""
         self.tests_left: Counter[str] = Counter()
+        self.called: set[tuple[str, int]] = set()  # where each function that this test ran starts
         # From here on stderr takes only faulthandler's last words, not what an answer prints.
         self.crash = os.dup(2)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -41,6 +43,7 @@ class Trial:
     def begin(self, exercise: str, title: str) -> None:
         self.exercise, self.title = exercise, title
         self.log("begin")
+        self.called.clear()
         seconds = max(self.job["timeout"], IMPORT_SECONDS if exercise == IMPORTING else 0)
         # A watchdog outside the interpreter, so it also ends a loop in compiled code.
         faulthandler.dump_traceback_later(seconds, exit=True, file=self.crash)
@@ -50,7 +53,14 @@ class Trial:
         frames = [
             (f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
         ]
-        self.log("end", error=type(error).__name__, message=str(error)[:5000], frames=frames)
+        details = {"message": str(error)[:5000], "frames": frames, "called": list(self.called)}
+        self.log("end", error=type(error).__name__, **details)
+        # Only from now on, since it takes time, and only a later failure can be this one's fault.
+        sys.settrace(self.note_call)
+
+    def note_call(self, frame: FrameType, event: str, arg: object) -> None:
+        if frame.f_globals.get("__name__") == self.job["module"]:
+            self.called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
 
     def run(self) -> None:
         self.begin(IMPORTING, "importing the module")

@@ -18,6 +18,7 @@ class Failure:
     statement: str = ""  # the line of the test that failed
     place: str = ""  # in the student's notebook
     lines: tuple[tuple[int, str], ...] = ()  # the student's own, numbered as in the cell
+    ran: tuple[str, ...] = ()  # the exercises that the test ran, if an earlier test had failed
 
 
 @dataclass(frozen=True)

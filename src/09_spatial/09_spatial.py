@@ -168,6 +168,10 @@ matrix = im2col(image, Window((2, 2))).reshape(4, 4)
 expect(matrix, [[1, 2, 4, 5], [2, 3, 5, 6], [4, 5, 7, 8], [5, 6, 8, 9]])
 spread_out = Window((2, 2), stride=(2, 1), padding=(1, 0), dilation=(1, 2))
 expect(im2col(image, spread_out).reshape(4, 2), [[0, 4], [0, 6], [1, 7], [3, 9]], f"{spread_out}")
+several = np.arange(6.0).reshape(2, 3, 1, 1)
+expect(
+    im2col(several, Window((1, 1))).reshape(3, 2), [[0, 3], [1, 4], [2, 5]], "Channels come first."
+)
 steps = python_steps(im2col, np.zeros((30, 30, 30, 30), np.float32), Window((2, 2)))
 assert steps < 100, "Loop over the filter's rows and columns, and over nothing else."
 
@@ -180,7 +184,7 @@ assert steps < 100, "Loop over the filter's rows and columns, and over nothing e
 # $$\underbrace{(G,\ O/G,\ K)}_{\text{weight}} \;@\; \underbrace{(G,\ K,\ L)}_{\text{columns}}
 # \;\to\; (G,\ O/G,\ L)$$
 #
-# Both sides are plain reshapes of what you have. These two given functions go between images and
+# Both sides are plain reshapes of what you have, and the product must be a single `@`. These two given functions go between images and
 # that last shape.
 
 
@@ -258,6 +262,8 @@ expect(covered[0, 0], [[1, 2, 1], [2, 4, 2], [1, 2, 1]])
 spread_out = Window((2, 2), stride=(2, 1), padding=(1, 0), dilation=(1, 2))
 returned = col2im(np.arange(1.0, 9).reshape(1, 2, 2, 1, 2, 1), (1, 1, 3, 3), spread_out)
 expect(returned[0, 0], [[5, 0, 7], [2, 0, 4], [6, 0, 8]], hint=f"This is {spread_out}")
+several = col2im(np.arange(6.0).reshape(3, 1, 1, 2, 1, 1), (2, 3, 1, 1), Window((1, 1)))
+expect(several.reshape(2, 3), [[0, 2, 4], [1, 3, 5]], hint="In the columns, channels come first.")
 
 # %% [markdown]
 # Call the weight $F$ when it is shaped (G, O/G, K), the columns $X$, and the output's gradient $D$
@@ -480,7 +486,11 @@ class ConvTranspose2d(Layer):
 def max_pool2d_forward(x: Array, window: Window) -> tuple[Array, Array, Array]:
     columns = im2col(x, window, fill=-np.inf)
     highest = columns.max(axis=(1, 2))
-    return np.ascontiguousarray(highest.swapaxes(0, 1)), columns, highest
+    out = np.ascontiguousarray(highest.swapaxes(0, 1))
+    if not np.isfinite(highest).all():
+        columns = windows.comparable(columns, im2col(np.nan_to_num(x), window, fill=-np.inf))
+        highest = columns.max(axis=(1, 2))
+    return out, columns, highest
 
 
 MAX_POOL2D = Op("max_pool2d", max_pool2d_forward)
@@ -519,6 +529,11 @@ upstream = np.array([[[[5.0, 2]]]])
 share = max_pool2d_backward(upstream, columns, highest, x, [True], window)
 expect(share[0, 0], [[0, 5, 2, 0], [0, 0, 0, 0]])
 expect(upstream, [[[[5, 2]]]], hint="Do not change `grad`: another rule may share it.")
+several, window = np.arange(4.0).reshape(2, 2, 1, 1), Window((1, 1))
+share = max_pool2d_backward(
+    several, *max_pool2d_forward(several, window)[1:], several, [True], window
+)
+expect(share, several, hint="Swap grad's first two dimensions, to match the columns.")
 
 # %% [markdown]
 # An average shares its gradient equally. *Adaptive* pooling is told the size of its output, and

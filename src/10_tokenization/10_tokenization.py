@@ -399,6 +399,11 @@ merge_everywhere(linked, tally, (7, 7), 9)
 expect([list(linked.word_at(0)), list(linked.word_at(5))], [[1, 9, 7, 2], [9, 9]])
 left_over = {pair: count for pair, count in tally.counts.items() if count}
 expect(left_over, {(7, 2): 5, (1, 9): 5, (9, 7): 5, (9, 9): 1}, hint="These are the counts.")
+linked = LinkedTokens([(1, 2, 3)])
+tally = Tally(linked, weights=[1] * 3)
+merge_everywhere(linked, tally, (2, 3), 8)
+merge_everywhere(linked, tally, (1, 2), 9)
+expect(list(linked.word_at(0)), [1, 8], hint="(1, 2) had gone by then, so its place was stale.")
 
 
 # %%
@@ -419,7 +424,8 @@ def learn_merges(words: Mapping[Word, int], count: int) -> list[Pair]:
 #
 # To encode a new word, replay the merges *in the order in which they were learned*. That order is a
 # merge's *rank*. Say b + c has rank 0 and a + b has rank 1. Then "abc" becomes a, bc. Going from left
-# to right would give ab, c, which the model has never seen.
+# to right would give ab, c, which the model has never seen. For each pair that can be merged, `merges`
+# holds a `Merge`, with its `.rank` and the `.token` that it makes.
 #
 # We will not try 50,000 merges on each word. Instead, note each pair in the word that has a merge,
 # and do the one of lowest rank first. Each join makes up to two new pairs, to be noted in turn. The
@@ -473,7 +479,11 @@ def apply_merges(word: Sequence[int], merges: Mapping[Pair, Merge]) -> list[int]
 
 # %% nbgrader={"grade": true, "grade_id": "apply_merges-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 learned = {(2, 3): Merge(0, 10), (1, 2): Merge(1, 11), (4, 10): Merge(2, 12), (12, 1): Merge(3, 13)}
-expect(apply_merges([1, 2, 3], learned), [1, 10], hint="(2, 3) was learned before (1, 2).")
+expect(
+    apply_merges([1, 2, 3], learned),
+    [1, 10],
+    hint="(2, 3) becomes merges[2, 3].token, and then the note of (1, 2) is stale.",
+)
 expect(apply_merges([4, 2, 3, 1], learned), [13], hint="A join makes new pairs on both sides.")
 expect(apply_merges([1, 2, 5], learned), [11, 5])
 assert python_steps(apply_merges, [2, 3] * 1000, learned) < 200_000, "Do not start again each time."
@@ -603,7 +613,7 @@ for sample in ["The function returns a list.", "Shall I compare thee to a summer
 # %%
 sizes = [256, 512, 1024, 2048, 4096]
 lengths = [len(BPETokenizer(size).train(corpus).encode(held_out)) for size in sizes]
-plt.figure(figsize=(5, 2.8))
+plt.figure(figsize=(5, 2.8), layout="constrained")
 plt.semilogx(sizes, [len(held_out.encode()) / length for length in lengths], "o-", base=2)
 plt.xticks(sizes, list(map(str, sizes)))
 plt.xlabel("vocabulary size")

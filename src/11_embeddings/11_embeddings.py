@@ -25,7 +25,7 @@ import re
 
 import matplotlib.pyplot as plt
 
-from tinytorch._support.checks import expect, expect_close, forbid, python_steps
+from tinytorch._support.checks import expect, expect_close, forbid, python_steps, uses
 from tinytorch._support.datasets import load_text
 from tinytorch.core.layers import Linear, Sequential
 from tinytorch.core.losses import cross_entropy
@@ -123,6 +123,9 @@ summed = sum_by_token(np.array([2, 0, 2]), np.array([[1.0, 2], [10, 20], [100, 2
 expect(summed, [[10, 20], [0, 0], [101, 202], [0, 0]])
 assert python_steps(sum_by_token, np.arange(300), np.ones((300, 300)), 300) < 100, "Use no loop."
 forbid(sum_by_token, "one_hot", "scatter_add", "@", hint="Add at flat indices.")
+assert uses(sum_by_token, "arange", "indices", "ogrid", "mgrid", "range"), (
+    "Give np.add.at a flat index for every number, and not one index for each row."
+)
 
 # %% [markdown]
 # The layer is given. Its table starts as draws from a standard normal, as PyTorch's does. Sequences
@@ -316,7 +319,8 @@ class EmbeddingLayer(Layer):
 # Two embeddings are compared by the angle between them, since their length has more to do with how
 # common the token is. The *cosine similarity* $a \cdot b \,/\, (|a|\,|b|)$ is 1 for the same
 # direction, 0 for a right angle and −1 for opposites. (3, 4) and (1, 0) give 3/5. A row of zeros has
-# no direction, so let its similarity to anything be 0.
+# no direction, so let its similarity to anything be 0. Treat just those rows apart: adding an $\epsilon$
+# to every length would make short rows seem unlike themselves.
 
 
 # %% nbgrader={"grade": false, "grade_id": "similarities", "locked": false, "schema_version": 3, "solution": true}

@@ -73,7 +73,7 @@ for size in (4, 64, 1024):
 # ## Masks
 #
 # Some keys must not be looked at, and a *mask* says which. It is shaped like the scores, and ours
-# are true where looking is *allowed*.
+# are true where looking is *allowed*. Make one with `Tensor(..., dtype=bool)`, or it will be float32.
 #
 # A language model learns by predicting every next token of a text at once. That is no test if it can
 # see them. So a *causal* mask lets each token look only at itself and those before it. There may be
@@ -119,6 +119,7 @@ def padding_mask(lengths: Sequence[int], keys: int) -> Tensor:
 
 # %% nbgrader={"grade": true, "grade_id": "padding_mask-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 expect(padding_mask([1, 3], keys=4), [[[1, 0, 0, 0]], [[1, 1, 1, 0]]])
+expect(padding_mask([1], keys=1).dtype, np.dtype("bool"), hint="Use Tensor(..., dtype=bool).")
 both = padding_mask([2], keys=3) & causal_mask(3, 3)
 expect(both, [[[1, 0, 0], [1, 1, 0], [1, 1, 0]]])
 
@@ -183,8 +184,8 @@ expect_close(output, [[[20], [20], [20]]], hint="Here the first key is hidden.")
 #
 # That is our oracle, and it is the one to call when you want to see the weights. But it records five
 # arrays of T × S numbers, and keeps them all until the backward pass. The given fused op works in one
-# such array. It takes the causal mask as a number, the `diagonal` of `np.tri`, so that a faster kernel
-# in lesson 21 need never build it.
+# such array. It takes the causal mask as a number: query $i$ may see the keys up to $i$ + `diagonal`.
+# Then a faster kernel, in lesson 21, need never build the mask.
 
 
 # %%
@@ -213,10 +214,10 @@ ATTENTION = Op("attention", attention_forward)
 # | forward | backward |
 # |---|---|
 # | output $= W V$ | the matmul rule gives the shares of $W$ and of $V$ |
-# | $W = \mathrm{softmax}(A)$ | if $W$'s share is $g$, then $A$'s is $W \cdot (g - \sum g \cdot W)$, summed along each row |
+# | $W = \mathrm{softmax}(A)$ | if $W$'s share is $g$, then $A$'s is $W * (g - m)$, where $m$ is each row's sum of $g * W$ |
 # | $A = c\; Q K^\top$ | the matmul rule again gives the shares of $Q$ and of $K$ |
 #
-# Let the shapes guide you: each share has its input's shape. The mask needs no step of its own. A
+# Here $*$ is element by element. Let the shapes guide you: each share has its input's shape. The mask needs no step of its own. A
 # hidden score has a weight of 0, and so the middle row already gives it a share of 0.
 
 
@@ -323,9 +324,9 @@ expect(merge_heads(Tensor(two_heads)), three_tokens)
 # %% [markdown]
 # The layer sends `x` through `q_proj`, `k_proj` and `v_proj`, splits each result into heads, and
 # attends. Then it merges the heads, and `out_proj` mixes what they found. The given `Heads` holds
-# those four linear layers and `num_heads`. Its `attend(q, k, v, mask, is_causal)` calls the fused op.
+# those four linear layers and `num_heads`. To attend, call `self.attend_heads(q, k, v, mask, is_causal)`.
 #
-# One more step comes just before attending. If there is a `cache`, call `cache(k, v)`, and use the
+# One more step comes between splitting and attending. If there is a `cache`, call `cache(k, v)`, and use the
 # pair that it returns as the keys and values. In lesson 17 it will put those of earlier tokens in
 # front. Leaving that opening now means that nothing here will need to change.
 
@@ -347,7 +348,7 @@ class Heads(Layer):
             Linear(embed_dim, embed_dim, bias) for _ in range(4)
         )
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
+    def attend_heads(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
         shape = masks.scores_shape(q, k, v)
         allowed, (queries, keys) = masks.for_heads(mask, shape), shape[-2:]
         # PyTorch's is_causal takes the queries to be the first tokens, and ours are the last.
@@ -373,7 +374,7 @@ class MultiHeadAttention(Heads):
         q, k, v = (split_heads(project(x), self.num_heads) for project in projections)
         if cache is not None:
             k, v = cache(k, v)
-        return self.out_proj(merge_heads(self.attend(q, k, v, mask, is_causal)))
+        return self.out_proj(merge_heads(self.attend_heads(q, k, v, mask, is_causal)))
         ### END SOLUTION
 
 

@@ -37,4 +37,4 @@ hints:
   MultiHeadAttention:
     - q is split_heads(self.q_proj(x), self.num_heads), and k and v are alike.
     - Call the cache after splitting, and only if it is not None.
-    - The order at the end is self.attend, merge_heads, self.out_proj.
+    - The order at the end is self.attend_heads, merge_heads, self.out_proj.

@@ -231,7 +231,7 @@ expect_close(block(x) - halfway, block.mlp(block.norm2(halfway)), "The MLP's par
 # %% nbgrader={"grade": false, "grade_id": "keep_top_k", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def keep_top_k(chances: Array, k: int) -> Array:
-    """(B, V), with 0 for all but the `k` largest of each row. `k` is from 1 to V."""
+    """A copy of (B, V), with 0 for all but the `k` largest of each row. `k` is from 1 to V."""
     ### BEGIN SOLUTION
     return chances * (chances >= np.partition(chances, -k, axis=1)[:, -k, None])
     ### END SOLUTION
@@ -252,7 +252,8 @@ expect(keep_top_k(chances, 1), [[0, 0.5, 0, 0], [0.9, 0, 0, 0]])
 # | total of those ahead | 0 | 0.5 | 0.8 |
 # | kept | 0.5 | 0.3 | 0 |
 #
-# The result must be in the tokens' own order. `np.argsort` gives each row's order.
+# Here ties get no favours: of four chances of 0.25, $p = 0.5$ keeps any two. The result must be in the
+# tokens' own order. `np.argsort` gives each row's order.
 # `np.take_along_axis(a, order, axis)` reads in that order, and `np.put_along_axis(a, order, values,
 # axis)` writes in it.
 
@@ -260,7 +261,7 @@ expect(keep_top_k(chances, 1), [[0, 0.5, 0, 0], [0.9, 0, 0, 0]])
 # %% nbgrader={"grade": false, "grade_id": "keep_top_p", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def keep_top_p(chances: Array, p: float) -> Array:
-    """(B, V), whose rows add up to 1, with 0 for the tokens that are not needed to reach `p`."""
+    """Given rows (B, V) that add up to 1, a copy with 0 for those not needed to reach `p`."""
     ### BEGIN SOLUTION
     order = np.argsort(-chances, axis=1)
     ranked, kept = np.take_along_axis(chances, order, axis=1), np.empty_like(chances)
@@ -274,6 +275,7 @@ def keep_top_p(chances: Array, p: float) -> Array:
 chances = np.array([[0.2, 0.5, 0.3, 0], [0.03, 0.01, 0.9, 0.06]])
 expect(keep_top_p(chances, 0.7), [[0, 0.5, 0.3, 0], [0, 0, 0.9, 0]])
 expect(keep_top_p(chances, 0.95), [[0.2, 0.5, 0.3, 0], [0, 0, 0.9, 0.06]])
+expect(keep_top_p(np.full((1, 4), 0.25), 0.5).sum(), 0.5, hint="Two of the four are enough.")
 
 # %% [markdown]
 # To draw a token, lay the chances end to end along a line, and throw a dart at it. The chances
@@ -382,8 +384,7 @@ class LanguageModel(Layer):
             new = Tensor(
                 choose_tokens(logits.data, temperature, top_k, top_p)[:, None], dtype=np.int64
             )
-            # One more than fits, so that a decoder can tell that the window has moved.
-            tokens = cat([tokens[:, -self.max_seq_len :], new], dim=1)
+            tokens = cat([tokens, new], dim=1)[:, -self.max_seq_len :]
             yield new
 
     def generate(
@@ -413,7 +414,8 @@ class LanguageModel(Layer):
 # still, because there are two for each block and their variances add.
 #
 # Write the middle part: from ids to the stream after the last block. `self.embedding` takes the tokens
-# and `start`. Each block takes its own entry of `caches`, which for now are all `None`.
+# and `start`. Give each block its own entry of `caches`, as `cache=`. For now they are all `None`. Leave
+# the last norm and the head to `forward`.
 
 
 # %%
@@ -562,7 +564,7 @@ def gpt2_state(published: dict[str, Array], num_layers: int) -> dict[str, Array]
 # %% nbgrader={"grade": true, "grade_id": "gpt2_state-check", "locked": true, "points": 4, "schema_version": 3, "solution": false}
 tiny, expected = GPT.from_pretrained(gpt2.TINY_GPT2), gpt2.tiny_expected()
 logits = tiny([expected["prompt_ids"]])[0, -1, :: expected["logit_step"]]
-hint = "The expected logits are Hugging Face's. Is every linear weight transposed?"
+hint = "The expected logits are Hugging Face's. Is each layer under the right name, and each linear weight transposed?"
 expect_close(logits, expected["logits"], hint, atol=1e-3)
 
 # %% [markdown]

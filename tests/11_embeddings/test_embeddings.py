@@ -42,7 +42,9 @@ def test_each_token_gets_the_row_of_its_position(shape, start):
     x = Tensor(np.ones(shape))
     placed = lesson.add_positions(x, Tensor(TABLE), start)
     for *batch, position in np.ndindex(shape[:-1]):
-        expect_close(placed[(*batch, position)], 1 + TABLE[start + position])
+        expect_close(
+            placed[(*batch, position)], 1 + TABLE[start + position], f"x is {shape}: T is [-2]."
+        )
     expect(x, np.ones(shape), hint="Leave x as it was.")
 
 
@@ -61,6 +63,10 @@ def test_far_positions_are_still_accurate(width):
 def test_only_directions_count():
     angles, lengths = np.array([0.3, 1.0, 4.0]), np.array([[1e-6], [1], [50]])
     table = lengths * np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    expect_close(lesson.similarities(table), np.cos(angles[:, None] - angles))
+    expect_close(
+        lesson.similarities(table),
+        np.cos(angles[:, None] - angles),
+        "The first row is very short. Is there an epsilon?",
+    )
     with no_warnings():
         expect(lesson.similarities(np.zeros((2, 3))), np.zeros((2, 2)))

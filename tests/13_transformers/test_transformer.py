@@ -133,7 +133,11 @@ def test_start_and_each_blocks_own_cache_are_passed_on():
 @pytest.mark.exercise("GPT")
 def test_dropout_follows_the_embedding():
     stream = small_gpt(dropout=1).run_blocks(Tensor([[1, 2]]), 0, [None] * 2)
-    expect(stream, np.zeros((1, 2, 8)), hint="With a dropout of 1, nothing should be left.")
+    expect(
+        stream,
+        np.zeros((1, 2, 8)),
+        hint="With a dropout of 1, and without the last norm, nothing should be left.",
+    )
 
 
 @pytest.mark.exercise("gpt2_state")

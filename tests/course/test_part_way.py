@@ -52,3 +52,21 @@ def test_backward_uses_the_rule_that_was_run_last_before_any_export(course, work
                 client.execute_cell(cell, index)
     assert "sum_rule: check passed" in notebook.cells[-1].outputs[0].text
     assert not workspace.module_path(lesson).exists()
+
+
+def test_a_failure_is_put_down_to_an_earlier_one_only_if_it_ran_that_code(course, workspace, tito):
+    lesson = course.lesson("tokenization")
+    tito("skip", lesson.prerequisites[0], "--through")
+    tito("start", lesson.name, "--no-open")
+    wrong = {"count_pairs": "return Counter()", "decode_tokens": "return 'mistaken'"}
+    cells = [
+        replace(cell, source=SOLUTION.sub(rf"\1{wrong[cell.grade_id]}", cell.source))
+        if cell.grade_id in wrong
+        else cell
+        for cell in handout(course, lesson)
+    ]
+    workspace.notebook_path(lesson).write_text(notebook_text(cells, lesson.name), encoding="utf-8")
+    shown = tito("test", lesson.name).stdout
+    assert shown.count("Mend count_pairs first") == 1 and "actual:   'mistaken'" in shown
+    tito("start", "embeddings", "--no-open")
+    assert tito("status").stdout.splitlines()[-1] == "Next: tito test 10"

@@ -34,6 +34,8 @@ def _plain(value: Any) -> Any:
 
 def expect(actual: Any, expected: Any, hint: str = "") -> None:
     """Exactly equal: for shapes, counts, names and dtypes."""
+    if expected is None and actual is not None:
+        raise _fail("", None, _Words(f"a {type(actual).__name__}"), hint)
     if isinstance(_plain(actual), np.ndarray) or isinstance(_plain(expected), np.ndarray):
         expect_close(actual, expected, hint, rtol=0, atol=0)
     elif (actual is None) != (expected is None) or actual != expected:
@@ -81,7 +83,14 @@ def expect_error(
 @contextmanager
 def no_warnings() -> Iterator[None]:
     """Overflow, division by zero and invalid values raise, at the line that causes them."""
-    with np.errstate(over="raise", divide="raise", invalid="raise"):
+
+    def refuse(kind: str, flag: int) -> None:
+        raise FloatingPointError(
+            f"{kind} encountered. NumPy would warn of it on every call, so avoid it, "
+            "even if you mend the result afterwards."
+        )
+
+    with np.errstate(over="call", divide="call", invalid="call", call=refuse):
         yield
 
 
@@ -118,6 +127,12 @@ def forbid(function: Callable[..., Any], *shortcuts: str, hint: str = "") -> Non
                 f"`{owner}` uses `{used}`, which does the work that this exercise "
                 f"is about. {hint}".strip()
             )
+
+
+def uses(function: Callable[..., Any], *names: str) -> bool:
+    """Whether `function`, or a helper of its own, uses any of these names."""
+    used = (each.argval for _, each in instructions(function) if each.opcode in dis.hasname)
+    return not set(names).isdisjoint(used)
 
 
 def matrix_products(function: Callable[..., Any], *arrays: Any) -> list[tuple[Any, Any]]:

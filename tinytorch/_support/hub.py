@@ -7,6 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
 from tinytorch._support.memory import Array
 
 Source = str | os.PathLike[str]
@@ -67,7 +70,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_weights(folder: Path) -> dict[str, Array]:
-    from tinytorch._support.storage import read_file
+    """As they are stored, but for bfloat16, which NumPy lacks, and which becomes float32."""
+    from ml_dtypes import bfloat16
 
     path = folder / "model.safetensors"
     if not path.is_file():
@@ -75,7 +79,13 @@ def read_weights(folder: Path) -> dict[str, Array]:
             f"{folder} has no model.safetensors. Weights must be in that one file: "
             "pickled ones, such as pytorch_model.bin, are never opened"
         )
-    return {name: tensor.data for name, tensor in read_file(path).items()}
+    try:
+        weights = load_file(path)
+    except (SafetensorError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"{path} cannot be read: it is cut short, damaged, or of an unusual dtype ({error})"
+        ) from None
+    return {name: x.astype("float32") if x.dtype == bfloat16 else x for name, x in weights.items()}
 
 
 def require_settings(

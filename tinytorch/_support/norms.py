@@ -96,7 +96,7 @@ def normalised(
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
-        return x.clone()
+        return x * inputs[1] + (0 if bias is None else bias)
     if x.dtype == np.float16:  # in which the square of 256 already overflows
         return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).half()
     return op(*inputs, dims=dims, eps=float(eps))

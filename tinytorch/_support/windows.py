@@ -8,7 +8,7 @@ import numpy as np
 
 from tinytorch._support.arguments import Function, at_least, require_one_float_dtype
 from tinytorch._support.functions import cat
-from tinytorch.core.tensor import Shape, Tensor
+from tinytorch.core.tensor import Array, Shape, Tensor
 
 Pair = tuple[int, int]
 Size = int | Pair
@@ -81,6 +81,17 @@ def pooling_window(x: Tensor, kernel: Any, stride: Any, padding: Any, dilation: 
     require_one_float_dtype("pooling", x)
     window.output_size(x.shape)
     return window
+
+
+def comparable(columns: Array, finite: Array) -> Array:
+    """Columns whose first highest pixel is the one that PyTorch sends max pooling's gradient to.
+
+    NaN equals nothing, and -inf ties with the padding. PyTorch takes a window's last NaN.
+    """
+    nans = np.isnan(columns)
+    order = np.arange(nans[0, :, :, 0, 0, 0].size, dtype=columns.dtype) + 1
+    ranked = nans * order.reshape(*nans.shape[1:3], 1, 1, 1)
+    return np.where(nans.any(axis=(1, 2), keepdims=True), ranked, finite)
 
 
 def takes_images(function: Function) -> Function:

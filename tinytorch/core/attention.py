@@ -149,7 +149,7 @@ class Heads(Layer):
             Linear(embed_dim, embed_dim, bias) for _ in range(4)
         )
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
+    def attend_heads(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
         shape = masks.scores_shape(q, k, v)
         allowed, (queries, keys) = masks.for_heads(mask, shape), shape[-2:]
         # PyTorch's is_causal takes the queries to be the first tokens, and ours are the last.
@@ -173,5 +173,5 @@ class MultiHeadAttention(Heads):
         q, k, v = (split_heads(project(x), self.num_heads) for project in projections)
         if cache is not None:
             k, v = cache(k, v)
-        return self.out_proj(merge_heads(self.attend(q, k, v, mask, is_causal)))
+        return self.out_proj(merge_heads(self.attend_heads(q, k, v, mask, is_causal)))
         ### END SOLUTION

@@ -259,7 +259,11 @@ class ConvTranspose2d(Layer):
 def max_pool2d_forward(x: Array, window: Window) -> tuple[Array, Array, Array]:
     columns = im2col(x, window, fill=-np.inf)
     highest = columns.max(axis=(1, 2))
-    return np.ascontiguousarray(highest.swapaxes(0, 1)), columns, highest
+    out = np.ascontiguousarray(highest.swapaxes(0, 1))
+    if not np.isfinite(highest).all():
+        columns = windows.comparable(columns, im2col(np.nan_to_num(x), window, fill=-np.inf))
+        highest = columns.max(axis=(1, 2))
+    return out, columns, highest
 
 
 MAX_POOL2D = Op("max_pool2d", max_pool2d_forward)

@@ -124,14 +124,14 @@ class TransformerBlock(Layer):
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #keep_top_k
 def keep_top_k(chances: Array, k: int) -> Array:
-    """(B, V), with 0 for all but the `k` largest of each row. `k` is from 1 to V."""
+    """A copy of (B, V), with 0 for all but the `k` largest of each row. `k` is from 1 to V."""
     ### BEGIN SOLUTION
     return chances * (chances >= np.partition(chances, -k, axis=1)[:, -k, None])
     ### END SOLUTION
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #keep_top_p
 def keep_top_p(chances: Array, p: float) -> Array:
-    """(B, V), whose rows add up to 1, with 0 for the tokens that are not needed to reach `p`."""
+    """Given rows (B, V) that add up to 1, a copy with 0 for those not needed to reach `p`."""
     ### BEGIN SOLUTION
     order = np.argsort(-chances, axis=1)
     ranked, kept = np.take_along_axis(chances, order, axis=1), np.empty_like(chances)
@@ -205,8 +205,7 @@ class LanguageModel(Layer):
             new = Tensor(
                 choose_tokens(logits.data, temperature, top_k, top_p)[:, None], dtype=np.int64
             )
-            # One more than fits, so that a decoder can tell that the window has moved.
-            tokens = cat([tokens[:, -self.max_seq_len :], new], dim=1)
+            tokens = cat([tokens, new], dim=1)[:, -self.max_seq_len :]
             yield new
 
     def generate(

@@ -9,18 +9,25 @@ if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
 
+def _unrecorded(tensor: Tensor) -> Tensor:
+    """PyTorch programs often pass `weight.data`, which here is the array itself."""
+    from tinytorch._support.creation import as_tensor
+
+    return as_tensor(tensor).detach()
+
+
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    tensor.detach().uniform_(a, b)
+    _unrecorded(tensor).uniform_(a, b)
     return tensor
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    tensor.detach().normal_(mean, std)
+    _unrecorded(tensor).normal_(mean, std)
     return tensor
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    tensor.detach().fill_(val)
+    _unrecorded(tensor).fill_(val)
     return tensor
 
 

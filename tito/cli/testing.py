@@ -19,7 +19,7 @@ from tito.lesson import Lesson
 from tito.package import is_borrowed
 from tito.processes import run_python
 from tito.status import next_command, open_to_start, standings, under_way
-from tito.verdicts import CHECK_CELL, PASSED, WHOLE_LESSON, Failure, Report
+from tito.verdicts import PASSED, WHOLE_LESSON, Failure, Report
 
 REPORT_FORMAT = 1
 POLL_SECONDS = 0.3
@@ -173,18 +173,18 @@ def _borrowed_by(course: Course, lesson: Lesson) -> list[str]:
 
 
 def _show_verdicts(report: Report) -> None:
-    first_failed = ""
+    failed: list[str] = []
     for verdict in report.verdicts:
         show.say("  ", show.state(verdict.outcome, 8), verdict.name)
         if not verdict.failure:
             continue
-        # Deeper tests combine exercises, so one mistake can fail many. Its own failure comes first.
-        if first_failed and verdict.failure.test != CHECK_CELL:
-            note = f"test: {verdict.failure.test}\nMend {first_failed} first: this test may use it."
+        # Tests combine exercises, so one mistake can fail many. Its own failure comes first.
+        if cause := next((name for name in failed if name in verdict.failure.ran), None):
+            note = f"test: {verdict.failure.test}\nMend {cause} first: this test runs it."
             show.indented(note, 10, "dim")
         else:
             _show_failure(verdict.failure)
-        first_failed = first_failed or verdict.name
+        failed.append(verdict.name)
 
 
 def _show_failure(failure: Failure) -> None:
