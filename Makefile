@@ -21,6 +21,10 @@ bench: $(VENV)/.installed-parity
 	$(BIN)/python benchmarks/mlp_step.py
 	$(BIN)/python benchmarks/cnn_gpt_steps.py
 	$(BIN)/python benchmarks/tokenizer.py $(TEXT)
+	$(BIN)/python benchmarks/decode.py
+	$(BIN)/python benchmarks/compressed_kernels.py
+	$(BIN)/python benchmarks/op_metrics.py
+	$(BIN)/python benchmarks/quantized_gpt2.py $(TEXT)
 	$(BIN)/python benchmarks/backward_depth.py
 	$(BIN)/python benchmarks/tito_commands.py
 

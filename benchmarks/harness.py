@@ -42,7 +42,9 @@ class Comparison:
 
 def verdict(figure: float, target: float | None) -> str:
     return (
-        "" if target is None else f"; target {target:g}, {'met' if figure <= target else 'MISSED'}"
+        ""
+        if target is None
+        else f"; target {target:.3g}, {'met' if figure <= target else 'MISSED'}"
     )
 
 
@@ -59,6 +61,7 @@ def compare(
     starts: int = 7,
     calls: int = 20,
     checked_calls: int = 1,
+    exact: bool = False,
 ) -> Comparison:
     """A process can be fast or slow for its whole life, so each side is started several times."""
     times: tuple[list[float], list[float]] = ([], [])
@@ -70,7 +73,8 @@ def compare(
                 side.submit(_set_up, set_up, checked_calls).result()
                 for side, set_up in zip(sides, (ours, peer))
             ]
-            np.testing.assert_allclose(results[0], results[1], rtol=1e-3, atol=1e-3)
+            tolerance = 0 if exact else 1e-3
+            np.testing.assert_allclose(results[0], results[1], tolerance, tolerance)
             for index in TURNS:
                 time.sleep(SETTLE_SECONDS)
                 times[index].append(sides[index].submit(_median_seconds, calls).result())

@@ -4,50 +4,28 @@ By default it uses the 1,797 digits that come with the course (E. Alpaydin and C
 Machine Learning Repository, CC BY 4.0).
 """
 
-from itertools import chain, repeat
-
 import numpy as np
-from common import finish, options, positive, refuse
-from image_data import ADVICE, read_images
+from common import finish, options
+from image_training import Data, fit, logits_of, new_cnn, parse_with_images
 from matplotlib.figure import Figure
-from training_loop import draw_losses, train
+from training_loop import draw_losses
 
-import tinytorch as torch
-from tinytorch import Tensor, nn, optim
-from tinytorch._support.datasets import Examples, split_digits
-from tinytorch.core.spatial import SimpleCNN
-from tinytorch.core.training import CosineSchedule
-from tinytorch.utils.data import DataLoader, TensorDataset
+from tinytorch import Tensor, nn
 
 EMBEDDED_TARGET, GREY_TARGET = 0.97, 0.90
 SHOWN = 10
 
 
-def target_for(data: tuple[Examples, Examples] | None) -> float | None:
+def target_for(data: Data | None) -> float | None:
     """Colour photographs have none, because the reference has not been measured on any."""
     return EMBEDDED_TARGET if data is None else GREY_TARGET if data[0][0].ndim == 3 else None
 
 
-def run(
-    seed: int, data: tuple[Examples, Examples] | None = None, epochs: int | None = None
-) -> tuple[bool, Figure]:
-    (images, labels), (test_images, test_labels) = (
-        (x[:, None] if x.ndim == 3 else x, y) for x, y in data or split_digits()
-    )
-    epochs = epochs or (8 if len(labels) < 10_000 else 3)
-    torch.manual_seed(seed)
-    model = SimpleCNN(int(max(labels.max(), test_labels.max())) + 1, images.shape[1])
-    loader = DataLoader(TensorDataset(images, labels), 64, shuffle=True)
-    steps = epochs * len(loader)
-    schedule = CosineSchedule(0.003, 0, steps, warmup=steps // 10)
-    print(f"Training on {len(labels):,} images for {epochs} epochs, which is {steps:,} steps")
-    batches = chain.from_iterable(repeat(loader))
-    losses = train(model, optim.AdamW(model.parameters()), nn.CrossEntropyLoss(), batches, schedule)
-
-    model.eval()
-    with torch.no_grad():
-        guesses = torch.cat([model(part).argmax(1) for part in Tensor(test_images).split(128)]).data
-        maps = model.features[:3](Tensor(test_images[:1]))[0].data
+def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple[bool, Figure]:
+    model, training, (test_images, test_labels) = new_cnn(seed, data)
+    losses = fit(model, training, epochs, nn.CrossEntropyLoss())
+    guesses = logits_of(model, test_images).argmax(1)
+    maps = model.features[:3](Tensor(test_images[:1]))[0].data
     accuracy = float(np.mean(guesses == test_labels))
     print(f"Right on {len(guesses):,} held-out images: {accuracy:.1%}")
 
@@ -76,18 +54,7 @@ def run(
 
 
 if __name__ == "__main__":
-    parser = options("cnn", __doc__)
-    parser.add_argument("--data", metavar="NAME_OR_PATH", help=ADVICE)
-    parser.add_argument(
-        "--epochs", type=positive, help="by default 8, or 3 for 10,000 images or more"
-    )
-    chosen = parser.parse_args()
-    try:
-        data = None if chosen.data is None else read_images(chosen.data)
-        if data and min(data[0][0].shape[-2:]) < 4:
-            raise ValueError(f"SimpleCNN needs 4 x 4 pixels or more, not {data[0][0].shape[-2:]}")
-    except (OSError, ValueError) as error:
-        refuse(str(error), ADVICE)
+    chosen, data = parse_with_images(options("cnn", __doc__))
     met, figure = run(chosen.seed, data, chosen.epochs)
     target = target_for(data)
     caveat = "the target is for MNIST and Fashion-MNIST. If this is one of them, " if data else ""

@@ -35,6 +35,15 @@ def load(source: hub.Source) -> tuple[GPT, BPETokenizer]:
     return model, tokenizer
 
 
+def use_cache(model: GPT) -> None:
+    try:
+        from tinytorch.generation.kv_cache import enable_kv_cache
+    except ModuleNotFoundError as error:
+        refuse(str(error), "Or leave out --cache.")
+    enable_kv_cache(model)
+    print("Writing with the KV cache of lesson 17")
+
+
 def record_of(model: GPT) -> dict[str, Any] | None:
     """What transformers computed from these very weights, if we have it."""
     checksum = hashlib.sha256(model.state_dict()["embedding.positions.weight"].data.tobytes())
@@ -108,6 +117,7 @@ if __name__ == "__main__":
     parser.add_argument("--temperature", type=float, help="0 is greedy, and is the default")
     parser.add_argument("--top-k", type=positive, help="sample from the likeliest K")
     parser.add_argument("--top-p", type=float, help="sample from the likeliest that add up to P")
+    parser.add_argument("--cache", action="store_true", help="use your KV cache, from lesson 17")
     chosen = parser.parse_args()
     if chosen.temperature is None:
         chosen.temperature = 0 if chosen.top_k is None and chosen.top_p is None else 1
@@ -126,6 +136,8 @@ if __name__ == "__main__":
     except (OSError, ValueError, ImportError) as error:
         refuse(str(error), ADVICE)
     print(f"{sum(parameter.numel() for parameter in model.parameters()):,} parameters")
+    if chosen.cache:
+        use_cache(model)
     torch.manual_seed(chosen.seed)
     met, figure = run(model, tokenizer, chosen.prompt, chosen.tokens, **sampling)
     finish(

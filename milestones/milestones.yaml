@@ -17,3 +17,6 @@ transformer:
 gpt2:
   title: "2019: GPT-2 runs on your code"
   needs: [13_transformers]
+compress:
+  title: "2015: a trained network shrinks tenfold"
+  needs: [16_compression]

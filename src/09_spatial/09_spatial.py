@@ -184,8 +184,8 @@ assert steps < 100, "Loop over the filter's rows and columns, and over nothing e
 # $$\underbrace{(G,\ O/G,\ K)}_{\text{weight}} \;@\; \underbrace{(G,\ K,\ L)}_{\text{columns}}
 # \;\to\; (G,\ O/G,\ L)$$
 #
-# Both sides are plain reshapes of what you have, and the product must be a single `@`. These two given functions go between images and
-# that last shape.
+# Both sides are plain reshapes of what you have, and the product must be a single `@`. These two
+# given functions go between images and that last shape.
 
 
 # %%
@@ -796,7 +796,8 @@ class InstanceNorm2d(norms.ChannelNorm):
 # The classic design halves the image and doubles the channels as it goes, trading *where* for
 # *what*. Make `self.features` a `Sequential` of two such stages, eight layers in all. A stage is:
 #
-# 1. a 3 × 3 convolution that keeps the size, to 32 channels in the first stage and 64 in the second;
+# 1. a 3 × 3 convolution that keeps the size, to 32 channels in the first stage and 64 in the
+#    second;
 # 2. batch norm, which would subtract a bias straight away, so the convolution has none;
 # 3. ReLU;
 # 4. 2 × 2 max pooling.

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 10 · Tokenizers
 #
-# A network takes numbers, so text must be cut into pieces, called *tokens*, and each given a number,
-# its *id*. Where should we cut? Letters make very long sequences. Words make a list that is never
-# complete. GPT-2 does something in between, and nobody chose its pieces: they were learned.
+# A network takes numbers, so text must be cut into pieces, called *tokens*, and each given a
+# number, its *id*. Where should we cut? Letters make very long sequences. Words make a list that is
+# never complete. GPT-2 does something in between, and nobody chose its pieces: they were learned.
 #
 # You will write that method twice, first plainly and then fast. By the end your tokenizer will take
 # any text in any script, and with GPT-2's vocabulary it will give exactly GPT-2's ids.
@@ -226,8 +226,8 @@ expect(merge_pair((2, 1), (1, 2), 9), (2, 1))
 
 # %% [markdown]
 # Put the two in a loop, and you have BPE. The bytes have the ids 0 to 255, so the first merge makes
-# 256, the next 257, and so on. When pairs tie, take the smallest, as Python compares tuples, so that
-# the same text always gives the same vocabulary. Stop early if no pairs are left.
+# 256, the next 257, and so on. When pairs tie, take the smallest, as Python compares tuples, so
+# that the same text always gives the same vocabulary. Stop early if no pairs are left.
 
 
 # %% nbgrader={"grade": false, "grade_id": "learn_merges_slowly", "locked": false, "schema_version": 3, "solution": true}
@@ -423,9 +423,9 @@ def learn_merges(words: Mapping[Word, int], count: int) -> list[Pair]:
 # ## Encoding
 #
 # To encode a new word, replay the merges *in the order in which they were learned*. That order is a
-# merge's *rank*. Say b + c has rank 0 and a + b has rank 1. Then "abc" becomes a, bc. Going from left
-# to right would give ab, c, which the model has never seen. For each pair that can be merged, `merges`
-# holds a `Merge`, with its `.rank` and the `.token` that it makes.
+# merge's *rank*. Say b + c has rank 0 and a + b has rank 1. Then "abc" becomes a, bc. Going from
+# left to right would give ab, c, which the model has never seen. For each pair that can be merged,
+# `merges` holds a `Merge`, with its `.rank` and the `.token` that it makes.
 #
 # We will not try 50,000 merges on each word. Instead, note each pair in the word that has a merge,
 # and do the one of lowest rank first. Each join makes up to two new pairs, to be noted in turn. The
@@ -650,7 +650,8 @@ for count in (25, 100):
 # To think over:
 #
 # 1. Why might a language model be bad at counting the letters in a word?
-# 2. "the", " the" and " The" are three unrelated ids. What happens to a prompt that ends in a space?
+# 2. "the", " the" and " The" are three unrelated ids. What happens to a prompt that ends in a
+#    space?
 # 3. A token was common in the tokenizer's corpus, but absent from the model's. What will the model
 #    make of it?
 #

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 11 · Embeddings
 #
-# A token's id is only a label. Token 41 is no more like token 42 than it is like token 900, so there
-# is no sense in multiplying it by a weight. How can a network learn that some tokens are alike? And
-# how will it know that "dog bites man" is not "man bites dog"?
+# A token's id is only a label. Token 41 is no more like token 42 than it is like token 900, so
+# there is no sense in multiplying it by a weight. How can a network learn that some tokens are
+# alike? And how will it know that "dog bites man" is not "man bites dog"?
 #
 # You will give each token a vector, and each position another. By the end, a model that is told
 # nothing about English will have sorted the vowels from the consonants.
@@ -38,8 +38,8 @@ from tinytorch.utils.profiler import trace_memory, typical_time
 # ## A linear layer in disguise
 #
 # The fair way to show a label to a network is *one-hot*: as a row of zeros, one for each token in
-# the vocabulary, with a single 1 at its id. Then no token is nearer to one than to another. See what
-# happens when that row meets a matrix of weights:
+# the vocabulary, with a single 1 at its id. Then no token is nearer to one than to another. See
+# what happens when that row meets a matrix of weights:
 #
 # $$\begin{pmatrix}0 & 1 & 0\end{pmatrix}
 # \begin{pmatrix}1 & 2\\ 3 & 4\\ 5 & 6\end{pmatrix} = \begin{pmatrix}3 & 4\end{pmatrix}$$
@@ -187,8 +187,8 @@ class Embedding(Layer):
 # with a row for each *position*, and add row $t$ to the $t$-th token's vector.
 #
 # A batch of sequences is (B, T, D): B sequences, of T tokens, with D numbers each. Every sequence
-# gets the same rows. Usually those are the first T, but in lesson 17 we will hand the model only the
-# end of a text, so let the first token have the position `start`.
+# gets the same rows. Usually those are the first T, but in lesson 17 we will hand the model only
+# the end of a text, so let the first token have the position `start`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "add_positions", "locked": false, "schema_version": 3, "solution": true}
@@ -208,15 +208,15 @@ expect(places.grad, [[0], [3], [3], [0]], hint="This is the table's gradient, wi
 
 # %% [markdown]
 # GPT-2 *learns* that table, like any other. The first transformer used a fixed one instead, built
-# like a clock with many hands. Each pair of columns is the tip of one hand, and each hand turns more
-# slowly than the one before. For position $t$ and pair $i$:
+# like a clock with many hands. Each pair of columns is the tip of one hand, and each hand turns
+# more slowly than the one before. For position $t$ and pair $i$:
 #
 # $$\text{column } 2i = \sin(t\,\omega_i), \qquad \text{column } 2i + 1 = \cos(t\,\omega_i),
 # \qquad \omega_i = 10000^{-2i/D}$$
 #
-# With D = 4, the speeds $\omega$ are 1 and 0.01, so row 2 is (sin 2, cos 2, sin 0.02, cos 0.02). The
-# fast hands tell neighbours apart, and the slow ones tell the start from the end. If D is odd, the
-# last sine has no cosine. Work in float64, since the angles grow large, and convert at the end.
+# With D = 4, the speeds $\omega$ are 1 and 0.01, so row 2 is (sin 2, cos 2, sin 0.02, cos 0.02).
+# The fast hands tell neighbours apart, and the slow ones tell the start from the end. If D is odd,
+# the last sine has no cosine. Work in float64, since the angles grow large, and convert at the end.
 
 
 # %% nbgrader={"grade": false, "grade_id": "sinusoids", "locked": false, "schema_version": 3, "solution": true}
@@ -318,9 +318,9 @@ class EmbeddingLayer(Layer):
 #
 # Two embeddings are compared by the angle between them, since their length has more to do with how
 # common the token is. The *cosine similarity* $a \cdot b \,/\, (|a|\,|b|)$ is 1 for the same
-# direction, 0 for a right angle and −1 for opposites. (3, 4) and (1, 0) give 3/5. A row of zeros has
-# no direction, so let its similarity to anything be 0. Treat just those rows apart: adding an $\epsilon$
-# to every length would make short rows seem unlike themselves.
+# direction, 0 for a right angle and −1 for opposites. (3, 4) and (1, 0) give 3/5. A row of zeros
+# has no direction, so let its similarity to anything be 0. Treat just those rows apart: adding an
+# $\epsilon$ to every length would make short rows seem unlike themselves.
 
 
 # %% nbgrader={"grade": false, "grade_id": "similarities", "locked": false, "schema_version": 3, "solution": true}
@@ -397,14 +397,16 @@ for name, work in {
 #
 # `nn.Embedding` is the same lookup. With `sparse=True`, its gradient holds only the rows that were
 # used, which matters when the table has a row for each of a billion products. Many newer models add
-# no positions at all, but *rotate* vectors by the angles of our clock. You will do that in lesson 24.
+# no positions at all, but *rotate* vectors by the angles of our clock. You will do that in lesson
+# 24.
 #
 # To think over:
 #
 # 1. GPT-2's two tables are 50,257 × 768 and 1,024 × 768. What part of its 124 million parameters
 #    are they?
 # 2. What does a learned table hold for position 900, if no training text was that long?
-# 3. Positions are added to the tokens' vectors, not put beside them. Why need that not blur the two?
+# 3. Positions are added to the tokens' vectors, not put beside them. Why need that not blur the
+#    two?
 #
 # To read: Bengio, Ducharme, Vincent and Jauvin, *A Neural Probabilistic Language Model* (2003).
 #

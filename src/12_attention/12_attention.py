@@ -3,7 +3,8 @@
 #
 # "The cat that the dogs chased *was* tired." To choose *was* over *were*, a model must look back at
 # *cat*, past a nearer noun. In another sentence the word that matters will be somewhere else. A
-# convolution always looks at the same places. How can a layer choose where to look by what is there?
+# convolution always looks at the same places. How can a layer choose where to look by what is
+# there?
 #
 # You will build *attention*, which does. By the end you will have watched it teach itself to look
 # things up, and measured why long texts are so expensive.
@@ -41,17 +42,17 @@ from tinytorch.utils.profiler import trace_memory, typical_time
 # ## A soft dictionary
 #
 # A Python dict compares a *query* with its *keys*, and gives the *value* of the one that matches.
-# That has no gradient: a small change to the query changes nothing, or everything. So make all three
-# vectors. Score each key by its dot product with the query, turn the scores into *weights* with
-# softmax, and give the average of all of the values, by those weights.
+# That has no gradient: a small change to the query changes nothing, or everything. So make all
+# three vectors. Score each key by its dot product with the query, turn the scores into *weights*
+# with softmax, and give the average of all of the values, by those weights.
 #
 # | | key | score for the query (2, 0) | weight | value |
 # |---|---|---|---|---|
 # | cat | (1, 0) | 2 | 0.88 | 10 |
 # | dogs | (0, 1) | 0 | 0.12 | 20 |
 #
-# The answer is 11.2, which is mostly the cat's value. There is one thing to add. Here is the largest
-# weight that a random query gives to one of 16 random keys, as the vectors get longer:
+# The answer is 11.2, which is mostly the cat's value. There is one thing to add. Here is the
+# largest weight that a random query gives to one of 16 random keys, as the vectors get longer:
 
 # %%
 rng = np.random.default_rng(0)
@@ -73,11 +74,13 @@ for size in (4, 64, 1024):
 # ## Masks
 #
 # Some keys must not be looked at, and a *mask* says which. It is shaped like the scores, and ours
-# are true where looking is *allowed*. Make one with `Tensor(..., dtype=bool)`, or it will be float32.
+# are true where looking is *allowed*. Make one with `Tensor(..., dtype=bool)`, or it will be
+# float32.
 #
-# A language model learns by predicting every next token of a text at once. That is no test if it can
-# see them. So a *causal* mask lets each token look only at itself and those before it. There may be
-# fewer queries than keys: then they are the *last* T of the S tokens, as they will be in lesson 17.
+# A language model learns by predicting every next token of a text at once. That is no test if it
+# can see them. So a *causal* mask lets each token look only at itself and those before it. There
+# may be fewer queries than keys: then they are the *last* T of the S tokens, as they will be in
+# lesson 17.
 #
 # ```
 #  T = 3, S = 3     1 0 0        T = 2, S = 3     1 1 0
@@ -182,10 +185,10 @@ expect_close(output, [[[20], [20], [20]]], hint="Here the first key is hidden.")
 # %% [markdown]
 # ## One op
 #
-# That is our oracle, and it is the one to call when you want to see the weights. But it records five
-# arrays of T × S numbers, and keeps them all until the backward pass. The given fused op works in one
-# such array. It takes the causal mask as a number: query $i$ may see the keys up to $i$ + `diagonal`.
-# Then a faster kernel, in lesson 21, need never build the mask.
+# That is our oracle, and it is the one to call when you want to see the weights. But it records
+# five arrays of T × S numbers, and keeps them all until the backward pass. The given fused op works
+# in one such array. It takes the causal mask as a number: query $i$ may see the keys up to $i$ +
+# `diagonal`. Then a faster kernel, in lesson 21, need never build the mask.
 
 
 # %%
@@ -217,8 +220,9 @@ ATTENTION = Op("attention", attention_forward)
 # | $W = \mathrm{softmax}(A)$ | if $W$'s share is $g$, then $A$'s is $W * (g - m)$, where $m$ is each row's sum of $g * W$ |
 # | $A = c\; Q K^\top$ | the matmul rule again gives the shares of $Q$ and of $K$ |
 #
-# Here $*$ is element by element. Let the shapes guide you: each share has its input's shape. The mask needs no step of its own. A
-# hidden score has a weight of 0, and so the middle row already gives it a share of 0.
+# Here $*$ is element by element. Let the shapes guide you: each share has its input's shape. The
+# mask needs no step of its own. A hidden score has a weight of 0, and so the middle row already
+# gives it a share of 0.
 
 
 # %% nbgrader={"grade": false, "grade_id": "attention_gradients", "locked": false, "schema_version": 3, "solution": true}
@@ -291,12 +295,12 @@ def attend(
 # over when it is found.
 #
 # One set of weights is one question, but a token may want both its subject and its neighbour. So we
-# cut each vector into H equal pieces, called *heads*, and let each attend by itself. Head 0 takes the
-# first D/H numbers of every token, head 1 the next, and so on. If the head is made a batch dimension,
-# they all run in the same products, for no more arithmetic than one wide head.
+# cut each vector into H equal pieces, called *heads*, and let each attend by itself. Head 0 takes
+# the first D/H numbers of every token, head 1 the next, and so on. If the head is made a batch
+# dimension, they all run in the same products, for no more arithmetic than one wide head.
 #
-# A reshape alone will not do, since it keeps the order in memory, and would hand head 0 the whole of
-# the first tokens. Cut the last dimension in two, and then move the head.
+# A reshape alone will not do, since it keeps the order in memory, and would hand head 0 the whole
+# of the first tokens. Cut the last dimension in two, and then move the head.
 
 
 # %% nbgrader={"grade": false, "grade_id": "heads", "locked": false, "schema_version": 3, "solution": true}
@@ -324,11 +328,12 @@ expect(merge_heads(Tensor(two_heads)), three_tokens)
 # %% [markdown]
 # The layer sends `x` through `q_proj`, `k_proj` and `v_proj`, splits each result into heads, and
 # attends. Then it merges the heads, and `out_proj` mixes what they found. The given `Heads` holds
-# those four linear layers and `num_heads`. To attend, call `self.attend_heads(q, k, v, mask, is_causal)`.
+# those four linear layers and `num_heads`. To attend, call
+# `self.attend_heads(q, k, v, mask, is_causal)`.
 #
-# One more step comes between splitting and attending. If there is a `cache`, call `cache(k, v)`, and use the
-# pair that it returns as the keys and values. In lesson 17 it will put those of earlier tokens in
-# front. Leaving that opening now means that nothing here will need to change.
+# One more step comes between splitting and attending. If there is a `cache`, call `cache(k, v)`,
+# and use the pair that it returns as the keys and values. In lesson 17 it will put those of earlier
+# tokens in front. Leaving that opening now means that nothing here will need to change.
 
 # %%
 #| export
@@ -432,8 +437,8 @@ draw_attention({"head 0, untrained": untrained, **heat_maps(example)}, example)
 #
 # ## Optimise: the price of looking everywhere
 #
-# Every token scores every other. The four linear layers, though, treat each token alone. Predict what
-# doubling the length does to the time of each part, and to the memory.
+# Every token scores every other. The four linear layers, though, treat each token alone. Predict
+# what doubling the length does to the time of each part, and to the memory.
 
 # %%
 layer, lengths = MultiHeadAttention(64, 4), [64, 128, 256, 512, 1024, 2048]
@@ -463,9 +468,9 @@ for name, costs in {"time": attending, "memory": memory}.items():
     )
 
 # %% [markdown]
-# Twice the text is four times the work: the cost is *quadratic*. At 100,000 tokens, the weights of a
-# single head would fill 40 GB. Lesson 21 gets rid of that memory, by never holding all of the weights
-# at once. The time is harder to escape.
+# Twice the text is four times the work: the cost is *quadratic*. At 100,000 tokens, the weights of
+# a single head would fill 40 GB. Lesson 21 gets rid of that memory, by never holding all of the
+# weights at once. The time is harder to escape.
 #
 # ## In PyTorch
 #

@@ -1,12 +1,12 @@
 # %% [markdown]
 # # 13 · Transformers
 #
-# In 2019, OpenAI's GPT-2 wrote paragraphs that read as if a person had written them. Its weights are
-# public: 124 million numbers, in a file. What else is there to it?
+# In 2019, OpenAI's GPT-2 wrote paragraphs that read as if a person had written them. Its weights
+# are public: 124 million numbers, in a file. What else is there to it?
 #
-# Very little that you have not built already. You will put the parts together, train a small one, and
-# teach it to write. Then you will pour published weights into your own classes. If every lesson so far
-# is right, the result *is* GPT-2, token for token.
+# Very little that you have not built already. You will put the parts together, train a small one,
+# and teach it to write. Then you will pour published weights into your own classes. If every lesson
+# so far is right, the result *is* GPT-2, token for token.
 
 # %%
 #| export
@@ -47,14 +47,14 @@ from tinytorch.utils.profiler import typical_time
 # ## Layer norm
 #
 # A deep network needs normalising, but batch norm will not do here. Its means are taken across
-# positions, so they would carry news of later tokens past the causal mask. *Layer norm* standardises
-# each token's vector by itself: (1, 3) becomes (−1, 1), whatever else is in the batch. It needs no
-# running statistics, and is the same in training and in use.
+# positions, so they would carry news of later tokens past the causal mask. *Layer norm*
+# standardises each token's vector by itself: (1, 3) becomes (−1, 1), whatever else is in the batch.
+# It needs no running statistics, and is the same in training and in use.
 #
-# The arithmetic is your `standardise` from lesson 09, so all that is new is the choice of `dims`. The
-# layer is told the shape of the part to standardise, and that part is at the *end*. For an input of
-# shape (8, 5, 32), a `normalized_shape` of (32,) means the dims (2,), and (5, 32) means (1, 2). If the
-# input does not end in that shape, raise a `ValueError` that gives both shapes.
+# The arithmetic is your `standardise` from lesson 09, so all that is new is the choice of `dims`.
+# The layer is told the shape of the part to standardise, and that part is at the *end*. For an
+# input of shape (8, 5, 32), a `normalized_shape` of (32,) means the dims (2,), and (5, 32) means
+# (1, 2). If the input does not end in that shape, raise a `ValueError` that gives both shapes.
 
 
 # %% nbgrader={"grade": false, "grade_id": "normalized_dims", "locked": false, "schema_version": 3, "solution": true}
@@ -115,8 +115,9 @@ class LayerNorm(Layer):
 # %% [markdown]
 # ## The block
 #
-# Attention only *moves* information between tokens. To work on what has arrived, each token's vector
-# then goes through a small network of its own, the *MLP*, which is the same at every position.
+# Attention only *moves* information between tokens. To work on what has arrived, each token's
+# vector then goes through a small network of its own, the *MLP*, which is the same at every
+# position.
 #
 # Give it a linear layer `up`, from `embed_dim` to `hidden_dim`, and a linear layer `down`, back
 # again. Pass `bias` on to both. Between them goes `self.activation`, the tanh form of GELU.
@@ -150,8 +151,8 @@ mlp.load_state_dict({"up.weight": [[1.0], [-2.0]], "down.weight": [[10.0, 100.0]
 expect_close(mlp(Tensor([[1]])), [[10 * 0.841192 - 100 * 0.0454023]])
 
 # %% [markdown]
-# A *block* is attention and then an MLP, and a transformer is a stack of blocks. But see what a stack
-# of 12 MLPs does to a gradient, when each replaces its input, and when each *adds* to it:
+# A *block* is attention and then an MLP, and a transformer is a stack of blocks. But see what a
+# stack of 12 MLPs does to a gradient, when each replaces its input, and when each *adds* to it:
 
 # %%
 manual_seed(0)
@@ -164,9 +165,9 @@ for name, keep in {"x = f(x)": 0, "x = x + f(x)": 1}.items():
     print(f"{name:13} gradient at the input: {first.grad.abs().mean():.1e}")  # type: ignore[union-attr]
 
 # %% [markdown]
-# An addition hands its gradient back unchanged, so the second stack has a clear road from the loss to
-# every layer. This is a *residual connection*. Think of `x` as a stream that runs the length of the
-# model. Each part reads a normalised copy of it, and adds what it has to say:
+# An addition hands its gradient back unchanged, so the second stack has a clear road from the loss
+# to every layer. This is a *residual connection*. Think of `x` as a stream that runs the length of
+# the model. Each part reads a normalised copy of it, and adds what it has to say:
 #
 # ```
 #  x ──┬───────────────────────────────── + ──┬─────────────────────────── + ──>
@@ -217,13 +218,13 @@ expect_close(block(x) - halfway, block.mlp(block.norm2(halfway)), "The MLP's par
 # ## Choosing the next token
 #
 # The model will give a logit for every token that might come next. To write, it picks one, appends
-# it, and asks again. Always picking the likeliest is called *greedy*, and soon goes round in circles.
-# Drawing from the softmax has the opposite fault: 50,000 absurd tokens, each unlikely, are together
-# likely enough. There are three dials between the two.
+# it, and asks again. Always picking the likeliest is called *greedy*, and soon goes round in
+# circles. Drawing from the softmax has the opposite fault: 50,000 absurd tokens, each unlikely, are
+# together likely enough. There are three dials between the two.
 #
-# *Temperature* divides the logits before the softmax. Below 1, it sharpens the odds, and above 1, it
-# flattens them. That one is given. *Top-k* keeps only the $k$ likeliest tokens. With $k = 2$, the
-# chances (0.2, 0.5, 0.3) become (0, 0.5, 0.3). Keep any that tie with the $k$-th, too.
+# *Temperature* divides the logits before the softmax. Below 1, it sharpens the odds, and above 1,
+# it flattens them. That one is given. *Top-k* keeps only the $k$ likeliest tokens. With $k = 2$,
+# the chances (0.2, 0.5, 0.3) become (0, 0.5, 0.3). Keep any that tie with the $k$-th, too.
 #
 # Each row of a batch is a text of its own, and none of the next three exercises needs a loop.
 
@@ -243,19 +244,19 @@ expect(keep_top_k(chances, 2), [[0, 0.5, 0.3, 0], [0.9, 0, 0, 0.06]])
 expect(keep_top_k(chances, 1), [[0, 0.5, 0, 0], [0.9, 0, 0, 0]])
 
 # %% [markdown]
-# No one $k$ suits both "the capital of France is" and "my favourite word is". *Top-p* adapts. It keeps
-# the likeliest tokens, as few as it can, until their chances add up to at least $p$. So a token stays
-# if those *ahead* of it add up to less than $p$, and the first always stays. With $p = 0.7$:
+# No one $k$ suits both "the capital of France is" and "my favourite word is". *Top-p* adapts. It
+# keeps the likeliest tokens, as few as it can, until their chances add up to at least $p$. So a
+# token stays if those *ahead* of it add up to less than $p$, and the first always stays. With
+# $p = 0.7$:
 #
 # | chances, sorted | 0.5 | 0.3 | 0.2 |
 # |---|---|---|---|
 # | total of those ahead | 0 | 0.5 | 0.8 |
 # | kept | 0.5 | 0.3 | 0 |
 #
-# Here ties get no favours: of four chances of 0.25, $p = 0.5$ keeps any two. The result must be in the
-# tokens' own order. `np.argsort` gives each row's order.
-# `np.take_along_axis(a, order, axis)` reads in that order, and `np.put_along_axis(a, order, values,
-# axis)` writes in it.
+# Here ties get no favours: of four chances of 0.25, $p = 0.5$ keeps any two. The result must be in
+# the tokens' own order. `np.argsort` gives each row's order. `np.take_along_axis(a, order, axis)`
+# reads in that order, and `np.put_along_axis(a, order, values, axis)` writes in it.
 
 
 # %% nbgrader={"grade": false, "grade_id": "keep_top_p", "locked": false, "schema_version": 3, "solution": true}
@@ -279,8 +280,8 @@ expect(keep_top_p(np.full((1, 4), 0.25), 0.5).sum(), 0.5, hint="Two of the four 
 
 # %% [markdown]
 # To draw a token, lay the chances end to end along a line, and throw a dart at it. The chances
-# (0.2, 0, 0.8) end at 0.2, 0.2 and 1. A dart at 0.5 has passed two of those ends, so it picks token 2.
-# Count an end that the dart is exactly on as passed, so that a chance of 0 is never picked.
+# (0.2, 0, 0.8) end at 0.2, 0.2 and 1. A dart at 0.5 has passed two of those ends, so it picks token
+# 2. Count an end that the dart is exactly on as passed, so that a chance of 0 is never picked.
 #
 # You are given one random dart for each row, from 0 up to but not including 1. A row that has been
 # cut down adds up to less than 1, so scale its dart by the row's last end.
@@ -302,9 +303,10 @@ expect(draw_tokens(chances, np.array([0.1, 0.5, 0, 0.9])), [0, 2, 1, 1])
 assert python_steps(draw_tokens, np.ones((300, 300)), np.zeros(300)) < 100, "Use no loop."
 
 # %% [markdown]
-# The model's table of positions has `max_seq_len` rows, but a text can be longer. Then we *slide the
-# window*: the model sees only the last `max_seq_len` tokens. It gives logits at every position, of
-# which we want the last. `model(tokens, last_only=True)` saves working out the others, and is (B, 1, V).
+# The model's table of positions has `max_seq_len` rows, but a text can be longer. Then we *slide
+# the window*: the model sees only the last `max_seq_len` tokens. It gives logits at every position,
+# of which we want the last. `model(tokens, last_only=True)` saves working out the others, and is
+# (B, 1, V).
 
 
 # %% nbgrader={"grade": false, "grade_id": "next_logits", "locked": false, "schema_version": 3, "solution": true}
@@ -403,19 +405,19 @@ class LanguageModel(Layer):
 # %% [markdown]
 # ## GPT
 #
-# The whole model is: embed the tokens, apply dropout, run the blocks, normalise once more, and let a
-# linear layer, the *head*, give a logit for each token of the vocabulary. Every block is causal. So the
-# logits at position $t$ are a prediction of token $t + 1$ from those up to $t$, and one pass over a
-# text of T tokens is T training examples.
+# The whole model is: embed the tokens, apply dropout, run the blocks, normalise once more, and let
+# a linear layer, the *head*, give a logit for each token of the vocabulary. Every block is causal.
+# So the logits at position $t$ are a prediction of token $t + 1$ from those up to $t$, and one pass
+# over a text of T tokens is T training examples.
 #
-# The head's weight is (vocab_size, D), and so is the table of tokens. GPT-2 *ties* them: they are one
-# parameter, so a token's logit is the dot product of the stream with that token's own embedding. Its
-# weights start as normal draws with a spread of 0.02. Those that write to the stream start smaller
-# still, because there are two for each block and their variances add.
+# The head's weight is (vocab_size, D), and so is the table of tokens. GPT-2 *ties* them: they are
+# one parameter, so a token's logit is the dot product of the stream with that token's own
+# embedding. Its weights start as normal draws with a spread of 0.02. Those that write to the stream
+# start smaller still, because there are two for each block and their variances add.
 #
-# Write the middle part: from ids to the stream after the last block. `self.embedding` takes the tokens
-# and `start`. Give each block its own entry of `caches`, as `cache=`. For now they are all `None`. Leave
-# the last norm and the head to `forward`.
+# Write the middle part: from ids to the stream after the last block. `self.embedding` takes the
+# tokens and `start`. Give each block its own entry of `caches`, as `cache=`. For now they are all
+# `None`. Leave the last norm and the head to `forward`.
 
 
 # %%
@@ -507,8 +509,8 @@ expect(unused, [], hint="These parameters took no part.")
 # %% [markdown]
 # ## GPT-2's weights
 #
-# The published file is a dict of arrays, as a state dict is. Only the names and the layout differ. We
-# ship a tiny model in exactly that format, so that you need no download. Here are both sides:
+# The published file is a dict of arrays, as a state dict is. Only the names and the layout differ.
+# We ship a tiny model in exactly that format, so that you need no download. Here are both sides:
 
 # %%
 sizes, published = gpt2.read_checkpoint(gpt2.TINY_GPT2)
@@ -529,8 +531,9 @@ for state in (published, GPT(**sizes).state_dict()):
 # | `attn.c_proj` | `out_proj` |
 # | `mlp.c_fc`, `mlp.c_proj` | `up`, `down` |
 #
-# Their linear weights are (in, out), and ours are (out, in). Mind `attn.c_proj`. It is square, so no
-# check of shapes can tell you that you forgot it. `np.split(array, 3)` cuts along the first dimension.
+# Their linear weights are (in, out), and ours are (out, in). Mind `attn.c_proj`. It is square, so
+# no check of shapes can tell you that you forgot it. `np.split(array, 3)` cuts along the first
+# dimension.
 
 
 # %% nbgrader={"grade": false, "grade_id": "gpt2_state", "locked": false, "schema_version": 3, "solution": true}
@@ -602,11 +605,11 @@ plt.ylabel("loss")
 plt.show()
 
 # %% [markdown]
-# The loss starts at the logarithm of the vocabulary's size, which is pure guessing. The model learns
-# which letters are common, then which go together, and then its first words.
+# The loss starts at the logarithm of the vocabulary's size, which is pure guessing. The model
+# learns which letters are common, then which go together, and then its first words.
 #
-# Now the tiny published one, which has 85,000 parameters and was trained for longer, on BPE tokens of
-# the same text. Try the dials on it.
+# Now the tiny published one, which has 85,000 parameters and was trained for longer, on BPE tokens
+# of the same text. Try the dials on it.
 
 # %%
 tiny = GPT.from_pretrained(gpt2.TINY_GPT2)
@@ -635,22 +638,24 @@ with no_grad():
         print(f"after {length:3} tokens, the next takes {seconds * 1000:5.1f} ms")
 
 # %% [markdown]
-# For each new token, we run every earlier one through every block again. Yet the model is causal, so
-# their vectors cannot have changed. Lesson 17 will keep them, through the `cache` that you passed on.
+# For each new token, we run every earlier one through every block again. Yet the model is causal,
+# so their vectors cannot have changed. Lesson 17 will keep them, through the `cache` that you
+# passed on.
 #
 # ## In PyTorch
 #
-# `nn.TransformerEncoderLayer` with `norm_first=True` is our block. By default it normalises the stream
-# itself, after each addition, as the 2017 paper did, which makes deep stacks harder to train. Most
-# people load published models with Hugging Face's `transformers`, whose numbers you have just matched.
+# `nn.TransformerEncoderLayer` with `norm_first=True` is our block. By default it normalises the
+# stream itself, after each addition, as the 2017 paper did, which makes deep stacks harder to
+# train. Most people load published models with Hugging Face's `transformers`, whose numbers you
+# have just matched.
 #
 # To think over:
 #
 # 1. GPT-2 has D = 768, 12 blocks, 50,257 tokens and 1,024 positions. Account for its 124 million
 #    parameters. How many would it have untied?
 # 2. Once the window slides, every token has a new position. What will that do to a cache?
-# 3. To generate for prompts of different lengths in one batch, on which side would you pad them? What
-#    else would have to change?
+# 3. To generate for prompts of different lengths in one batch, on which side would you pad them?
+#    What else would have to change?
 #
 # To read: Radford and others, *Language Models are Unsupervised Multitask Learners* (2019).
 #

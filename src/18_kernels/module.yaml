@@ -1,18 +1,23 @@
 name: 18_kernels
 title: Kernels
-description: Matrix multiplication by hand, from three loops to vectors, cache blocking and threads.
+description: Kernels by hand, from three loops to vectors, caches and threads; int8, sparse and the roofline.
 exports_to: tinytorch.core.kernels
 dependencies:
-  prerequisites: [00_setup, 01_tensor]
-components: [matmul_custom, matmul_vectorized, matmul_simd, matmul_cache_optimized, matmul_parallel]
+  prerequisites: [16_compression]
+  enables: [19_benchmarking]
+components: [matmul_custom, matmul_vectorized, matmul_simd, matmul_cache_optimized, matmul_parallel,
+             relu_custom, conv2d_custom, quantized_matmul, sparse_matmul, pruned_conv2d, to_csr,
+             HardwareProfiler, KernelProfiler, PerformanceBenchmark]
 learning_objectives:
   - Measure a kernel in GFLOP/s against a tuned library
   - Use vector instructions, and keep a tile of results in registers
   - Block and pack a matrix so that it stays in the cache
-  - Share the work among threads
+  - Share the work among threads, and think in grids and blocks
+  - Make int8 and sparse weights faster, and not only smaller
+  - Tell from the roofline whether a kernel could be faster
 pedagogy:
   difficulty: Advanced
-  time_estimate: 4 to 5 hours
+  time_estimate: 8 hours, in two halves
 testing:
   timeout: 90  # the first call of each kernel compiles it
 hints:
@@ -45,3 +50,28 @@ hints:
     - Count the panels, rounding up. Each thread takes that over `threads`, rounded up again.
     - Use range with that many columns as its step, and submit one job for each start.
     - Submit all the jobs before you ask any of them for its result.
+  relu_block:
+    - Loop over `thread` in range(size), and work out i. Skip it if it is past the end of x.
+    - Write 0 if the value is less than 0, and otherwise the value. Then NaN goes the second way.
+  conv_block:
+    - Two loops, over the first two dimensions of `weights`.
+    - The slice of images[block] starts i * width + j along, and is out.shape[2] long.
+    - tile_by_tile(A, B, C) adds to C. Here A is weights[i, j], and C is out[block].
+  skip_dead_filters:
+    - A filter is alive if any of its weights is not zero. Their sum may be 0 even so.
+    - Bools can pick those filters from `weight`, and those channels of `out` to assign to.
+  int8_block:
+    - There are four loops, over j, over i, over the groups, and over a group in steps of lanes(x).
+    - Start the total at `zeros` for each output, and the group's sum at `zeros` for each group.
+    - After a group, fma its sum with a broadcast of its scale. After them all, take lane_sum.
+  integer_dot:
+    - Start from np.int32(0), and convert both codes before you multiply them.
+  to_csr:
+    - Make `data`, `indices` and `indptr`. Indexing the matrix by np.nonzero's result gives the data.
+    - indptr is a 0, followed by the cumulative sum of each row's count of values.
+  sparse_block:
+    - For each row of C, load its vector, add to it, and store it, as row_kernel did.
+    - The inner loop runs from indptr[row] to indptr[row + 1].
+    - The number to broadcast is data[at], and the row of the panel to load is indices[at].
+  attainable:
+    - The intensity times the bandwidth is what memory can feed. The answer is that or the peak.

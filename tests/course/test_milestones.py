@@ -84,6 +84,7 @@ def test_language_milestones_run_in_a_workspace(workspace, tito):
     result = tito("milestone", "run", "gpt2", "--prompt", "$\\x{ costs \x1b[2J$", "--top-k", "5")
     assert result.returncode == 0 and "40 of 40 greedy tokens" in result.stdout
     assert "costs \\x1b[2J$" in result.stdout
+    assert "is built in 17_memoization" in tito("milestone", "run", "gpt2", "--cache").stderr
     (workspace.root / "short.txt").write_text("To be")
     for name, data, cause in [
         ("gpt2", ".", "tokenizer.json"),
@@ -91,3 +92,10 @@ def test_language_milestones_run_in_a_workspace(workspace, tito):
     ]:
         refused = tito("milestone", "run", name, "--data", data)
         assert refused.returncode == 2 and cause in refused.stderr and "Next:" in refused.stderr
+
+
+def test_compress_meets_its_target_only_if_the_model_shrinks(milestone, monkeypatch):
+    compress = milestone("compress")
+    assert compress.run(0)[0]
+    monkeypatch.setattr(compress, "quantize_model", lambda model: model)
+    assert not compress.run(0, epochs=2)[0]

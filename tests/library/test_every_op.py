@@ -12,12 +12,14 @@ from tinytorch.core.attention import scaled_dot_product_attention
 from tinytorch.core.autograd import RULES, grad, gradcheck, topological_order
 from tinytorch.core.tensor import Op
 from tinytorch.nn import functional as F
+from tinytorch.optimization.quantization import QUANTIZED_LINEAR
 
 LABELS = torch.tensor([2, 0])
-# These give bools or integers, take no tensor, or change a parameter outside any graph.
+CODES = torch.tensor([[1, -2, 3], [0, 5, -1]], dtype=torch.int8)
+# These give bools or integers, take no tensor, or write to memory outside any graph.
 NO_GRADIENT = {
     "equal", "not_equal", "less", "less_equal", "and", "or", "xor", "invert", "argmax", "argmin",
-    "argsort", "usable_labels", "dropout_mask", "sgd_update", "adam_update",
+    "argsort", "usable_labels", "dropout_mask", "sgd_update", "adam_update", "cache_append",
 }  # fmt: skip
 
 
@@ -101,6 +103,10 @@ FUSED = {
     "embedding": (
         lambda x, y: F.embedding(torch.tensor([1, 0, 1]), x * y),
         lambda x, y: (x * y)[[1, 0, 1]],
+    ),
+    "quantized_linear": (
+        lambda x, y: QUANTIZED_LINEAR(x, CODES, torch.tensor([[2.0], [0.5]]), y[:, 0], group=3),
+        lambda x, y: x @ (CODES.double() * [[2], [0.5]]).T + y[:, 0],
     ),
     "attention": (
         lambda x, y: F.scaled_dot_product_attention(x, y, x * y, is_causal=True),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import tests.parity.efficiency_cases
 import tests.parity.language_cases
 import tests.parity.nn_cases
 import tests.parity.spatial_cases

@@ -24,9 +24,9 @@ class ModelCache(Protocol):
 def as_batch(tokens: Any, vocab_size: int) -> Tensor:
     ids = as_tensor(tokens)
     if ids.ndim != 2 or not ids.numel():
+        advice = "Give it at least one token" if ids.ndim == 2 else "For a single text, pass [ids]"
         raise ValueError(
-            f"a language model takes token ids (B, T), one or more of each, not shape {ids.shape}. "
-            "For a single text, pass [ids]"
+            f"a language model takes token ids (B, T), not shape {ids.shape}. {advice}"
         )
     as_indices(ids._array, vocab_size, "token id")
     return ids.long()

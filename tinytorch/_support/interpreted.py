@@ -10,7 +10,7 @@ import numpy as np
 from tinytorch._support import simd
 from tinytorch._support.memory import Array
 
-VECTOR_FUNCTIONS = (simd.load, simd.store, simd.broadcast, simd.fma)
+VECTOR_FUNCTIONS = (simd.load, simd.store, simd.broadcast, simd.fma, simd.load_int8, simd.lane_sum)
 SHORTCUTS = ("@", "matmul", "dot", "vdot", "inner", "outer", "einsum", "tensordot", "vecdot")
 
 

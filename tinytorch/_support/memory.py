@@ -52,7 +52,8 @@ def _reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
     return low, high
 
 
-def _owner(array: Array) -> Array:
+def owner_of(array: Array) -> Array:
+    """The array whose memory this one uses, which is itself unless it is a view."""
     link: Any = array
     while (link := getattr(link, "base", None)) is not None:
         array = link if isinstance(link, np.ndarray) else array
@@ -62,7 +63,7 @@ def _owner(array: Array) -> Array:
 def mark_written(array: Array) -> None:
     """Note a change in place, so that work recorded from the old values can refuse to use it."""
     global last_write
-    owner = _owner(array)
+    owner = owner_of(array)
     if id(owner) not in _written:
         weakref.finalize(owner, _written.pop, id(owner), None).atexit = False
     _written[id(owner)] = last_write = next(_clock)
@@ -70,7 +71,7 @@ def mark_written(array: Array) -> None:
 
 def written_since(array: Array, moment: int) -> bool:
     """`moment` is what `last_write` was at the time."""
-    return _written.get(id(_owner(array)), 0) > moment
+    return _written.get(id(owner_of(array)), 0) > moment
 
 
 def in_blocks(*arrays: Array, size: int) -> Iterator[Sequence[Array]]:

@@ -1,9 +1,10 @@
 """What every optimizer has to do that is not optimizing: check its settings, and save its state."""
 
 import copy
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 import numpy as np
@@ -34,6 +35,10 @@ class Bookkeeping:
             raise ValueError("the optimizer has no parameters. Are the layers in a plain list?")
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
+
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls):
+            cls.step = _keeping_masks(vars(cls)["step"])  # type: ignore[attr-defined]
 
     @property
     def params(self) -> list[Tensor]:
@@ -91,6 +96,23 @@ class Bookkeeping:
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
         return f"{type(self).__name__}({groups})"
+
+
+def _keeping_masks(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Around `step` itself, so that it holds for an optimizer that a user writes."""
+
+    @functools.wraps(step)
+    def masked_step(optimizer: Bookkeeping, *args: Any, **kwargs: Any) -> Any:
+        parameters = optimizer.params
+        if any(parameter.replaced for parameter in parameters):
+            raise RuntimeError("pruning has replaced this optimizer's parameters: make a new one")
+        result = step(optimizer, *args, **kwargs)
+        for parameter in parameters:
+            if parameter.mask is not None:
+                parameter.detach().mul_(parameter.mask)
+        return result
+
+    return masked_step
 
 
 def _checked(group: Group) -> Group:

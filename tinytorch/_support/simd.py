@@ -17,19 +17,20 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from tinytorch._support.memory import Array
 
 
-def _vector_bytes() -> int:
-    """As wide as lets six vectors of sums, and one more, stay in registers."""
+def _registers() -> tuple[int, int]:
+    """A register's bytes, and how many make a vector: six of sums, and one more, must fit."""
     features = numba.config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     if "+avx512f" in features:
-        return 4 * 64  # of 32 registers
+        return 64, 4  # of 32 registers
     if "+avx" in features:
-        return 2 * 32  # of 16
-    return 2 * 16 if "+sse" in features else 4 * 16  # of 16, or of Arm's 32
+        return 32, 2  # of 16
+    return 16, 2 if "+sse" in features else 4  # of 16, or of Arm's 32
 
 
-VECTOR_BYTES = _vector_bytes()
+REGISTER_BYTES, REGISTERS_IN_A_VECTOR = _registers()
+VECTOR_BYTES = REGISTER_BYTES * REGISTERS_IN_A_VECTOR
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -45,6 +46,8 @@ def lanes(array: Array) -> int:
 
 
 def _span(matrix: Array, row: int, column: int) -> tuple[int, slice]:
+    if matrix.ndim != 2:
+        raise TypeError(f"a vector comes from a matrix, not shape {matrix.shape}: index it first")
     if not (0 <= row < len(matrix) and 0 <= column <= matrix.shape[1] - lanes(matrix)):
         raise IndexError(
             f"a vector of {lanes(matrix)} lanes at [{row}, {column}] does not fit in {matrix.shape}"
@@ -97,6 +100,18 @@ def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """a * b + c in every lane."""
     x, y, z = _values(a, b, c)
     return Lanes(x * y + z)
+
+
+def load_int8(codes: Array, row: int, column: int) -> Lanes:
+    """As many int8 as a float32 vector has lanes, read as bytes and converted in the registers."""
+    if codes.dtype != np.int8:
+        raise TypeError(f"load_int8 reads int8, not {codes.dtype}: use load")
+    return load(codes.astype(np.float32), row, column)
+
+
+def lane_sum(vector: Lanes) -> Any:
+    """The sum of a vector's lanes, as a number."""
+    return _values(vector)[0].sum()
 
 
 class Vector(types.Type):
@@ -159,12 +174,27 @@ def _type_fma(context: Any) -> Any:
     return lambda a, b, c: a if isinstance(a, Vector) and a == b == c else None
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+@type_callable(load_int8)
+def _type_load_int8(context: Any) -> Any:
+    def typer(codes: Any, row: Any, column: Any) -> Any:
+        fits = isinstance(codes, types.Array) and (codes.ndim, codes.dtype) == (2, types.int8)
+        return Vector(types.float32) if fits else None
+
+    return typer
+
+
+@type_callable(lane_sum)
+def _type_lane_sum(context: Any) -> Any:
+    return lambda vector: vector.dtype if isinstance(vector, Vector) else None
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any = None) -> Any:
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, args[0])
     index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
     element = cgutils.get_item_pointer(context, builder, kind, matrix, index)
-    return builder.bitcast(element, context.get_value_type(Vector(kind.dtype)).as_pointer())
+    vector = context.get_value_type(Vector(kind.dtype)) if vector is None else vector
+    return builder.bitcast(element, vector.as_pointer())
 
 
 @lower_builtin(lanes, types.Array)
@@ -200,3 +230,22 @@ def _lower_fma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.module, ir.FunctionType(kind, [kind] * 3), name
     )
     return builder.call(function, args)
+
+
+@lower_builtin(load_int8, types.Array, types.Integer, types.Integer)
+def _lower_load_int8(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    narrow = ir.VectorType(ir.IntType(8), signature.return_type.lanes)
+    codes = builder.load(_address(context, builder, signature, args, narrow), align=1)
+    return builder.sitofp(codes, context.get_value_type(signature.return_type))
+
+
+@lower_builtin(lane_sum, Vector)
+def _lower_lane_sum(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = args[0]
+    while (half := vector.type.count // 2) >= 1:
+        picks = (
+            ir.Constant(ir.VectorType(ir.IntType(32), half), list(range(n, n + half)))
+            for n in (0, half)
+        )
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+    return builder.extract_element(vector, ir.IntType(32)(0))

@@ -44,6 +44,8 @@ LINEAR = Op("linear", linear_forward)
 
 # %% ../../modules/03_layers/03_layers.ipynb #linear-2
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"a linear layer takes a Tensor, not {type(x).__name__}: use Tensor(x)")
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(
             f"an input of shape {x.shape} does not fit a weight of shape {weight.shape}, "

@@ -23,6 +23,8 @@ class FromLaterLessons:
     grad_fn: Record | None = None
     grad: Tensor | None = None
     retains_grad = False
+    mask: Any = None  # bools, once pruned: optimizers keep it at zero where they are false
+    replaced = False  # a parameter that pruning has taken out of its model
     _is_spare = False  # a gradient that may become a .grad without being copied
 
     @property

@@ -1,0 +1,77 @@
+"""The checks on what is quantized, and the file that a quantized model is saved in."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.arguments import at_least
+from tinytorch._support.creation import as_tensor
+from tinytorch._support.memory import Array
+from tinytorch._support.module import Module
+from tinytorch.core.tensor import Tensor
+from tinytorch.core.training import load, save
+
+QUANTIZED_FORMAT = 1
+Granularity = int | str  # the weights that share a scale: a group's size, "channel" or "tensor"
+
+
+def finite_values(values: Any, what: str) -> Array:
+    array = as_tensor(values).data
+    bad = ~(np.abs(array) <= np.finfo(np.float32).max)
+    if bad.any():
+        raise ValueError(
+            f"cannot quantize {what}: {int(bad.sum())} of its {array.size} values are NaN or "
+            f"infinite in float32, such as {array[bad].flat[0]}. Has its training diverged?"
+        )
+    return array
+
+
+def group_size(granularity: Granularity, row_length: int) -> int:
+    if granularity in ("tensor", "channel"):
+        return row_length
+    if isinstance(granularity, str):
+        raise ValueError(
+            f"granularity is 'tensor', 'channel' or a group's size, not {granularity!r}"
+        )
+    return min(at_least(1, granularity, "a group's size"), row_length)
+
+
+def calibration_inputs(data: Any) -> list[Tensor]:
+    """From one batch, or from batches, which may be (inputs, targets) as a loader gives them."""
+    if isinstance(data, str | int):
+        raise TypeError(
+            f"calibration needs inputs, not {data!r}. Did you mean granularity={data!r}?"
+        )
+    batches = [data] if isinstance(data, Tensor | np.ndarray) else list(data)
+    if batches and isinstance(batches[0], int | float):
+        batches = [batches]
+    paired = (
+        b[0] if isinstance(b, tuple | list) and hasattr(b[0], "shape") else b for b in batches
+    )
+    inputs = [x for x in map(as_tensor, paired) if x.numel()]
+    if not inputs:
+        raise ValueError("there is nothing to calibrate on: give at least one batch of inputs")
+    return inputs
+
+
+def write_model(model: Module, granularity: Granularity, path: Any) -> None:
+    """A tensor that has several names is stored once."""
+    first: dict[int, str] = {}
+    state = model.state_dict()
+    names = {name: first.setdefault(id(tensor._array), name) for name, tensor in state.items()}
+    tensors = {name: state[name] for name in first.values()}
+    content = {"granularity": granularity, "stored_as": names, "tensors": tensors}
+    save({"quantized_format": QUANTIZED_FORMAT, **content}, path)
+
+
+def read_model(path: Any) -> tuple[Granularity, dict[str, Tensor]]:
+    content = load(path)
+    if not isinstance(content, dict) or "quantized_format" not in content:
+        raise ValueError(f"{Path(path)} was not written by save_quantized")
+    if content["quantized_format"] > QUANTIZED_FORMAT:
+        raise ValueError(
+            f"{path} has format {content['quantized_format']}, and needs a newer tinytorch"
+        )
+    stored_as, tensors = content["stored_as"], content["tensors"]
+    return content["granularity"], {name: tensors[stored] for name, stored in stored_as.items()}

@@ -1,0 +1,1 @@
+"""Finding where the time and the memory go."""
