@@ -403,10 +403,15 @@ expect(watcher.ranges, {id(first.weight.data): (-3, 7), id(second.weight.data): 
 # `quantize_model` is given. It makes a stand-in for each layer, and then a copy of the model with
 # those in place, however deeply they are nested. Layers that were tied stay tied: GPT's head and
 # its table share one set of codes. Quantizing only the head would have made the model *larger*.
+#
+# Inputs have outliers too, and in a large language model they are huge. So calibration also notes
+# how large a layer's inputs usually are. Where the grid is too coarse for those, they are left as
+# floats.
 
 # %%
 #| export
 SimpleModel = Sequential
+COARSEST_GRID = 0.1  # a step, as a fraction of the mean size of a layer's inputs
 
 
 def quantize_model(
@@ -424,9 +429,9 @@ def quantize_model(
     }
     for name, parameter in model.named_parameters():
         int8.finite_values(parameter, name)
-    watcher = RangeWatcher()
+    watcher, sizes = RangeWatcher(), int8.TypicalSizes()
     if calibration_data is not None:
-        with undisturbed(model), predicting(model.modules()), watcher:
+        with undisturbed(model), predicting(model.modules()), watcher, sizes:
             for x in int8.calibration_inputs(calibration_data):
                 model(x)
 
@@ -445,8 +450,10 @@ def quantize_model(
             new.codes, new.scales = first.codes, first.scales
             if new.bias is not None:
                 new.bias = stand_ins.setdefault(id(layer.bias), new.bias)
-            if type(layer) is Linear and id(layer.weight.data) in watcher.ranges:
-                new.calibrate(watcher.ranges[id(layer.weight.data)])
+            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight.data))):
+                new.calibrate(seen)
+                if new.input_scale > COARSEST_GRID * sizes.mean(layer.weight):
+                    new.input_scale.zero_()
     return copy.deepcopy(model, stand_ins)  # which takes these for copies that it has made already
 
 

@@ -840,7 +840,7 @@ forbid(integer_dot, *SHORTCUTS)
 
 # %%
 #| export
-WEIGHTS_IN_A_BLOCK = 2**20
+WEIGHTS_IN_A_BLOCK = 2**20  # at least; any fewer take less time than starting a thread
 
 
 @compiled
@@ -869,7 +869,7 @@ def quantized_matmul(
     def multiply(a: Array, b: Array) -> Array:
         x, scales, group = kernel_inputs.int8_operands(a, b, scale_b, group_size)
         out = np.zeros((len(x), b.shape[1]), np.float32)
-        size = max(WEIGHTS_IN_A_BLOCK // max(x.size, 1), 512)
+        size = max(WEIGHTS_IN_A_BLOCK // max(x.size, 1), math.ceil(b.shape[1] / usable_cores()), 1)
         blocks = math.ceil(b.shape[1] / size) if x.size else 0
         if b.flags.f_contiguous:
             whole = x.dtype == np.float32 and not group % lanes(x) and not len(b) % group
@@ -1181,7 +1181,8 @@ profiler.plot()
 
 # %% [markdown]
 # With one row, BLAS is close under the slope. No better code could help it much, but fewer bytes
-# can: int8 moves the kernel to the right, where the roof is higher. (A point *above* the slope had
+# can: int8 moves the kernel to the right, where the roof is higher. Converting the codes is work
+# that we do not count, so on an older processor it stays well below. (A point *above* the slope had
 # its data in a cache.)
 #
 # The sparse kernel does a tenth of the arithmetic, but is not ten times as fast. Each `fma` needs a

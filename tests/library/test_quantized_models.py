@@ -52,6 +52,13 @@ def test_calibration_rounds_and_clips_the_inputs():
     assert x.grad.flatten().tolist() == pytest.approx([1, 1, 1])
 
 
+def test_inputs_with_a_large_outlier_are_left_as_floats():
+    x = torch.randn(100, 8)
+    assert quantize_model(nn.Linear(8, 2), x).input_scale > 0
+    x[0, 0] = 500
+    assert quantize_model(nn.Linear(8, 2), x).input_scale == 0
+
+
 def test_calibration_data_comes_in_any_usual_form():
     model, x = nn.Sequential(nn.Linear(2, 2)), torch.randn(6, 2)
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x[:, 0] * 99), 4)

@@ -1,5 +1,6 @@
 """The checks on what is quantized, and the file that a quantized model is saved in."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from tinytorch._support.arguments import at_least
 from tinytorch._support.creation import as_tensor
+from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
-from tinytorch.core.tensor import Tensor
+from tinytorch.core.tensor import Op, Tensor
 from tinytorch.core.training import load, save
 
 QUANTIZED_FORMAT = 1
@@ -53,6 +55,25 @@ def calibration_inputs(data: Any) -> list[Tensor]:
     if not inputs:
         raise ValueError("there is nothing to calibrate on: give at least one batch of inputs")
     return inputs
+
+
+class TypicalSizes(Hook):
+    """The mean absolute value of each linear layer's inputs."""
+
+    def __init__(self) -> None:
+        self._sums_and_counts: dict[int, Array] = defaultdict(lambda: np.zeros(2))
+
+    def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
+        if op.name == "linear":
+            self._sums_and_counts[id(inputs[1])] += (
+                np.abs(inputs[0]).sum(dtype=float),
+                inputs[0].size,
+            )
+        return proceed(op, inputs, attrs)
+
+    def mean(self, weight: Tensor) -> float:
+        total, count = self._sums_and_counts[id(weight.data)]
+        return float(total / count)
 
 
 def write_model(model: Module, granularity: Granularity, path: Any) -> None:

@@ -122,7 +122,7 @@ def int8_operands(
         )
     return (
         plain(a, np.int8 if a.dtype == np.int8 else np.float32),
-        np.broadcast_to(scales, (groups, n)),
+        scales if scales.shape[1] == n else scales.repeat(n, axis=1),
         group,
     )
 

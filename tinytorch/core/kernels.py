@@ -353,7 +353,7 @@ def integer_dot(a: Array, b: Array) -> Any:
     ### END SOLUTION
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #WEIGHTS_IN_A_BLOCK
-WEIGHTS_IN_A_BLOCK = 2**20
+WEIGHTS_IN_A_BLOCK = 2**20  # at least; any fewer take less time than starting a thread
 
 
 @compiled
@@ -382,7 +382,7 @@ def quantized_matmul(
     def multiply(a: Array, b: Array) -> Array:
         x, scales, group = kernel_inputs.int8_operands(a, b, scale_b, group_size)
         out = np.zeros((len(x), b.shape[1]), np.float32)
-        size = max(WEIGHTS_IN_A_BLOCK // max(x.size, 1), 512)
+        size = max(WEIGHTS_IN_A_BLOCK // max(x.size, 1), math.ceil(b.shape[1] / usable_cores()), 1)
         blocks = math.ceil(b.shape[1] / size) if x.size else 0
         if b.flags.f_contiguous:
             whole = x.dtype == np.float32 and not group % lanes(x) and not len(b) % group

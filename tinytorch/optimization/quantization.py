@@ -3,11 +3,11 @@
 """Int8 weights with a scale for each tensor, channel or group, and calibrated inputs."""
 
 # %% auto #0
-__all__ = ['QUANTIZED_LINEAR', 'SimpleModel', 'affine_grid', 'to_codes', 'from_codes', 'quantize_int8', 'dequantize_int8',
-           'group_scales', 'to_symmetric', 'from_symmetric', 'int8_linear', 'quantized_linear_forward',
-           'quantized_linear_backward', 'Quantized', 'QuantizedEmbedding', 'QuantizedConv2d', 'MemoryUsage',
-           'memory_usage', 'QuantizedLinear', 'RangeWatcher', 'quantize_model', 'save_quantized', 'load_quantized',
-           'QuantizedTensor', 'QuantizationComplete', 'perplexity_of', 'perplexity']
+__all__ = ['QUANTIZED_LINEAR', 'SimpleModel', 'COARSEST_GRID', 'affine_grid', 'to_codes', 'from_codes', 'quantize_int8',
+           'dequantize_int8', 'group_scales', 'to_symmetric', 'from_symmetric', 'int8_linear',
+           'quantized_linear_forward', 'quantized_linear_backward', 'Quantized', 'QuantizedEmbedding',
+           'QuantizedConv2d', 'MemoryUsage', 'memory_usage', 'QuantizedLinear', 'RangeWatcher', 'quantize_model',
+           'save_quantized', 'load_quantized', 'QuantizedTensor', 'QuantizationComplete', 'perplexity_of', 'perplexity']
 
 # %% ../../modules/15_quantization/15_quantization.ipynb #imports
 import copy
@@ -239,6 +239,7 @@ class RangeWatcher(Hook):
 
 # %% ../../modules/15_quantization/15_quantization.ipynb #SimpleModel
 SimpleModel = Sequential
+COARSEST_GRID = 0.1  # a step, as a fraction of the mean size of a layer's inputs
 
 
 def quantize_model(
@@ -256,9 +257,9 @@ def quantize_model(
     }
     for name, parameter in model.named_parameters():
         int8.finite_values(parameter, name)
-    watcher = RangeWatcher()
+    watcher, sizes = RangeWatcher(), int8.TypicalSizes()
     if calibration_data is not None:
-        with undisturbed(model), predicting(model.modules()), watcher:
+        with undisturbed(model), predicting(model.modules()), watcher, sizes:
             for x in int8.calibration_inputs(calibration_data):
                 model(x)
 
@@ -277,8 +278,10 @@ def quantize_model(
             new.codes, new.scales = first.codes, first.scales
             if new.bias is not None:
                 new.bias = stand_ins.setdefault(id(layer.bias), new.bias)
-            if type(layer) is Linear and id(layer.weight.data) in watcher.ranges:
-                new.calibrate(watcher.ranges[id(layer.weight.data)])
+            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight.data))):
+                new.calibrate(seen)
+                if new.input_scale > COARSEST_GRID * sizes.mean(layer.weight):
+                    new.input_scale.zero_()
     return copy.deepcopy(model, stand_ins)  # which takes these for copies that it has made already
 
 
