@@ -16,7 +16,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.installed-parity
+bench: $(VENV)/.installed-parity $(VENV)/.installed-models
 	$(BIN)/python benchmarks/matmul_ladder.py
 	$(BIN)/python benchmarks/mlp_step.py
 	$(BIN)/python benchmarks/cnn_gpt_steps.py

@@ -185,7 +185,8 @@ assert steps < 100, "Loop over the filter's rows and columns, and over nothing e
 # \;\to\; (G,\ O/G,\ L)$$
 #
 # Both sides are plain reshapes of what you have, and the product must be a single `@`. These two
-# given functions go between images and that last shape.
+# given functions go between images and that last shape. If there is a bias, (O,), add each of its
+# numbers to every pixel of that channel.
 
 
 # %%
@@ -212,10 +213,10 @@ def conv2d_forward(
     filters = weight.reshape(groups, len(weight) // groups, -1)
     columns = im2col(x, window).reshape(groups, filters.shape[2], -1)
     out = as_images(filters @ columns, shape)
-    ### END SOLUTION
     if bias is not None:
         out += bias[:, None, None]
     return out, columns
+    ### END SOLUTION
 
 
 CONV2D = Op("conv2d", conv2d_forward)
@@ -334,6 +335,7 @@ for at, name in enumerate(["x", "weight", "bias"]):
 # Its weight is that of the convolution that it reverses, so it is (C, O/G, kh, kw), with the input
 # channels first. A stride rounds sizes down: with that filter, rows of 5 and of 6 pixels both
 # shrink to 2. So `output_padding` says which to go back to, and you are handed the resulting size.
+# A bias is added as before.
 
 
 # %% nbgrader={"grade": false, "grade_id": "conv_transpose2d", "locked": false, "schema_version": 3, "solution": true}
@@ -346,8 +348,8 @@ def conv_transpose2d_forward(
     ### BEGIN SOLUTION
     stamps = weight.reshape(groups, len(weight) // groups, -1).mT @ by_group(x, groups)
     out = col2im(stamps.reshape(shape[1], *window.kernel, len(x), *x.shape[2:]), shape, window)
-    ### END SOLUTION
     return out if bias is None else out + bias[:, None, None]
+    ### END SOLUTION
 
 
 CONV_TRANSPOSE2D = Op("conv_transpose2d", conv_transpose2d_forward)

@@ -24,9 +24,8 @@ hints:
     - A slice start::step may be too long. Cut it again, to `down` rows and `across` columns.
     - The slice is (N, C, OH, OW) and its place is (C, N, OH, OW), so it needs swapaxes(0, 1).
   conv2d:
-    - Make two variables, `columns` and `out`.
     - Reshape the weight to (G, O // G, K), and im2col's result to (G, K, L). One -1 may stand in each.
-    - Give their product and `shape` to as_images.
+    - Give their product and `shape` to as_images. The bias broadcasts once it has shape (O, 1, 1).
   col2im:
     - Start from your im2col, and turn its assignment around.
     - Windows overlap, so use += on the slice of `padded`. A slice of a slice is still a view.

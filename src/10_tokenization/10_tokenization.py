@@ -86,7 +86,7 @@ class Tokenizer:
 # The simplest vocabulary is the characters that occur in a *corpus*, the text that we learn from.
 # Sort them. A `set` of strings comes out in a different order each time Python starts, and
 # yesterday's model would read today's ids as nonsense. For "banana" the vocabulary is a, b, n, and
-# "nab" is 2, 0, 1.
+# "nab" is 2, 0, 1. In `build_vocab`, give your list to `self.use`, and return what that returns.
 
 
 # %% nbgrader={"grade": false, "grade_id": "CharTokenizer", "locked": false, "schema_version": 3, "solution": true}
@@ -106,9 +106,8 @@ class CharTokenizer(Tokenizer):
     def build_vocab(self, corpus: str | Iterable[str]) -> Self:
         texts = list(as_texts(corpus))
         ### BEGIN SOLUTION
-        vocab = sorted(set().union(*texts))
+        return self.use(sorted(set().union(*texts)))
         ### END SOLUTION
-        return self.use(vocab)
 
     def encode(self, text: str) -> list[int]:
         vocabularies.require_known(as_text(text), self.ids)

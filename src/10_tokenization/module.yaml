@@ -14,7 +14,7 @@ pedagogy:
   time_estimate: 3 hours
 hints:
   CharTokenizer:
-    - In build_vocab, make a list named `vocab` from all of `texts`.
+    - In build_vocab, the characters come from all of `texts`.
     - set(text) is a text's different characters, and sorted() makes a list of a set.
   count_pairs:
     - One loop over words.items(), and one over pairwise(word).

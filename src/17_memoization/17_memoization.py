@@ -269,8 +269,7 @@ assert python_steps(shared_prefix, long, long) < 100, "This runs for every token
 # Now the *decoder*: the same job as your `next_logits` in lesson 13, from the whole text to the
 # logits of the next token. Keep as much of the cache as is still right, with
 # `self.cache.reset(keep)`. Give the model only the tokens after that, as
-# `self.model(rest, self.cache, last_only=True)`, which is (B, 1, V). Leave the result in `logits`,
-# as (B, V), and do not return: the next line notes what is now in the cache.
+# `self.model(rest, self.cache, last_only=True)`, which is (B, 1, V).
 #
 # The cache holds no logits. So even if the whole text is in it, the model must be given the last
 # token again.
@@ -309,13 +308,16 @@ class CachedDecoder:
         tokens = as_batch(tokens, self.model.vocab_size)[:, -self.model.max_seq_len :]
         if len(tokens) != len(self.cached):
             raise ValueError(f"this decoder has batch_size={len(self.cached)}, not {len(tokens)}")
+        logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        return logits
+
+    def catch_up(self, tokens: Tensor) -> Tensor:
+        """Bring the cache from `self.cached` to `tokens`, and return the logits (B, V)."""
         ### BEGIN SOLUTION
         keep = min(shared_prefix(self.cached, tokens.data), tokens.shape[1] - 1)
         self.cache.reset(keep)
-        logits = self.model(tokens[:, keep:], self.cache, last_only=True)[:, 0]
+        return self.model(tokens[:, keep:], self.cache, last_only=True)[:, 0]
         ### END SOLUTION
-        self.cached = tokens.data.copy()
-        return logits
 
 
 # %% nbgrader={"grade": true, "grade_id": "CachedDecoder-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}

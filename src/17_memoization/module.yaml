@@ -27,4 +27,4 @@ hints:
   CachedDecoder:
     - shared_prefix takes arrays, so give it self.cached and tokens.data.
     - Keep at most tokens.shape[1] - 1, and give the model tokens[:, keep:].
-    - Put the result, without its middle dimension, in `logits`.
+    - Return the result without its middle dimension.

@@ -898,7 +898,8 @@ def quantized_matmul(
 # 2 0 0 0        indptr    0 2 2 3
 # ```
 #
-# `np.nonzero` gives the rows and the columns of such values, in that very order.
+# `np.nonzero` gives the rows and the columns of such values, in that very order. Return
+# `CSR(data, indices, indptr, shape)`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "to_csr", "locked": false, "schema_version": 3, "solution": true}
@@ -909,8 +910,8 @@ def to_csr(dense: Any) -> CSR:
     ### BEGIN SOLUTION
     rows, indices = np.nonzero(matrix)
     data, indptr = matrix[rows, indices], np.searchsorted(rows, np.arange(len(matrix) + 1))
+    return CSR(data, indices.astype(np.int32), indptr, matrix.shape)
     ### END SOLUTION
-    return CSR(data, np.asarray(indices, np.int32), np.asarray(indptr, np.int64), matrix.shape)
 
 
 # %% nbgrader={"grade": true, "grade_id": "to_csr-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}

@@ -67,7 +67,7 @@ hints:
   integer_dot:
     - Start from np.int32(0), and convert both codes before you multiply them.
   to_csr:
-    - Make `data`, `indices` and `indptr`. Indexing the matrix by np.nonzero's result gives the data.
+    - Indexing the matrix by np.nonzero's result gives the data.
     - indptr is a 0, followed by the cumulative sum of each row's count of values.
   sparse_block:
     - For each row of C, load its vector, add to it, and store it, as row_kernel did.

@@ -404,8 +404,8 @@ def to_csr(dense: Any) -> CSR:
     ### BEGIN SOLUTION
     rows, indices = np.nonzero(matrix)
     data, indptr = matrix[rows, indices], np.searchsorted(rows, np.arange(len(matrix) + 1))
+    return CSR(data, indices.astype(np.int32), indptr, matrix.shape)
     ### END SOLUTION
-    return CSR(data, np.asarray(indices, np.int32), np.asarray(indptr, np.int64), matrix.shape)
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #sparse_block
 @compiled

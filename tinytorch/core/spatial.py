@@ -87,10 +87,10 @@ def conv2d_forward(
     filters = weight.reshape(groups, len(weight) // groups, -1)
     columns = im2col(x, window).reshape(groups, filters.shape[2], -1)
     out = as_images(filters @ columns, shape)
-    ### END SOLUTION
     if bias is not None:
         out += bias[:, None, None]
     return out, columns
+    ### END SOLUTION
 
 
 CONV2D = Op("conv2d", conv2d_forward)
@@ -144,8 +144,8 @@ def conv_transpose2d_forward(
     ### BEGIN SOLUTION
     stamps = weight.reshape(groups, len(weight) // groups, -1).mT @ by_group(x, groups)
     out = col2im(stamps.reshape(shape[1], *window.kernel, len(x), *x.shape[2:]), shape, window)
-    ### END SOLUTION
     return out if bias is None else out + bias[:, None, None]
+    ### END SOLUTION
 
 
 CONV_TRANSPOSE2D = Op("conv_transpose2d", conv_transpose2d_forward)

@@ -163,13 +163,16 @@ class CachedDecoder:
         tokens = as_batch(tokens, self.model.vocab_size)[:, -self.model.max_seq_len :]
         if len(tokens) != len(self.cached):
             raise ValueError(f"this decoder has batch_size={len(self.cached)}, not {len(tokens)}")
+        logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        return logits
+
+    def catch_up(self, tokens: Tensor) -> Tensor:
+        """Bring the cache from `self.cached` to `tokens`, and return the logits (B, V)."""
         ### BEGIN SOLUTION
         keep = min(shared_prefix(self.cached, tokens.data), tokens.shape[1] - 1)
         self.cache.reset(keep)
-        logits = self.model(tokens[:, keep:], self.cache, last_only=True)[:, 0]
+        return self.model(tokens[:, keep:], self.cache, last_only=True)[:, 0]
         ### END SOLUTION
-        self.cached = tokens.data.copy()
-        return logits
 
 # %% ../../modules/17_memoization/17_memoization.ipynb #Model
 Model = TypeVar("Model", bound=LanguageModel)

@@ -77,9 +77,8 @@ class CharTokenizer(Tokenizer):
     def build_vocab(self, corpus: str | Iterable[str]) -> Self:
         texts = list(as_texts(corpus))
         ### BEGIN SOLUTION
-        vocab = sorted(set().union(*texts))
+        return self.use(sorted(set().union(*texts)))
         ### END SOLUTION
-        return self.use(vocab)
 
     def encode(self, text: str) -> list[int]:
         vocabularies.require_known(as_text(text), self.ids)
