@@ -44,12 +44,14 @@ def use_cache(model: GPT) -> None:
     print("Writing with the KV cache of lesson 17")
 
 
-def record_of(model: GPT) -> dict[str, Any] | None:
-    """What transformers computed from these very weights, if we have it."""
-    checksum = hashlib.sha256(model.state_dict()["embedding.positions.weight"].data.tobytes())
+def record_of(source: hub.Source) -> dict[str, Any] | None:
+    """What transformers computed from this very file of weights, if we have it."""
+    folder = hub.model_folder(source, "config.json")
+    with (folder / "model.safetensors").open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
     published = hub.read_json(Path(__file__).with_name("gpt2_expected.json"))
-    records = {each["positions_sha256"]: each for each in [tiny_expected(), *published.values()]}
-    return records.get(checksum.hexdigest())
+    records = {each["weights_sha256"]: each for each in [tiny_expected(), *published.values()]}
+    return records.get(checksum)
 
 
 def write(model: GPT, prompt: list[int], count: int, **sampling: Any) -> list[int]:
@@ -95,9 +97,14 @@ def draw_choices(model: GPT, tokenizer: BPETokenizer, prompt: list[int], new: li
 
 
 def run(
-    model: GPT, tokenizer: BPETokenizer, prompt: str | None = None, count: int = 40, **sampling: Any
+    model: GPT,
+    tokenizer: BPETokenizer,
+    record: dict[str, Any] | None,
+    prompt: str | None = None,
+    count: int = 40,
+    **sampling: Any,
 ) -> tuple[bool, Figure]:
-    if record := record_of(model):
+    if record:
         met, written = agrees(model, tokenizer, record)
     else:
         print("There is no record for these weights, so your code is checked on the tiny model.")
@@ -132,14 +139,15 @@ if __name__ == "__main__":
         f"Loading {chosen.data or 'the tiny model. For the real one: --data openai-community/gpt2'}"
     )
     try:
-        model, tokenizer = load(TINY_GPT2 if chosen.data is None else chosen.data)
+        source = TINY_GPT2 if chosen.data is None else chosen.data
+        (model, tokenizer), record = load(source), record_of(source)
     except (OSError, ValueError, ImportError) as error:
         refuse(str(error), ADVICE)
     print(f"{sum(parameter.numel() for parameter in model.parameters()):,} parameters")
     if chosen.cache:
         use_cache(model)
     torch.manual_seed(chosen.seed)
-    met, figure = run(model, tokenizer, chosen.prompt, chosen.tokens, **sampling)
+    met, figure = run(model, tokenizer, record, chosen.prompt, chosen.tokens, **sampling)
     finish(
         figure, chosen.plot, met, f"transformers' ids and tokens, and its logits within {TOLERANCE}"
     )

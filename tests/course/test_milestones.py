@@ -1,4 +1,5 @@
 import gzip
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -73,10 +74,16 @@ def test_transformer_beats_counting_pairs_only_by_learning(milestone, monkeypatc
 
 def test_gpt2_notices_a_wrong_weight(milestone):
     gpt2 = milestone("gpt2")
-    model, tokenizer = gpt2.load(gpt2.TINY_GPT2)
-    assert gpt2.run(model, tokenizer, temperature=0)[0]
+    (model, tokenizer), record = gpt2.load(gpt2.TINY_GPT2), gpt2.record_of(gpt2.TINY_GPT2)
+    assert gpt2.run(model, tokenizer, record, temperature=0)[0]
     model.blocks[1].attention.out_proj.bias.data[0] += 0.05
-    assert not gpt2.run(model, tokenizer, temperature=0)[0]
+    assert not gpt2.run(model, tokenizer, record, temperature=0)[0]
+
+
+def test_no_two_models_share_a_record(course):
+    path = course.root / course.settings.milestones_path / "gpt2_expected.json"
+    records = json.loads(path.read_bytes()).values()
+    assert len({record["weights_sha256"] for record in records}) == len(records) == 2
 
 
 def test_language_milestones_run_in_a_workspace(workspace, tito):

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers.utils import cached_file
 
 from tinytorch._support.datasets import load_text
 from tinytorch._support.gpt2 import TINY_GPT2
@@ -50,8 +51,9 @@ def recorded(source, prompt, prompt_ids, logit_step):
     logits = model(tokens).logits[0, -1, ::logit_step]
     for _ in range(40):
         tokens = torch.cat([tokens, model(tokens).logits[:, -1:].argmax(-1)], dim=1)
+    weights = cached_file(source, "model.safetensors")
     return {
-        "positions_sha256": hashlib.sha256(model.transformer.wpe.weight.numpy()).hexdigest(),
+        "weights_sha256": hashlib.sha256(Path(weights).read_bytes()).hexdigest(),
         "prompt": prompt,
         "prompt_ids": prompt_ids,
         "greedy_ids": tokens[0, len(prompt_ids) :].tolist(),
