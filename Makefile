@@ -17,6 +17,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.installed-parity $(VENV)/.installed-models
+	$(BIN)/python benchmarks/accelerated.py
 	$(BIN)/python benchmarks/matmul_ladder.py
 	$(BIN)/python benchmarks/mlp_step.py
 	$(BIN)/python benchmarks/cnn_gpt_steps.py

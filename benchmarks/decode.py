@@ -1,5 +1,7 @@
 """GPT-2 writes 40 greedy tokens after 10, with a KV cache, against transformers' `generate`."""
 
+from typing import Any
+
 from harness import Work, compare
 
 MODEL, NEW_TOKENS = "openai-community/gpt2", 40
@@ -14,14 +16,23 @@ def ours() -> Work:
     return lambda: model.generate([PROMPT], NEW_TOKENS, temperature=0).tolist()
 
 
-def transformers() -> Work:
-    import torch
+def transformers_model() -> Any:
     from transformers import GPT2LMHeadModel, logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    model, prompt = GPT2LMHeadModel.from_pretrained(MODEL).eval(), torch.tensor([PROMPT])
+    return GPT2LMHeadModel.from_pretrained(MODEL).eval()
+
+
+def generating(model: Any) -> Work:
+    import torch
+
+    prompt = torch.tensor([PROMPT])
     return lambda: model.generate(prompt, max_new_tokens=NEW_TOKENS, do_sample=False).tolist()
+
+
+def transformers() -> Work:
+    return generating(transformers_model())
 
 
 if __name__ == "__main__":

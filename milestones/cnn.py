@@ -5,7 +5,7 @@ Machine Learning Repository, CC BY 4.0).
 """
 
 import numpy as np
-from common import finish, options
+from common import backend, finish, options
 from image_training import Data, fit, logits_of, new_cnn, parse_with_images
 from matplotlib.figure import Figure
 from training_loop import draw_losses
@@ -55,7 +55,8 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
 
 if __name__ == "__main__":
     chosen, data = parse_with_images(options("cnn", __doc__))
-    met, figure = run(chosen.seed, data, chosen.epochs)
+    with backend(chosen):
+        met, figure = run(chosen.seed, data, chosen.epochs)
     target = target_for(data)
     caveat = "the target is for MNIST and Fashion-MNIST. If this is one of them, " if data else ""
     wording = f"at least {target:.0%} right on the held-out images" if target else None

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,7 +18,19 @@ def options(name: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"tito milestone run {name}", description=description)
     parser.add_argument("--seed", type=natural, default=0, help="for every random choice")
     parser.add_argument("--plot", type=Path, default=Path("plots") / f"{name}.png", metavar="FILE")
+    parser.add_argument("--fast", action="store_true", help="use your kernels, from lesson 21")
     return parser
+
+
+def backend(chosen: argparse.Namespace) -> AbstractContextManager[object]:
+    if not chosen.fast:
+        return nullcontext()
+    try:
+        from tinytorch.optimization.acceleration import accelerate
+    except ModuleNotFoundError as error:
+        refuse(str(error), "Or leave out --fast.")
+    print("Running on the kernels of lesson 21")
+    return accelerate()
 
 
 def natural(text: str) -> int:

@@ -8,7 +8,7 @@ import copy
 from typing import NamedTuple
 
 import numpy as np
-from common import finish, options
+from common import backend, finish, options
 from image_training import Data, fit, logits_of, new_cnn, parse_with_images
 from matplotlib.figure import Figure
 
@@ -89,7 +89,8 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
 
 if __name__ == "__main__":
     chosen, data = parse_with_images(options("compress", __doc__))
-    met, figure = run(chosen.seed, data, chosen.epochs)
+    with backend(chosen):
+        met, figure = run(chosen.seed, data, chosen.epochs)
     target = (
         f"a trained model {TIMES_SMALLER} times smaller, that loses at most {POINTS_LOST} points"
     )

@@ -7,7 +7,7 @@ the course (E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, CC BY 4.
 import math
 
 import numpy as np
-from common import finish, options, refuse
+from common import backend, finish, options, refuse
 from downloads import locate
 from image_data import read_idx_folder
 from matplotlib.figure import Figure
@@ -76,6 +76,7 @@ if __name__ == "__main__":
         refuse(
             str(error), "Give --data `mnist`, or a folder with its four IDX files, packed or not."
         )
-    met, figure = run(chosen.seed, data)
+    with backend(chosen):
+        met, figure = run(chosen.seed, data)
     caveat = "other images may be too hard for this network. If these are digits, " if data else ""
     finish(figure, chosen.plot, met, f"at least {TARGET:.0%} right on the held-out images", caveat)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import finish, options, positive, printable, refuse
+from common import backend, finish, options, positive, printable, refuse
 from matplotlib.figure import Figure
 
 import tinytorch as torch
@@ -147,7 +147,8 @@ if __name__ == "__main__":
     if chosen.cache:
         use_cache(model)
     torch.manual_seed(chosen.seed)
-    met, figure = run(model, tokenizer, record, chosen.prompt, chosen.tokens, **sampling)
+    with backend(chosen):
+        met, figure = run(model, tokenizer, record, chosen.prompt, chosen.tokens, **sampling)
     finish(
         figure, chosen.plot, met, f"transformers' ids and tokens, and its logits within {TOLERANCE}"
     )

@@ -1,22 +1,30 @@
-# Each name has a script beside this file. `needs` includes those lessons' prerequisites.
+# Each name has a script beside this file. `needs` includes those lessons' prerequisites, and
+# `flags` names the lessons that an option needs as well.
 perceptron:
   title: "1958: one neuron learns to tell 0 from 1"
   needs: [06_optimizers]
+  flags: {--fast: 21_acceleration}
 xor:
   title: "1969 to 1986: what one layer cannot learn, two can"
   needs: [06_optimizers]
+  flags: {--fast: 21_acceleration}
 digits:
   title: "1989: a network reads handwritten digits"
   needs: [08_dataloader]
+  flags: {--fast: 21_acceleration}
 cnn:
   title: "1998: a convolutional network learns what to look for"
   needs: [09_spatial]
+  flags: {--fast: 21_acceleration}
 transformer:
   title: "2017: a transformer learns to write"
   needs: [13_transformers]
+  flags: {--fast: 21_acceleration}
 gpt2:
   title: "2019: GPT-2 runs on your code"
   needs: [13_transformers]
+  flags: {--cache: 17_memoization, --fast: 21_acceleration}
 compress:
   title: "2015: a trained network shrinks tenfold"
   needs: [16_compression]
+  flags: {--fast: 21_acceleration}

@@ -5,7 +5,7 @@ by gradient descent. It sees two numbers for each image, so that its decision ca
 """
 
 import numpy as np
-from common import draw_decision, finish, options, train_yes_or_no, yes_or_no_accuracy
+from common import backend, draw_decision, finish, options, train_yes_or_no, yes_or_no_accuracy
 from matplotlib.figure import Figure
 
 import tinytorch as torch
@@ -46,7 +46,8 @@ def run(seed: int) -> tuple[bool, Figure]:
 
 if __name__ == "__main__":
     chosen = options("perceptron", __doc__).parse_args()
-    met, figure = run(chosen.seed)
+    with backend(chosen):
+        met, figure = run(chosen.seed)
     finish(
         figure, chosen.plot, met, f"at least {TARGET:.0%} right, with a loss under {TARGET_LOSS}"
     )

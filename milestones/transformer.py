@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from common import finish, options, positive, printable, refuse
+from common import backend, finish, options, positive, printable, refuse
 from downloads import DOWNLOADS
 from matplotlib.figure import Figure
 from text_data import ADVICE, read_text
@@ -112,6 +112,7 @@ if __name__ == "__main__":
             raise ValueError(f"{chosen.data} has {len(text):,} characters, and needs {SHORTEST:,}")
     except (OSError, ValueError) as error:
         refuse(str(error), ADVICE)
-    met, figure, target = run(chosen.seed, text, chosen.steps or (2000 if chosen.data else 500))
+    with backend(chosen):
+        met, figure, target = run(chosen.seed, text, chosen.steps or (2000 if chosen.data else 500))
     caveat = "too few steps, or too many for a short text, will miss it. Otherwise, "
     finish(figure, chosen.plot, met, target, caveat if chosen.data or chosen.steps else "")

@@ -4,7 +4,7 @@ Minsky and Papert's book of 1969 made such limits of one layer famous. In 1986 R
 and Williams showed a hidden layer learning it by backpropagation.
 """
 
-from common import draw_decision, finish, options, train_yes_or_no, yes_or_no_accuracy
+from common import backend, draw_decision, finish, options, train_yes_or_no, yes_or_no_accuracy
 from matplotlib.figure import Figure
 
 import tinytorch as torch
@@ -43,6 +43,7 @@ def run(seed: int) -> tuple[bool, Figure]:
 
 if __name__ == "__main__":
     chosen = options("xor", __doc__).parse_args()
-    met, figure = run(chosen.seed)
+    with backend(chosen):
+        met, figure = run(chosen.seed)
     target = f"one layer fails, and two get all 4 with a loss under {TARGET_LOSS}"
     finish(figure, chosen.plot, met, target)

@@ -1,11 +1,12 @@
 """Milestones: scripts that do something real with the library, listed in milestones.yaml."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tito.course import Course
 from tito.errors import NOT_PASSING, TitoError, nearest
-from tito.fields import read_yaml
+from tito.fields import Field, read_yaml
 from tito.lesson import Lesson
 
 
@@ -17,26 +18,33 @@ class Milestone:
     lessons: list[Lesson]  # all that it runs on, prerequisites included
 
 
-def milestones(course: Course) -> list[Milestone]:
+def milestones(course: Course, arguments: Sequence[str] = ()) -> list[Milestone]:
     folder = course.materials / course.settings.milestones_path
     if not (folder / "milestones.yaml").is_file():
         return []
     found = []
     for name, entry in read_yaml(folder / "milestones.yaml").entries().items():
-        fields, script = entry.section("title", "needs"), folder / f"{name}.py"
+        fields, script = entry.section("title", "needs", "flags"), folder / f"{name}.py"
         if not name.isidentifier() or not script.is_file():
             raise entry.error(f"has no script {script.name} beside this file.", "Add the script.")
-        try:
-            needs = [course.lesson(spelling) for spelling in fields["needs"].texts()]
-        except TitoError as error:
-            raise fields["needs"].error(f"is wrong. {error.message}", error.next_step) from None
+        needs = _lessons(course, fields["needs"])
+        for flag, field in fields["flags"].entries().items():
+            needs += _lessons(course, field) if flag in arguments else []
         lessons = course.in_order(needs + course.needed_by(*needs))
         found.append(Milestone(name, fields["title"].required_text(), script, lessons))
     return found
 
 
-def find_milestone(course: Course, spelling: str) -> Milestone:
-    by_name = {milestone.name.lower(): milestone for milestone in milestones(course)}
+def _lessons(course: Course, field: Field) -> list[Lesson]:
+    try:
+        return [course.lesson(spelling) for spelling in field.texts()]
+    except TitoError as error:
+        raise field.error(f"is wrong. {error.message}", error.next_step) from None
+
+
+def find_milestone(course: Course, spelling: str, arguments: Sequence[str] = ()) -> Milestone:
+    """With the lessons that it needs when its script is given these arguments."""
+    by_name = {milestone.name.lower(): milestone for milestone in milestones(course, arguments)}
     if spelling.lower() in by_name:
         return by_name[spelling.lower()]
     close = nearest(spelling, by_name)

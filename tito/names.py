@@ -4,7 +4,7 @@ import ast
 import warnings
 
 
-def parse(code: str) -> ast.Module:
+def parse(code: str | bytes) -> ast.Module:
     """The code's tree, or an empty one: here, code that does not parse defines nothing."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -17,6 +17,17 @@ def imported_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
     return []
+
+
+def modules_imported(code: str | bytes) -> set[str]:
+    """Every full name that an import in it could be reaching for."""
+    names = set()
+    for node in ast.walk(parse(code)):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return names
 
 
 def defined_in(code: str, imports: bool = False) -> list[str]:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tinytorch._support import hooks, memory
+from tinytorch._support import hollow, hooks, memory
 from tinytorch._support.arguments import Dims, as_dim, as_dims, as_sizes, new_array, numpy_spellings
 from tinytorch._support.memory import strides_of, view
 from tinytorch._support.switch import Switched
@@ -64,7 +64,7 @@ def no_grad(function: Any = None) -> Any:
 
 
 def is_recorded(*inputs: Any) -> bool:
-    return any(x.requires_grad for x in inputs) and recording.get()
+    return recording.get() and True in [x.requires_grad for x in inputs]
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class Op:
     forward: Callable[..., Any] = field(compare=False)
 
     def __call__(self, *inputs: "Tensor", **attrs: Any) -> "Tensor":
-        result, *saved = hooks.run(self, tuple([x._array for x in inputs]), attrs)
-        output = Tensor.wrap(result)
-        if is_recorded(*inputs) and result.dtype.kind == "f":
-            self.record(output, inputs, attrs, saved)
+        results = hooks.run(self, tuple([x._array for x in inputs]), attrs)
+        output = Tensor.wrap(results[0])
+        if is_recorded(*inputs) and results[0].dtype.kind == "f":
+            self.record(output, inputs, attrs, results[1:])
         return output
 
     def record(
@@ -523,7 +523,7 @@ ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
 ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
 ARGSORT = Op("argsort", stable_order)
 
-generator = np.random.default_rng()
+generator: np.random.Generator = hollow.Draws(np.random.PCG64())
 
 
 def manual_seed(seed: int) -> None:

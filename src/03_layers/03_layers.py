@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import hollow
 from tinytorch._support.containers import Chain
 from tinytorch._support.module import Module, dotted
 from tinytorch._support.tensor.in_place import overwrite
@@ -51,6 +52,8 @@ class Parameter(Tensor):
     """A tensor that training adjusts. One made from a Tensor shares its memory and dtype."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        if hollow.building.get():  # published weights are on their way
+            data = Tensor.wrap(hollow.nothing(np.shape(data)))
         self._array = (data if isinstance(data, Tensor) else Tensor(data)).data
         self.requires_grad_(requires_grad)
 

@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinytorch._support import decoding, gpt2, norms
+from tinytorch._support import decoding, gpt2, hollow, norms
 from tinytorch._support.arguments import as_sizes, at_least
 from tinytorch._support.containers import ModuleList
 from tinytorch._support.decoding import ModelCache
@@ -447,7 +447,8 @@ class GPTParts(LanguageModel):
         self.head = Linear(embed_dim, vocab_size, bias=False)
         if tie_embeddings:
             self.head.weight = self.embedding.tokens.weight
-        self.initialise()
+        if not hollow.building.get():
+            self.initialise()
 
     def initialise(self) -> None:
         for name, parameter in self.named_parameters():
@@ -487,9 +488,10 @@ class GPT(GPTParts):
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         """A model in GPT-2's format, from a folder or the Hugging Face hub, ready to predict."""
         sizes, published = gpt2.read_checkpoint(name_or_folder)
-        model = cls(**sizes)
+        model = hollow.build(cls, **sizes)
         state = gpt2_state(published, model.num_layers)
-        model.load_state_dict({name: Tensor.wrap(array) for name, array in state.items()})
+        del published  # so that each array is freed as soon as the model has its copy
+        hollow.fill(model, state)
         return model.eval()
 
 

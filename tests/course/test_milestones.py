@@ -1,5 +1,7 @@
 import gzip
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -91,7 +93,8 @@ def test_language_milestones_run_in_a_workspace(workspace, tito):
     result = tito("milestone", "run", "gpt2", "--prompt", "$\\x{ costs \x1b[2J$", "--top-k", "5")
     assert result.returncode == 0 and "40 of 40 greedy tokens" in result.stdout
     assert "costs \\x1b[2J$" in result.stdout
-    assert "is built in 17_memoization" in tito("milestone", "run", "gpt2", "--cache").stderr
+    for flag, lesson in [("--cache", "17_memoization"), ("--fast", "21_acceleration")]:
+        assert lesson in tito("milestone", "run", "gpt2", flag).stderr
     (workspace.root / "short.txt").write_text("To be")
     for name, data, cause in [
         ("gpt2", ".", "tokenizer.json"),
@@ -106,3 +109,11 @@ def test_compress_meets_its_target_only_if_the_model_shrinks(milestone, monkeypa
     assert compress.run(0)[0]
     monkeypatch.setattr(compress, "quantize_model", lambda model: model)
     assert not compress.run(0, epochs=2)[0]
+
+
+@pytest.mark.parametrize("name", [*NAMES, "cnn", "gpt2", "compress"])
+def test_the_targets_are_met_with_fast(course, tmp_path, name):
+    arguments = ["milestone", "run", name, "--fast", "--plot", tmp_path / "plot.png"]
+    command = [sys.executable, "-m", "tito", *arguments]
+    result = subprocess.run(command, cwd=course.root, capture_output=True, text=True)
+    assert result.returncode == 0 and "kernels of lesson 21" in result.stdout

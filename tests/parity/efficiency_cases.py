@@ -16,12 +16,11 @@ def quantized_linear(draw):
     scales = draw.array((outputs, -(-inputs // group)), positive=True)
 
     def apply(lib, x, bias):
+        steps = lib.tensor(scales).to(x.dtype)
         if lib is torch:
-            weight = (
-                torch.tensor(codes) * torch.tensor(scales).repeat_interleave(group, 1)[:, :inputs]
-            )
+            weight = torch.tensor(codes) * steps.repeat_interleave(group, 1)[:, :inputs]
             return torch.nn.functional.linear(x, weight, bias)
-        return QUANTIZED_LINEAR(x, lib.tensor(codes), lib.tensor(scales), bias, group=group)
+        return QUANTIZED_LINEAR(x, lib.tensor(codes), steps, bias, group=group)
 
     compare(apply, draw.array((*draw.shape(), inputs)), draw.array((outputs,)), derivatives=1)
 

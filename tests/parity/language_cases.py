@@ -68,7 +68,7 @@ def attention_with_its_weights(draw):
             mask = lib.tensor(allowed.astype(dtype)) if dtype else None
             return scaled_dot_product_attention(q, k, v, mask)
         mask = lib.tensor(allowed) if dtype else None
-        identity = lib.eye(k.shape[-2]).double()  # as values, it makes the output the weights
+        identity = lib.eye(k.shape[-2]).to(k.dtype)  # as values, it makes the output the weights
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
             attend = lib.nn.functional.scaled_dot_product_attention
             return attend(q, k, v, mask), attend(q, k, identity, mask)

@@ -127,7 +127,9 @@ def batch_norm(draw, mode):
     options = draw.choice({}, {"momentum": 0.7, "eps": 0.01}) | {"training": mode != "predicting"}
 
     def apply(lib, x, *parameters):
-        kept = [] if mode == "without_statistics" else [lib.tensor(each) for each in statistics]
+        kept = (
+            [] if mode == "without_statistics" else [lib.tensor(s).to(x.dtype) for s in statistics]
+        )
         given = dict(zip(affine, parameters)) | options
         return lib.nn.functional.batch_norm(x, *(kept or [None, None]), **given), *kept
 

@@ -68,6 +68,19 @@ def test_a_same_sized_edit_is_not_run_from_stale_bytecode(student, monkeypatch):
     assert not numba_cache.exists()
 
 
+@pytest.mark.parametrize(
+    "imports, kept", [("import os", True), ("from abacus.core import scale", False)]
+)
+def test_given_kernels_are_kept_unless_given_code_uses_the_lesson(exported, imports, kept):
+    package = exported.module().parents[1]
+    (package / "given.py").write_text(imports)
+    (package / "__pycache__").mkdir(exist_ok=True)
+    (kernel := package / "__pycache__/given.kernel-1.py311.nbi").touch()
+    exported.edit("x * 2", "x * 3")
+    exported.ok("export")
+    assert kernel.exists() == kept
+
+
 @pytest.mark.parametrize("opening", ["", "# my note\n#| export\n", "#|export\n", "# | export\n"])
 @pytest.mark.parametrize("definition", ["def double", "def unit"])
 def test_a_cell_is_exported_whatever_became_of_its_directive(exported, opening, definition):

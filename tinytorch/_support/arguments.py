@@ -65,6 +65,8 @@ def as_sizes(sizes: tuple[Any, ...]) -> tuple[int, ...]:
 
 def as_dim(dim: int, ndim: int) -> int:
     """A dimension counted from the front. As in PyTorch, a single number has a dimension 0."""
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
     count = max(ndim, 1)
     if not -count <= operator.index(dim) < count:
         raise IndexError(
@@ -102,12 +104,13 @@ def at_least(minimum: int, value: Any, name: str) -> int:
 
 
 def require_one_float_dtype(subject: str, *tensors: Any) -> None:
-    dtypes = list(dict.fromkeys(each.dtype for each in tensors))
-    if len(dtypes) > 1 or dtypes[0].kind != "f":
-        raise TypeError(
-            f"{subject} needs floats of one dtype, not {' and '.join(map(str, dtypes))}: "
-            "convert with .float() or .to()"
-        )
+    first = tensors[0]._array.dtype
+    for tensor in tensors:
+        if tensor._array.dtype != first or first.kind != "f":
+            dtypes = " and ".join(dict.fromkeys(str(each.dtype) for each in tensors))
+            raise TypeError(
+                f"{subject} needs floats of one dtype, not {dtypes}: convert with .float() or .to()"
+            )
 
 
 def also_spelled(**aliases: str) -> Callable[[Function], Function]:

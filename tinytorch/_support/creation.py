@@ -63,7 +63,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = No
     if isinstance(data, np.ndarray):
         data = from_numpy(data)
     if isinstance(data, core.Tensor):
-        return data.to(dtype=dtype, device=device)
+        return data if dtype is device is None else data.to(dtype=dtype, device=device)
     return tensor(data, dtype=dtype, device=device)
 
 

@@ -19,6 +19,7 @@ Results = tuple[Any, ...]  # an op's output, then any intermediates that it keep
 Proceed = Callable[["Op", Inputs, dict[str, Any]], Results]
 
 _active: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
+_chain: ContextVar[Proceed] = ContextVar("the active hooks, each wrapped around the next")
 _NOTHING = nullcontext()
 
 
@@ -28,6 +29,8 @@ class Hook:
     Hooks work on arrays. An op's output array is the very object that later ops get as an input,
     so a tracer can follow values by identity.
     """
+
+    outermost = False  # a hook that replaces ops sets this, so that the others see what really runs
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         """Called in place of each op. Pass `proceed` another op to change what computes it."""
@@ -41,21 +44,30 @@ class Hook:
         """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.data`."""
 
     def __enter__(self) -> Self:
-        _active.set((*_active.get(), self))
+        _activate((self, *_active.get()) if self.outermost else (*_active.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
         hooks = _active.get()
         last = max(index for index, hook in enumerate(hooks) if hook is self)
-        _active.set(hooks[:last] + hooks[last + 1 :])
+        _activate(hooks[:last] + hooks[last + 1 :])
+
+
+def active() -> tuple[Hook, ...]:
+    return _active.get()
+
+
+def _activate(hooks: tuple[Hook, ...]) -> None:
+    proceed: Proceed = _compute
+    for hook in reversed(hooks):
+        proceed = partial(hook.around, proceed=proceed)
+    _active.set(hooks)
+    _chain.set(proceed)
 
 
 def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
     """Compute an op on arrays, through each hook from the outermost in."""
-    proceed: Proceed = _compute
-    for hook in reversed(_active.get()):
-        proceed = partial(hook.around, proceed=proceed)
-    return proceed(op, inputs, attrs)
+    return _chain.get(_compute)(op, inputs, attrs)
 
 
 def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
@@ -64,7 +76,10 @@ def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
         return (result,)
     if isinstance(result, tuple):
         # NumPy turns 0-d arrays into scalars whenever it computes with them.
-        return tuple(np.asarray(item) if isinstance(item, np.generic) else item for item in result)
+        for item in result:
+            if isinstance(item, np.generic):
+                return tuple([np.asarray(x) if isinstance(x, np.generic) else x for x in result])
+        return result
     if isinstance(result, np.generic | np.ndarray | float | int):
         return (np.asarray(result),)
     raise TypeError(f"The {op.name} op must return a NumPy array, but it returned {result!r}.")
@@ -72,15 +87,15 @@ def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
 
 def section(name: str) -> AbstractContextManager[object]:
     """Tell the hooks that the work in this block has a name."""
-    hooks = _active.get()
-    return _sections(name, hooks) if hooks else _NOTHING
+    blocks = [block for hook in _active.get() if (block := hook.section(name)) is not _NOTHING]
+    return _nested(blocks) if blocks else _NOTHING
 
 
 @contextmanager
-def _sections(name: str, hooks: tuple[Hook, ...]) -> Iterator[None]:
+def _nested(blocks: list[AbstractContextManager[object]]) -> Iterator[None]:
     with ExitStack() as stack:
-        for hook in hooks:
-            stack.enter_context(hook.section(name))
+        for block in blocks:
+            stack.enter_context(block)
         yield
 
 

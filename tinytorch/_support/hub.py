@@ -4,15 +4,16 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 
 from tinytorch._support.memory import Array
 
 Source = str | os.PathLike[str]
+PARTS = 64
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -79,13 +80,23 @@ def read_weights(folder: Path) -> dict[str, Array]:
             f"{folder} has no model.safetensors. Weights must be in that one file: "
             "pickled ones, such as pytorch_model.bin, are never opened"
         )
+
+    def read(names: list[str]) -> Iterator[tuple[str, Array]]:
+        with safe_open(path, "numpy") as file:
+            for name in names:
+                x = file.get_tensor(name)
+                yield name, x.astype("float32") if x.dtype == bfloat16 else x
+
     try:
-        weights = load_file(path)
+        with safe_open(path, "numpy") as file:
+            names = list(file.keys())
+        # What has been read of an open file stays in memory, so it is opened afresh for each part.
+        size = len(names) // PARTS + 1
+        return {k: x for n in range(0, len(names), size) for k, x in read(names[n : n + size])}
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(
             f"{path} cannot be read: it is cut short, damaged, or of an unusual dtype ({error})"
         ) from None
-    return {name: x.astype("float32") if x.dtype == bfloat16 else x for name, x in weights.items()}
 
 
 def require_settings(

@@ -20,8 +20,9 @@ Granularity = int | str  # the weights that share a scale: a group's size, "chan
 
 def finite_values(values: Any, what: str) -> Array:
     array = as_tensor(values).data
-    bad = ~(np.abs(array) <= np.finfo(np.float32).max)
-    if bad.any():
+    largest = np.finfo(np.float32).max
+    if not -largest <= array.min(initial=0) <= array.max(initial=0) <= largest:
+        bad = ~(np.abs(array) <= largest)
         raise ValueError(
             f"cannot quantize {what}: {int(bad.sum())} of its {array.size} values are NaN or "
             f"infinite in float32, such as {array[bad].flat[0]}. Has its training diverged?"

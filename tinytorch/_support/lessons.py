@@ -45,18 +45,19 @@ def from_lesson(module: str, name: str, subject: str) -> Any:
         raise LessonNotBuilt(subject, error.name or module) from None
 
 
-class Deferred:
+def Deferred(module_name: str) -> Any:
     """Stands for a lesson's module in given code that is imported before it."""
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    class StandIn:
+        # Not __getattr__, which Python reaches only after a failed lookup, and every op comes here.
+        def __getattribute__(self, name: str) -> Any:
+            if name[:2] == "__":
+                return super().__getattribute__(name)
+            if module := sys.modules.get(module_name):
+                return getattr(module, name)
+            return from_lesson(module_name, name, f"{name}()" if name.islower() else name)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        if module := sys.modules.get(self._module):
-            return getattr(module, name)
-        return from_lesson(self._module, name, f"{name}()" if name.islower() else name)
+    return StandIn()
 
 
 def deferred_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:

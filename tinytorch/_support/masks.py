@@ -9,17 +9,20 @@ from tinytorch._support.creation import as_tensor
 from tinytorch.core.tensor import Shape, Tensor, broadcast_shape
 
 
-def scores_shape(q: Tensor, k: Tensor, v: Tensor) -> Shape:
-    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+def scores_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
+    q, k, v = query.shape, key.shape, value.shape
+    if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
         raise ValueError(
             "attention takes queries (..., T, D), keys (..., S, D) and values (..., S, E), "
-            f"not shapes {q.shape}, {k.shape} and {v.shape}"
+            f"not shapes {q}, {k} and {v}"
         )
-    if not k.shape[-1] or not k.shape[-2]:
-        raise ValueError(f"attention needs at least one key, of one number or more, not {k.shape}")
-    require_one_float_dtype("attention", q, k, v)
-    batch = broadcast_shape(broadcast_shape(q.shape[:-2], k.shape[:-2]), v.shape[:-2])
-    return (*batch, q.shape[-2], k.shape[-2])
+    if not k[-1] or not k[-2]:
+        raise ValueError(f"attention needs at least one key, of one number or more, not {k}")
+    require_one_float_dtype("attention", query, key, value)
+    batch = q[:-2]
+    if not batch == k[:-2] == v[:-2]:
+        batch = broadcast_shape(broadcast_shape(batch, k[:-2]), v[:-2])
+    return (*batch, q[-2], k[-2])
 
 
 def require_fit(mask: Tensor, scores: Shape) -> None:

@@ -91,7 +91,8 @@ def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
 def normalised(
     op: Op, x: Tensor, weight: Tensor | None, bias: Tensor | None, dims: Shape, eps: float
 ) -> Tensor:
-    inputs = [x, x.new_ones(()) if weight is None else weight, *([] if bias is None else [bias])]
+    weight = x.new_ones(()) if weight is None else weight
+    inputs = (x, weight) if bias is None else (x, weight, bias)
     require_one_float_dtype(op.name, *inputs)
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, but it is {eps}")

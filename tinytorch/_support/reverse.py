@@ -1,13 +1,13 @@
 """What the reverse pass checks, so that a gradient is either right or refused."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from tinytorch._support import memory
+from tinytorch._support import hooks, memory
 from tinytorch._support.tensor.operands import as_tensor
-from tinytorch.core.tensor import Array, Op, Record, Tensor
+from tinytorch.core.tensor import Array, Op, Record, Tensor, recording
 
 Rule = TypeVar("Rule")
 Tensors = Tensor | Sequence[Tensor]
@@ -56,6 +56,28 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     return seed
 
 
+class WayBack(np.ndarray):
+    """For a hook that replaces an op: kept as the first intermediate, it replaces the rule too.
+
+    `op` is then called as a fused rule is. This is an empty array, since records keep only arrays.
+    """
+
+    op: Op
+
+    def __new__(cls, op: Op) -> Self:
+        marker = super().__new__(cls, (0,))
+        marker.op = op
+        return marker
+
+
+def _own_way_back(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> tuple[Any, ...]:
+    assert out.grad_fn is not None
+    way, *saved = out.grad_fn.saved
+    arrays = (grad._array, *saved, *[x._array for x in inputs])
+    results = hooks.run(way.op, arrays, {**attrs, "needs": out.grad_fn.needs})
+    return tuple([None if array is None else new_share(array, arrays) for array in results])
+
+
 def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
     if not record.inputs:
         raise RuntimeError(
@@ -69,6 +91,12 @@ def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
             f"a tensor that {record} needs was changed in place after it was used. Make the "
             "change after backward(), or make a new tensor, as in `x = x + y`"
         )
+    if record.saved and type(record.saved[0]) is WayBack:
+        if not recording.get():
+            return _own_way_back  # type: ignore[return-value]
+        # Only the op's own rule can be recorded, and that needs the op's own intermediates.
+        results = record.op.forward(*[x._array for x in record.inputs], **record.attrs)
+        record.saved = results[1:] if isinstance(results, tuple) else ()
     rule = record.attrs.get(OWN_RULE) or rules.get(record.op)
     if rule is not None:
         return rule
@@ -100,7 +128,7 @@ def require_fit(share: Any, x: Tensor, record: Record) -> None:
 def new_share(array: Array, given: Sequence[Any]) -> Tensor:
     """A fused rule's result, marked if nothing else holds its memory."""
     share = Tensor.wrap(array)
-    share._is_spare = array.base is None and not any(array is each for each in given)
+    share._is_spare = array.base is None and id(array) not in map(id, given)
     return share
 
 

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tinytorch._support.memory import Array
@@ -33,11 +34,22 @@ REGISTER_BYTES, REGISTERS_IN_A_VECTOR = _registers()
 VECTOR_BYTES = REGISTER_BYTES * REGISTERS_IN_A_VECTOR
 
 
+class _CheckedCache(FunctionCache):
+    """Two processes that compile at once can leave one signature's code under another's name."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        return found if found and found.signature.args == tuple(signature) else None
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile with Numba on first use, to run without Python's global lock."""
     # Not cached in a notebook, where the cache would miss an edit to a function in another cell.
     cache = function.__module__ != "__main__"
-    return numba.njit(nogil=True, error_model="numpy", cache=cache)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    if cache:
+        dispatcher._cache = _CheckedCache(function)
+    return dispatcher
 
 
 def lanes(array: Array) -> int:
@@ -115,9 +127,19 @@ def lane_sum(vector: Lanes) -> Any:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+    def __init__(self, dtype: Any, registers: int = REGISTERS_IN_A_VECTOR) -> None:
+        self.dtype, self.lanes = dtype, registers * REGISTER_BYTES * 8 // dtype.bitwidth
         super().__init__(name=f"Vector({self.lanes} x {dtype})")
+
+
+def _registers_of(matrix: Any) -> int:
+    """A matrix's type may ask for vectors of fewer registers, to suit a narrow tile."""
+    return getattr(matrix, "registers", REGISTERS_IN_A_VECTOR)
+
+
+def _vector_of(matrix: Any) -> Vector:
+    dtype = types.float32 if matrix.dtype == types.int8 else matrix.dtype
+    return Vector(dtype, _registers_of(matrix))
 
 
 @register_model(Vector)
@@ -153,13 +175,13 @@ def _type_lanes(context: Any) -> Any:
 
 @type_callable(load)
 def _type_load(context: Any) -> Any:
-    return lambda matrix, row, column: Vector(matrix.dtype) if _is_matrix(matrix) else None
+    return lambda matrix, row, column: _vector_of(matrix) if _is_matrix(matrix) else None
 
 
 @type_callable(store)
 def _type_store(context: Any) -> Any:
     def typer(matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-        return types.none if _is_matrix(matrix) and vector == Vector(matrix.dtype) else None
+        return types.none if _is_matrix(matrix) and vector == _vector_of(matrix) else None
 
     return typer
 
@@ -171,14 +193,19 @@ def _type_broadcast(context: Any) -> Any:
 
 @type_callable(fma)
 def _type_fma(context: Any) -> Any:
-    return lambda a, b, c: a if isinstance(a, Vector) and a == b == c else None
+    def typer(*vectors: Any) -> Any:
+        if all(isinstance(each, Vector) and each.dtype == vectors[0].dtype for each in vectors):
+            return min(vectors, key=lambda each: each.lanes)  # a broadcast is cut down to fit
+        return None
+
+    return lambda a, b, c: typer(a, b, c)
 
 
 @type_callable(load_int8)
 def _type_load_int8(context: Any) -> Any:
     def typer(codes: Any, row: Any, column: Any) -> Any:
         fits = isinstance(codes, types.Array) and (codes.ndim, codes.dtype) == (2, types.int8)
-        return Vector(types.float32) if fits else None
+        return _vector_of(codes) if fits else None
 
     return typer
 
@@ -193,13 +220,15 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any 
     matrix = context.make_array(kind)(context, builder, args[0])
     index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
     element = cgutils.get_item_pointer(context, builder, kind, matrix, index)
-    vector = context.get_value_type(Vector(kind.dtype)) if vector is None else vector
+    vector = context.get_value_type(_vector_of(kind)) if vector is None else vector
     return builder.bitcast(element, vector.as_pointer())
 
 
 @lower_builtin(lanes, types.Array)
 def _lower_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return context.get_constant(types.intp, Vector(signature.args[0].dtype).lanes)
+    return context.get_constant(
+        types.intp, Vector(signature.args[0].dtype, _registers_of(signature.args[0])).lanes
+    )
 
 
 @lower_builtin(load, types.Array, types.Integer, types.Integer)
@@ -223,7 +252,10 @@ def _lower_broadcast(context: Any, builder: Any, signature: Any, args: Any) -> A
 
 @lower_builtin(fma, Vector, Vector, Vector)
 def _lower_fma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    vector, kind = signature.return_type, args[0].type
+    vector = signature.return_type
+    kind = context.get_value_type(vector)
+    first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), list(range(vector.lanes)))
+    args = [v if v.type == kind else builder.shuffle_vector(v, v, first) for v in args]
     # fmuladd is one instruction where the processor has it, and two where it does not.
     name = f"llvm.fmuladd.v{vector.lanes}f{vector.dtype.bitwidth}"
     function = cgutils.get_or_insert_function(

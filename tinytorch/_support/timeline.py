@@ -24,9 +24,8 @@ _entered: ContextVar[tuple[tuple["Timeline", float], ...]] = ContextVar("entered
 
 def op_label(op: Op, inputs: Inputs) -> str:
     """The op's name, but telling apart what runs at very different speeds."""
-    if op.name == "matmul" and max(inputs[0].ndim, inputs[1].ndim) > 2:
-        return "batched_matmul"
-    return op.name
+    batched = op.name == "matmul" and max(inputs[0].ndim, inputs[1].ndim) > 2
+    return ("batched_matmul" if batched else op.name) + getattr(op.forward, "remark", "")
 
 
 class Timeline(Hook):

@@ -72,9 +72,10 @@ class CacheStores:
             raise ValueError(
                 f"this cache has layers 0 to {self.num_layers - 1}, and no layer {layer_idx}"
             )
+        wanted = (self.batch_size, self.num_heads, self.head_dim)
         for part in parts:
-            wanted = (self.batch_size, self.num_heads, self.head_dim)
-            if part.shape != parts[0].shape or part.shape[:2] + part.shape[3:] != wanted:
+            shape = part.shape
+            if shape != parts[0].shape or shape[:2] + shape[3:] != wanted:
                 raise ValueError(
                     f"this cache has batch_size={wanted[0]}, num_heads={wanted[1]} and head_dim={wanted[2]}, so "
                     f"keys and values are both ({wanted[0]}, {wanted[1]}, T, {wanted[2]}), not {part.shape}"
@@ -83,7 +84,8 @@ class CacheStores:
                 raise TypeError(
                     f"this cache holds {self.dtype}, not {part.dtype}: give it that dtype"
                 )
-            self.require_room(part.shape[2])
+        if parts:
+            self.require_room(shape[2])
 
     def require_room(self, count: int) -> None:
         if self.seq_pos + at_least(0, count, "count") > self.max_seq_len:

@@ -133,12 +133,15 @@ class Quantized(Layer):
         rows = int8.finite_values(weight, "a weight").reshape(len(weight), -1)
         self.granularity, self.weight_shape = granularity, weight.shape
         self.group = int8.group_size(granularity, rows.shape[1])
-        scales = group_scales(rows.astype(np.float32, copy=False), self.group).astype(np.float32)
+        step = max(2**18 // rows.shape[1], 1)  # a few rows at a time, to keep temporaries small
+        blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
+        parts = [group_scales(rows[block].astype(np.float32), self.group) for block in blocks]
+        scales, codes = np.concatenate(parts).astype(np.float32), np.empty(rows.shape, np.int8)
         scales = scales.max(keepdims=True) if granularity == "tensor" else scales
-        codes = to_symmetric(
-            rows, np.broadcast_to(scales, (len(rows), scales.shape[1])), self.group
-        )
-        self.codes = Parameter(Tensor(codes, dtype=np.int8), requires_grad=False)
+        by_row = np.broadcast_to(scales, (len(rows), scales.shape[1]))
+        for block in blocks:
+            codes[block] = to_symmetric(rows[block], by_row[block], self.group)
+        self.codes = Parameter(Tensor.wrap(codes), requires_grad=False)
         self.register_buffer("scales", Tensor(scales))
         self.bias = None if bias is None else Parameter(bias.detach().clone(), bias.requires_grad)
 

@@ -57,7 +57,7 @@ def run_milestone(
 ) -> None:
     """Run a milestone. Further options, such as --seed N, go to its script."""
     course = current_course()
-    milestone = milestones.find_milestone(course, name)
+    milestone = milestones.find_milestone(course, name, context.args)
     show_export_notes(course, catch_up(course, milestone.lessons))
     milestones.require_built(course, milestone)
     show.say((f"{milestone.name}: {milestone.title}", "bold"))

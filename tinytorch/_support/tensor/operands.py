@@ -54,6 +54,10 @@ def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
 
 def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     """With `floating`, integers become float32, as they must for a division."""
+    if isinstance(a, Conversion) and isinstance(b, Conversion):
+        dtype = a._array.dtype
+        if dtype == b._array.dtype and (dtype.kind == "f" or not floating):
+            return a, b  # type: ignore[return-value]
     dtype = common_dtype(a, b)
     if floating and dtype.kind != "f":
         dtype = DEFAULTS[2]

@@ -84,8 +84,11 @@ class Shaping:
             raise TypeError("transpose takes two dimensions, or none for the last two")
         if dim0 is None or dim1 is None:
             dim0, dim1 = (-2, -1) if self.ndim > 1 else (0, 0)
-        a, b = as_dim(dim0, self.ndim), as_dim(dim1, self.ndim)
-        return self.permute([{a: b, b: a}.get(dim, dim) for dim in range(self.ndim)])
+        order = list(range(self._array.ndim))
+        a, b = as_dim(dim0, len(order)), as_dim(dim1, len(order))
+        if order:
+            order[a], order[b] = b, a
+        return self._note_view(core.PERMUTE(self, dims=tuple(order)))
 
     @property
     def T(self: Tensor) -> Tensor:
@@ -101,16 +104,21 @@ class Shaping:
         return self.T
 
     def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-        start, stop = as_dim(start_dim, self.ndim), as_dim(end_dim, self.ndim) + 1
+        shape = self._array.shape
+        start, stop = as_dim(start_dim, len(shape)), as_dim(end_dim, len(shape)) + 1
         if start >= stop:
             raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim} in {self.shape}")
-        shape = self.shape
-        return self.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+        return self._reshaped((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
     def unflatten(self: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-        dim = as_dim(dim, self.ndim)
-        sizes = core.infer_shape(tuple(sizes), self.shape[dim])
-        return self.reshape(*self.shape[:dim], *sizes, *self.shape[dim + 1 :])
+        shape = self._array.shape
+        dim = as_dim(dim, len(shape))
+        sizes = core.infer_shape(as_sizes(tuple(sizes)), shape[dim])
+        return self._reshaped((*shape[:dim], *sizes, *shape[dim + 1 :]))
+
+    def _reshaped(self: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """To a shape that is known to fit."""
+        return self._note_view(core.RESHAPE(self, shape=shape))
 
     @numpy_spellings
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from tinytorch._support import hooks
+from tinytorch._support.checks import expect, expect_close, expect_error
+from tinytorch._support.clock import pretend_clock
+from tinytorch._support.engines import is_accelerated
+from tinytorch.benchmarking import operators as lesson
+from tinytorch.profiling.profiler import OpMetrics
+
+
+@pytest.mark.exercise("time_batch")
+def test_it_synchronises_before_and_after_and_not_between():
+    events = []
+    lesson.time_batch(lambda: events.append("work"), lambda: events.append("wait"), 3)
+    expect(events, ["wait", "work", "work", "work", "wait"])
+
+
+@pytest.mark.exercise("measure")
+@pytest.mark.parametrize("each, calls", [(100, 1), (16, 1), (8, 2), (3, 8)])
+def test_a_batch_is_the_first_power_of_two_that_lasts_long_enough(each, calls):
+    made = []
+    with pretend_clock() as clock:
+        seconds = lesson.measure(lambda: made.append(clock.spend(each, 0)), lambda: None, 4, 16)
+    expect_close(seconds, each)
+    expect(len(made), 1 + (2 * calls - 1) + 4 * calls, hint="This is how often the work ran.")
+
+
+@pytest.mark.exercise("measure")
+def test_queued_work_is_waited_for():
+    queued = []
+    with pretend_clock() as clock:
+
+        def drain():
+            clock.spend(sum(queued), 0)
+            queued.clear()
+
+        def ask():
+            assert len(queued) < 100, "Give time_batch the `synchronize` that you were given."
+            queued.append(7)
+
+        expect_close(lesson.measure(ask, drain, 3, 10), 7)
+
+
+@pytest.mark.exercise("AcceleratedEngine")
+def test_an_operator_is_accelerated_with_or_without_an_open_session():
+    engine = lesson.AcceleratedEngine()
+    expect(engine.run(is_accelerated), True)
+    with engine.session():
+        expect(len(engine.run(hooks.active)), 1, hint="This is how many hooks are active.")
+    expect_error(ZeroDivisionError, lambda: engine.run(lambda: 1 / 0))
+    expect(is_accelerated(), False, hint="This is after an operator raised an error.")
+
+
+@pytest.mark.exercise("with_backward")
+def test_the_work_returns_each_inputs_share_of_one_gradient():
+    engine = lesson.NumpyEngine()
+    a, b = (engine.rand((2, 3), "float16", requires_grad=True) for _ in range(2))
+    seen, backward = [], engine.backward
+    engine.backward = lambda output, gradient, inputs: (
+        seen.append(gradient) or backward(output, gradient, inputs)
+    )
+    work = lesson.with_backward(engine, lambda: engine.mul(a, b), [a, b], "float16")
+    with OpMetrics() as metrics:
+        shares = work()
+    expect(str(seen[-1].dtype), "float16", hint="This is the gradient's dtype.")
+    expect(np.stack(shares), np.stack([seen[-1].data * b.data, seen[-1].data * a.data]))
+    expect(metrics.calls("mul"), 3, hint="One product forward and two backward are 3.")
+
+
+@pytest.mark.exercise("softmax_cost")
+def test_softmax_costs_the_same_for_each_element():
+    expect(tuple(lesson.softmax_cost(7)), (35, 56, 14))
+
+
+@pytest.mark.exercise("conv2d_cost")
+def test_a_grouped_strided_convolution_counted_on_paper():
+    # 2,310 pixels, 120 weights and 750 outputs of 12 terms. 75 places have 24 numbers each.
+    cost = lesson.conv2d_cost((5, 6, 7, 11), (10, 3, 2, 2), (5, 10, 3, 5))
+    expect(tuple(cost), (2 * 750 * 12, 3180 + 2 * 75 * 24, 3180))
+
+
+@pytest.mark.exercise("rates")
+@pytest.mark.parametrize("dtype, size", [("float16", 2), ("float32", 4), ("float64", 8)])
+def test_bytes_follow_the_dtype(dtype, size):
+    found = lesson.rates(lesson.Cost(7 * 10**9, 5 * 10**9, 2 * 10**9), dtype, 0.5)
+    names = ["gflops", "algorithm_gb_per_s", "least_gb_per_s", "intensity"]
+    expect_close([found[name] for name in names], [14, 10 * size, 4 * size, 3.5 / size], str(names))
+
+
+@pytest.mark.exercise("fit_overhead")
+def test_noise_in_the_large_sizes_does_not_hide_the_overhead():
+    moved = np.logspace(2, 9, 15)
+    seconds = (2e-5 + moved / 4e9) * (1 + 0.03 * (-1) ** np.arange(15))
+    expect_close(lesson.fit_overhead(list(moved), list(seconds)), (2e-5, 8e4), rtol=0.03, atol=0)
+
+
+def test_a_sweep_counts_what_it_times():
+    class Machine:
+        peak_gflops, bandwidth_gb_per_s = 100, 10
+
+    found = lesson.sweep("softmax", [(3, 5)], engines="numpy", dtypes="float16", machine=Machine())
+    (row,) = found.rows
+    expect((row["flops"], row["algorithm_bytes"], row["least_bytes"]), (75, 240, 60))
+    expect_close(row["fraction_of_roof"], 60 / row["seconds"] / 10e9, atol=0)

@@ -1,0 +1,245 @@
+"""Every fast form gives its NumPy form's results and gradients, on awkward shapes and values."""
+
+import numpy as np
+import pytest
+
+import tinytorch as torch
+from tinytorch import nn
+from tinytorch._support.fast.backend import FAST
+from tinytorch.nn import functional as F
+from tinytorch.optimization.acceleration import accelerate
+from tinytorch.optimization.quantization import QuantizedLinear
+from tinytorch.profiling.profiler import OpMetrics
+
+CASES = {}
+LAYOUTS = [
+    np.asarray,
+    np.asarray,
+    np.asfortranarray,
+    lambda x: np.repeat(x, 2, axis=-1)[..., ::2],
+    lambda x: np.flip(np.flip(x).copy()),
+    lambda x: np.broadcast_to(x, x.shape),  # which is read-only
+]
+
+
+def case(*names):
+    """Enters `build(draw, name)`, which returns a function and the shapes of its arguments."""
+    return lambda build: CASES.update(dict.fromkeys(names, build))
+
+
+class Draw:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def size(self):
+        return self(1, 2, 5, 6, 7, 16, 17, 33, 48, 64, 65, 130, 301)
+
+    def pair(self, *options):
+        return self(*options), self(*options)
+
+
+@case("relu", "leaky_relu", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh")
+def activations(draw, name):
+    function = nn.GELU("tanh") if name == "gelu_tanh" else getattr(F, name)
+    scale = draw(0.01, 1, 30)
+    return lambda x: function(x * scale), [(draw.size(), draw.size())]
+
+
+@case("add", "sub", "mul", "div")
+def arithmetic(draw, name):
+    return lambda a, b: getattr(a.contiguous(), name)(b.contiguous()), [(draw(129, 257), 259)] * 2
+
+
+@case("sum")
+def sums(draw, name):
+    shape = draw((3, 70, 161), (70, 161, 3), (2, 3, 7001), (1, 40001, 1))
+    dims = draw(0, 2, (0, 2), (0, 1), (1, 2), None)
+    return lambda x: x.contiguous().sum(dims), [shape]
+
+
+@case("softmax", "log_softmax")
+def softmaxes(draw, name):
+    dim, scale = draw(0, 1, -1), draw(1, 40)
+    return lambda x: getattr(F, name)(x * scale, dim), [(draw(1, 3), draw.size(), draw.size())]
+
+
+@case("cross_entropy")
+def cross_entropy(draw, name):
+    rows, classes = draw.size(), draw.size()
+    labels = torch.tensor(draw.rng.integers(classes, size=rows))
+    return lambda x: F.cross_entropy(x * 9, labels, reduction="none"), [(rows, classes)]
+
+
+@case("linear")
+def linear(draw, name):
+    batch, n, k = draw((), (draw.size(),), (3, 7), (2, 401)), draw.size(), draw(draw.size(), 600)
+    return F.linear, [(*batch, k), (n, k), *draw([], [(n,)])]
+
+
+@case("matmul")
+def matmul(draw, name):
+    m, k, n = draw(*[(draw.size(), draw.size(), draw.size())] * 4, (257, 300, 259))
+    left, right = draw(((), ()), ((2,), ()), ((), (2,)), ((2, 1), (3,)), ((2, 1, 2), (2, 2, 1)))
+    return torch.matmul, [(*left, m, k), (*right, k, n)]
+
+
+@case("quantized_linear")
+def quantized_linear(draw, name):
+    k, n = draw(draw.size(), 256, 1030), draw.size()
+    layer = QuantizedLinear(
+        nn.Linear(k, n, draw(True, False)), draw(64, 128, 7, "channel", "tensor")
+    )
+    return layer, [(*draw((), (1,), (2, 2), (5,), (3, 9)), k)]
+
+
+@case("conv2d", "conv_transpose2d")
+def convolutions(draw, name):
+    groups, kernel = draw(1, 1, 2, 3), draw.pair(1, 2, 3, 4)
+    inputs, outputs = draw(1, 3, 40), draw(1, 2, 7, 33)
+    how = {"groups": groups, "stride": draw.pair(1, 1, 2, 3), "dilation": draw.pair(1, 1, 2)}
+    how["padding"], weight = draw.pair(0, 1, 3), (groups * outputs, inputs, *kernel)
+    if name == "conv_transpose2d":
+        how["output_padding"] = tuple(
+            draw(*range(max(s, d))) for s, d in zip(how["stride"], how["dilation"])
+        )
+        weight = (groups * inputs, outputs, *kernel)
+    images = (draw(1, 3), groups * inputs, *draw.pair(7, 8, 19, 35))
+    shapes = [images, weight, *draw([], [(groups * outputs,)])]
+    return lambda *tensors: getattr(F, name)(*tensors, **how), shapes
+
+
+@case("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")
+def pools(draw, name):
+    kernel = draw.pair(1, 2, 3, 4)
+    how = [kernel, draw.pair(1, 2, 3), tuple(draw(0, k // 2) for k in kernel), draw.pair(1, 2)]
+    how = how[: {"max_pool2d": 4, "avg_pool2d": 3}.get(name, 1)]
+    shape = (draw(1, 3), draw(1, 40), *draw.pair(7, 8, 19))
+    return lambda x: getattr(F, name)(x.round() + (x - x.detach()), *how), [shape]  # with ties
+
+
+@case("layer_norm")
+def layer_norm(draw, name):
+    last = draw((3 + draw.size(),), (3, 5))
+    shapes = [(*draw((), (draw.size(),), (2, 3)), *last), *[last] * draw(0, 1, 2)]
+    return lambda x, *affine: F.layer_norm(x + 20, last, *affine), shapes
+
+
+@case("batch_norm", "instance_norm")
+def channel_norms(draw, name):
+    channels, settings = draw(1, 3, 40), {}
+    if name == "batch_norm":
+        settings = {"running_mean": None, "running_var": None, "training": True}
+
+    def norm(x, weight=None, bias=None):
+        return getattr(F, name)(x + 20, weight=weight, bias=bias, **settings)
+
+    return norm, [
+        (draw(1, 4), channels, *draw((9,), (5, 7), (30, 31))),
+        *[(channels,)] * draw(0, 1, 2),
+    ]
+
+
+@case("attention")
+def attention(draw, name):
+    queries, keys, depth = draw.size(), draw(draw.size(), 600), draw(1, 8, 33)
+    ours, theirs = draw(
+        ((), ()), ((3,), (3,)), ((2, 2), (2, 2)), ((2, 3), (2, 1)), ((2, 1, 2),) * 2
+    )
+    mask = draw(None, (queries, keys), (1, keys), (*ours, queries, 1))
+    mask = mask and torch.tensor(draw.rng.random(mask) < 0.7)
+    is_causal = draw(True, False)
+    shapes = [(*ours, queries, depth), (*theirs, keys, depth), (*theirs, keys, draw(1, 20, 64))]
+    return lambda *qkv: F.scaled_dot_product_attention(*qkv, mask, is_causal=is_causal), shapes
+
+
+@case("permute", "reshape", "scatter")
+def heads(draw, name):
+    dim, part = draw(0, 1, 2, 3), draw(0, 1)
+    return lambda x: x.contiguous().chunk(2, dim)[part].transpose(1, 2).flatten(2), [
+        (6, 10, 44, 34)
+    ]
+
+
+@case("embedding_backward")
+def embedding(draw, name):
+    ids, padding = torch.tensor(draw.rng.integers(5, size=(3, draw.size())))[:, ::2], draw(None, 2)
+    return lambda table: F.embedding(ids, table, padding), [(7, draw.size())]
+
+
+@case("adam_update")
+def adam(draw, name):
+    kind, decay = draw(torch.optim.Adam, torch.optim.AdamW), draw(0, 0.3)
+
+    def trained(start, *gradients):
+        parameter = nn.Parameter(start.detach().clone())
+        optimizer = kind([parameter], lr=0.1, eps=0.01, weight_decay=decay)
+        for parameter.grad in gradients:
+            optimizer.step()
+        return start + parameter.detach()
+
+    return trained, [draw((), (draw.size(), draw.size()))] * 4
+
+
+def observed(function, arrays):
+    leaves = [torch.Tensor.wrap(array).requires_grad_() for array in arrays]
+    with np.errstate(all="ignore"):
+        out = function(*leaves)
+        seed = np.random.default_rng(0).normal(size=out.shape[::-1]).astype(out.dtype).T
+        shares = torch.autograd.grad(out, leaves, torch.from_numpy(seed), allow_unused=True)
+    return [each.data for each in (out, *shares) if each is not None]
+
+
+def drawn(name, seed):
+    torch.manual_seed(seed)
+    draw = Draw([seed, *name.encode()])
+    function, shapes = CASES[name](draw, name)
+    return draw, function, [np.array(draw.rng.normal(size=shape), np.float32) for shape in shapes]
+
+
+def on_kernels(name, draw, function, arrays):
+    views = [draw(*LAYOUTS)(x) if x.ndim else x for x in arrays]
+    with accelerate(draw(1, 2, 3)), OpMetrics() as metrics:
+        results = observed(function, views)
+    assert any(label.endswith(f"{name} [fast]") for label in metrics.ops)
+    for view, array in zip(views, arrays):
+        np.testing.assert_array_equal(view, array)
+    return results
+
+
+def require_close(found, expected):
+    assert [x.shape for x in found] == [x.shape for x in expected]
+    for ours, theirs in zip(found, expected):
+        largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
+        assert ours.dtype == np.float32
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=3e-5 * largest)
+
+
+def test_no_fast_form_is_left_out():
+    assert set(CASES) == set(FAST)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_agrees_with_numpy_in_float64(name):
+    for seed in range(20):
+        draw, function, arrays = drawn(name, seed)
+        exact = observed(function, [x.astype(np.float64) for x in arrays])
+        require_close(on_kernels(name, draw, function, arrays), exact)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("name", CASES)
+def test_nan_and_infinity_spread_as_they_do_on_numpy(name, value):
+    for seed in range(5):
+        draw, function, arrays = drawn(name, seed)
+        # A hidden key's value is never read by the kernel, where NumPy multiplies it by zero.
+        spoiled = arrays[0] if name == "attention" else draw(*arrays)
+        spoiled.flat[draw.rng.integers(spoiled.size, size=2)] = value
+        found, expected = on_kernels(name, draw, function, arrays), observed(function, arrays)
+        require_close(found[:1], expected[:1])
+        if name != "attention":  # nor do hidden keys get a share of a NaN
+            require_close(
+                *([np.where(np.isfinite(x), x, np.nan) for x in each] for each in (found, expected))
+            )

@@ -1,0 +1,126 @@
+"""Attention a tile of scores at a time, so that its memory grows only with the length."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.fast.arithmetic import dot, exp, f32, fused, helper
+from tinytorch._support.fast.launching import View, launch
+from tinytorch._support.fast.multiplying import ZERO, multiply
+from tinytorch._support.fast.products import as_stack
+from tinytorch._support.fast.runs import keep, part, run, set_run
+from tinytorch._support.fast.table import lesson, new, replaces, way_back
+from tinytorch._support.memory import Array
+
+QUERIES, KEYS = 96, 256  # in a tile
+
+
+@helper
+def scale_and_hide(
+    scores: Array, scale: Any, allowed: Array, diagonal: int, top: int, left: int
+) -> None:
+    """For the tile whose first score is [top, left]: times `scale`, or -inf where it is hidden.
+
+    A key is hidden from a query if it is over `diagonal` places later, or `allowed` (T, S) says so.
+    With no mask, `allowed` is empty.
+    """
+    for i in range(len(scores)):
+        row, last = scores[i], top + i + diagonal - left
+        for j in range(len(row)):
+            row[j] = row[j] * scale if j <= last else f32(-np.inf)
+        if allowed.size:
+            for j in range(len(row)):
+                row[j] = row[j] if allowed[top + i, left + j] else f32(-np.inf)
+
+
+@fused
+def _attention_back_block(
+    block: int,
+    grad: View,
+    out: View,
+    kept: View,
+    q: View,
+    k: View,
+    v: View,
+    allowed: View,
+    scale: Any,
+    diagonal: int,
+    q_share: View,
+    k_share: View,
+    v_share: View,
+) -> None:
+    """One head. Each tile's weights are computed again, from the peak and total that were kept."""
+    b, h = divmod(block, q.shape[1])
+    (queries, depth), (keys, width) = q.shape[2:], v.shape[2:]
+    mask = part((allowed, b, h, 0, 0), allowed.shape[2], allowed.shape[3])
+    scratch = np.empty((2, min(QUERIES, queries) * min(KEYS, keys)), np.float32)
+    for share in (q_share, k_share, v_share):
+        for i in range(share.shape[2]):
+            set_run((share, b, h, i, 0), 0.0, share.shape[3])
+    for top in range(0, queries, QUERIES):
+        high = min(QUERIES, queries - top)
+        qs, grads = part((q, b, h, top, 0), high, depth), part((grad, b, h, top, 0), high, width)
+        seen = min(keys, top + high + diagonal)
+        for left in range(0, seen, KEYS):
+            wide = min(KEYS, seen - left)
+            ks, vs = part((k, b, h, left, 0), wide, depth), part((v, b, h, left, 0), wide, width)
+            weights = run((scratch, 0, 0), high * wide).reshape(high, wide)
+            shares = run((scratch, 1, 0), high * wide).reshape(high, wide)
+            multiply(qs, ks.T, ZERO, weights)
+            scale_and_hide(weights, scale, mask, diagonal, top, left)
+            multiply(grads, vs.T, ZERO, shares)
+            for i in range(high):
+                peak, factor = kept[b, h, top + i, 0], f32(1) / max(kept[b, h, top + i, 1], f32(1))
+                mean = dot(run((grads, i, 0), width), run((out, b, h, top + i, 0), width))
+                row, slopes = run((weights, i, 0), wide), run((shares, i, 0), wide)
+                for j in range(wide):
+                    row[j] = exp(row[j] - peak) * factor
+                    slopes[j] = (slopes[j] - mean) * row[j] * scale
+            total = part((v_share, b, h, left, 0), wide, width)
+            multiply(weights.T, grads, total, total)
+            total = part((q_share, b, h, top, 0), high, depth)
+            multiply(shares, ks, total, total)
+            total = part((k_share, b, h, left, 0), wide, depth)
+            multiply(shares.T, qs, total, total)
+    keep(scratch)
+
+
+def _operands(
+    q: Array, k: Array, v: Array, *allowed: Array, scale: float, diagonal: int | None
+) -> tuple[Any, ...]:
+    batch, (queries, keys) = q.shape[:-2], (q.shape[-2], k.shape[-2])
+    q, k, v = as_stack(q, batch), as_stack(k, batch), as_stack(v, batch)
+    if allowed:
+        mask = as_stack(np.broadcast_to(allowed[0], (*batch, queries, keys)), batch)
+    else:
+        mask = np.empty((*q.shape[:2], 0, 0), np.bool_)
+    return q, k, v, mask, f32(scale), keys if diagonal is None else diagonal
+
+
+def _share_for(x: Array, batch: tuple[int, ...]) -> Array:
+    """Where heads were split from one row, their shares lie so that merging them copies nothing."""
+    if x.ndim == 4 and x.shape[:2] == batch and x.strides[1] < x.strides[2]:
+        return new(*x.swapaxes(1, 2).shape).swapaxes(1, 2)
+    return new(*batch, *x.shape[-2:])
+
+
+@way_back("attention")
+def _attention_back(
+    grad: Array, out: Array, kept: Array, *inputs: Array, needs: Any, **how: Any
+) -> tuple[Array, ...]:
+    batch = out.shape[:-2]
+    shares = tuple(_share_for(x, batch) for x in inputs[:3])
+    grad = grad if grad.strides[-1] == grad.itemsize else np.ascontiguousarray(grad)
+    arrays = as_stack(grad, batch), as_stack(out, batch), kept, *_operands(*inputs, **how)
+    launch(_attention_back_block, math.prod(batch), *arrays, *(as_stack(x, batch) for x in shares))
+    return shares
+
+
+@replaces("attention")
+def _attention(q: Array, k: Array, v: Array, *allowed: Array, **how: Any) -> tuple[Array, ...]:
+    operands, out = _operands(q, k, v, *allowed, **how), new(*q.shape[:-1], v.shape[-1])
+    kept = new(*operands[0].shape[:3], 2)
+    blocks = math.prod(q.shape[:-2]) * -(-q.shape[-2] // QUERIES)
+    launch(lesson.attention_block, blocks, *operands, as_stack(out, q.shape[:-2]), kept)
+    return out, _attention_back, out, kept

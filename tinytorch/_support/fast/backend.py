@@ -1,0 +1,17 @@
+"""Importing this enters every fast form in the table."""
+
+from tinytorch._support.fast import (  # noqa: F401
+    attention,
+    convolution,
+    elementwise,
+    layout,
+    norms,
+    pooling,
+    products,
+    quantized,
+    softmax,
+    sums,
+)
+from tinytorch._support.fast.table import FAST
+
+__all__ = ["FAST"]

@@ -1,0 +1,179 @@
+"""Activations, arithmetic and Adam's update: kernels in which each element stands alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.fast.arithmetic import exp, f32, fused, helper, portion
+from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.table import LARGE, flat, lesson, new, replaces, way_back
+from tinytorch._support.memory import Array
+from tinytorch.core.activations import TAIL_B, TAIL_P
+
+TAIL = tuple(map(f32, reversed(TAIL_B)))
+TANH_SERIES = tuple(map(f32, (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)))
+BELL = f32(1 / math.sqrt(2 * math.pi))
+SIGMOID, TANH, SILU, GELU = range(4)
+ADD, SUB, MUL, DIV = range(4)
+
+
+def each_element(kernel: Any, arrays: tuple[Array, ...], *settings: Any) -> Array:
+    """The result of `kernel(block, size, *arrays, out, *settings)`, on flat arrays of one size."""
+    out = new(*arrays[0].shape)
+    launch(kernel, *pieces(out.size), *map(flat, arrays), flat(out), *settings)
+    return out
+
+
+@helper
+def _sigmoid(x: Any) -> Any:
+    return f32(1) / (f32(1) + exp(-x))
+
+
+@helper
+def _tanh(x: Any) -> Any:
+    series = f32(0)  # for small x, where the formula would cancel
+    for coefficient in TANH_SERIES:
+        series = series * (x * x) + coefficient
+    return x * series if abs(x) < f32(0.25) else f32(1) - f32(2) / (exp(x + x) + f32(1))
+
+
+@helper
+def _normal_cdf(x: Any) -> Any:
+    t, polynomial = f32(1) / (f32(1) + f32(TAIL_P) * abs(x)), f32(0)
+    for coefficient in TAIL:
+        polynomial = (polynomial + coefficient) * t
+    tail = polynomial * exp(f32(-0.5) * x * x) * BELL
+    return tail if x < 0 else f32(1) - tail
+
+
+@fused
+def _rectify(block: int, size: int, x: Array, out: Array, slope: Any, leaky: bool) -> None:
+    x, out = portion(x, block, size), portion(out, block, size)
+    for n in range(len(x)):
+        out[n] = (x[n] * slope if leaky else f32(0)) if x[n] < 0 else x[n]
+
+
+@fused
+def _rectify_back(
+    block: int, size: int, grad: Array, x: Array, out: Array, slope: Any, leaky: bool
+) -> None:
+    grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
+    for n in range(len(x)):
+        share = grad[n]
+        out[n] = share if x[n] > 0 else share * slope if leaky else f32(0)
+
+
+@fused
+def _smooth(block: int, size: int, x: Array, out: Array, kind: int) -> None:
+    x, out = portion(x, block, size), portion(out, block, size)
+    if kind == TANH:
+        for n in range(len(x)):
+            out[n] = _tanh(x[n])
+    elif kind == GELU:
+        for n in range(len(x)):
+            out[n] = x[n] * _normal_cdf(x[n])
+    else:
+        for n in range(len(x)):
+            out[n] = _sigmoid(x[n]) * (x[n] if kind == SILU else f32(1))
+
+
+@fused
+def _smooth_back(block: int, size: int, grad: Array, x: Array, out: Array, kind: int) -> None:
+    """For tanh and sigmoid, `x` is their output."""
+    grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
+    if kind == GELU:
+        for n in range(len(x)):
+            out[n] = grad[n] * (_normal_cdf(x[n]) + x[n] * exp(f32(-0.5) * x[n] * x[n]) * BELL)
+    elif kind == SILU:
+        for n in range(len(x)):
+            gate = _sigmoid(x[n])
+            out[n] = grad[n] * (gate + x[n] * gate * (f32(1) - gate))
+    else:
+        for n in range(len(x)):
+            out[n] = grad[n] * (f32(1) - x[n]) * (f32(1) + x[n] if kind == TANH else x[n])
+
+
+def _enter_rectifier(name: str, leaky: bool) -> None:
+    @way_back(name)
+    def backward(grad: Array, x: Array, needs: Any, slope: float = 0) -> Array:
+        return each_element(_rectify_back, (grad, x), f32(slope), leaky)
+
+    @replaces(name)
+    def forward(x: Array, slope: float = 0) -> tuple[Array, ...]:
+        return each_element(_rectify, (x,), f32(slope), leaky), backward
+
+
+def _enter_smooth(name: str, kind: int) -> None:
+    @way_back(name)
+    def backward(grad: Array, kept: Array, x: Array, needs: Any) -> Array:
+        return each_element(_smooth_back, (grad, kept), kind)
+
+    @replaces(name)
+    def forward(x: Array) -> tuple[Array, ...]:
+        out = each_element(_smooth, (x,), kind)
+        return out, backward, out if kind in (SIGMOID, TANH) else x
+
+
+@way_back("gelu_tanh")
+def _gelu_tanh_back(grad: Array, x: Array, needs: Any) -> Array:
+    return each_element(lesson.gelu_backward_block, (grad, x))
+
+
+@replaces("gelu_tanh")
+def _gelu_tanh(x: Array) -> tuple[Array, ...]:
+    return each_element(lesson.gelu_block, (x,)), _gelu_tanh_back
+
+
+@fused
+def _combine(block: int, size: int, a: Array, b: Array, out: Array, kind: int) -> None:
+    a, b, out = portion(a, block, size), portion(b, block, size), portion(out, block, size)
+    if kind == DIV:
+        for n in range(len(a)):
+            out[n] = a[n] / b[n]
+    else:
+        for n in range(len(a)):
+            out[n] = a[n] * b[n] if kind == MUL else a[n] + b[n] if kind == ADD else a[n] - b[n]
+
+
+def _alike(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and a.flags.c_contiguous and b.flags.c_contiguous
+
+
+def _enter_arithmetic(name: str, kind: int) -> None:
+    replaces(name, _alike, LARGE)(lambda a, b: each_element(_combine, (a, b), kind))
+
+
+def _updatable(param: Array, grad: Array, mean: Array, square: Array, **settings: Any) -> bool:
+    alike = param.shape == grad.shape == mean.shape == square.shape
+    return alike and param.flags.carray and mean.flags.carray and square.flags.carray
+
+
+@replaces("adam_update", _updatable)
+def _adam_update(
+    *arrays: Array,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
+) -> Array:
+    param, grad, mean, square = map(flat, arrays)
+    if weight_decay and not decoupled:
+        grad = grad + f32(weight_decay) * param
+    root, kept = math.sqrt(1 - beta2**step), 1 - lr * weight_decay if decoupled else 1.0
+    settings = np.array(
+        [1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), eps * root, kept], f32
+    )
+    launch(lesson.adam_block, *pieces(len(param), 4), param, grad, mean, square, settings)
+    return arrays[0]
+
+
+_enter_rectifier("relu", leaky=False)
+_enter_rectifier("leaky_relu", leaky=True)
+for _name, _kind in {"sigmoid": SIGMOID, "tanh": TANH, "silu": SILU, "gelu": GELU}.items():
+    _enter_smooth(_name, _kind)
+for _name, _kind in {"add": ADD, "sub": SUB, "mul": MUL, "div": DIV}.items():
+    _enter_arithmetic(_name, _kind)

@@ -1,0 +1,129 @@
+"""`launch`: compiling a kernel for its arguments, and running its blocks on the team."""
+
+import inspect
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from numba.core import event, types
+from threadpoolctl import threadpool_limits
+
+from tinytorch._support.arguments import at_least
+from tinytorch._support.fast.team import DONE, MOST_THREADS, RAISED, share, team
+from tinytorch._support.matrices import usable_cores
+from tinytorch._support.memory import Array
+
+# A kernel's parameter that takes any strides, so that one compiled form serves every layout
+View = Annotated[Array, "any layout"]
+WORK_IN_A_BLOCK = 2**14  # elements, at least: about what handing a block to a thread costs
+BACKEND = ("tinytorch._support.fast", "tinytorch.optimization.acceleration")
+NOTICE = "tinytorch: compiling kernels. This takes up to a minute, and they are kept for next time."
+
+threads: ContextVar[int] = ContextVar("threads", default=1)
+_forms: dict[Any, Array] = {}
+_NO_FORMS = np.zeros((0, 2), np.int64)
+
+
+def launch(kernel: Any, blocks: int, *args: Any) -> None:
+    """Call `kernel(block, *args)` for each block, on the threads of the `accelerate` block."""
+    count, forms = min(threads.get(), blocks), _forms.get(kernel, _NO_FORMS)
+    if count > team.awake:
+        team.wake(count)
+    outcome = share(team.board, forms, blocks, count, *args)
+    if outcome > DONE:  # it is the fingerprint of types that are new to this kernel
+        _forms[kernel] = forms = np.vstack([forms, [outcome, _compile(kernel, args)]])
+        outcome = share(team.board, forms, blocks, count, *args)
+    if outcome == RAISED:
+        for block in range(blocks):  # again, from Python, which can raise the error itself
+            kernel(block, *args)
+        raise MemoryError(f"the kernel {kernel.__name__} ran out of memory")
+
+
+def pieces(count: int, work: int = 1, each: int = 4) -> tuple[int, int]:
+    """How many blocks to cut `count` items of `work` elements into, and their size.
+
+    With a few for `each` thread, one that is held up can leave some to the others.
+    """
+    size = -(-count // (min(each * threads.get(), count * work // WORK_IN_A_BLOCK) or 1))
+    return -(-count // size), size
+
+
+def _compile(kernel: Any, args: tuple[Any, ...]) -> int:
+    parameters = list(inspect.signature(kernel.py_func).parameters.values())[1:]
+    if len(parameters) != len(args):
+        raise TypeError(f"{kernel.__name__} takes a block's number and {len(args)} more arguments")
+    kinds = [types.int64]
+    for parameter, kind in zip(parameters, map(numba.typeof, args)):
+        if isinstance(kind, types.Array):
+            layout = "A" if parameter.annotation == View else kind.layout
+            kind = types.Array(kind.dtype, kind.ndim, layout)
+        kinds.append(kind)
+    kernel.compile(tuple(kinds))
+    result = kernel.overloads[tuple(kinds)]
+    if result.signature.return_type != types.none:
+        raise TypeError(f"{kernel.__name__} must write its results, and return nothing")
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+class _Notice(event.Listener):
+    """Numba tells its listeners only of what it did not find on disk."""
+
+    shown = False
+
+    def on_start(self, happening: Any) -> None:
+        module = happening.data["dispatcher"].py_func.__module__ or ""
+        if not self.shown and module.startswith(BACKEND):
+            self.shown = True
+            print(NOTICE, file=sys.stderr, flush=True)
+
+    def on_end(self, happening: Any) -> None:
+        return
+
+
+event.register("numba:compile", _Notice())
+
+
+class _OneBlasThread:
+    """BLAS has one setting for the whole process, so the last block to end puts it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits = threadpool_limits(1, "blas")
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.restore_original_limits()
+                team.rest()
+
+
+_one_blas_thread = _OneBlasThread()
+
+
+def thread_count(asked: int | None) -> int:
+    count = min(usable_cores(), MOST_THREADS) if asked is None else at_least(1, asked, "threads")
+    if count > MOST_THREADS:
+        raise ValueError(f"threads is at most {MOST_THREADS}, not {count}")
+    return count
+
+
+@contextmanager
+def one_team(count: int) -> Iterator[None]:
+    """Inside, `launch` has `count` threads, and BLAS has one, so the two never fight for cores."""
+    token = threads.set(count)
+    try:
+        with _one_blas_thread:
+            yield
+    finally:
+        threads.reset(token)

@@ -1,0 +1,119 @@
+"""What threads need and Numba lacks: atomic counters, and calling a kernel by its address."""
+
+import hashlib
+import platform
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
+from numba.extending import intrinsic
+
+WORD, POINTER = ir.IntType(64), ir.IntType(8).as_pointer()
+TASK = ir.FunctionType(WORD, [POINTER, WORD])  # (its arguments, a block) -> 0, unless it raised
+
+
+def _place(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    words = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(words.data, [args[1]])
+
+
+@intrinsic
+def read(typing: Any, words: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_place(context, builder, signature, args), "seq_cst", 8)
+
+    return types.int64(words, types.int64), emit
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def change(typing: Any, words: Any, index: Any, value: Any) -> Any:
+        """Returns what was there before."""
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            place = _place(context, builder, signature, args)
+            return builder.atomic_rmw(operation, place, args[2], "seq_cst")
+
+        return types.int64(words, types.int64, types.int64), emit
+
+    return change
+
+
+add, swap = _atomic("add"), _atomic("xchg")
+
+
+@intrinsic
+def pause(typing: Any) -> Any:
+    """Tell an x86 core that this loop only waits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause")
+            builder.call(hint, [])
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
+def run_task(typing: Any, task: Any, arguments: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function = builder.inttoptr(args[0], TASK.as_pointer())
+        return builder.call(function, [builder.inttoptr(args[1], POINTER), args[2]])
+
+    return types.int64(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def fingerprint_of(typing: Any, arguments: Any) -> Any:
+    """A positive number that is the same for the same types, in every process."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        digest = hashlib.sha256(repr(list(map(str, arguments))).encode()).digest()
+        return WORD(1 + int.from_bytes(digest[:7]))
+
+    return types.int64(arguments), emit
+
+
+@intrinsic
+def as_task(typing: Any, kernel: Any, arguments: Any) -> Any:
+    """Two addresses for `run_task`, which hold until the function that calls this returns.
+
+    `kernel` is the address of compiled code that takes a block's number and then these arguments.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [args[0]]
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1], len(arguments))):
+            if isinstance(kind, types.Array):
+                # The caller keeps the array alive. With no owner, slicing it counts no
+                # references, which every thread would do in the same cache line.
+                array = context.make_array(kind)(context, builder, value)
+                array.meminfo = ir.Constant(array.meminfo.type, None)
+                value = array._getvalue()
+            values.append(value)
+        packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
+        task = _task(context, builder.module, packed.type, [types.int64, *arguments])
+        addresses = [builder.ptrtoint(each, WORD) for each in (task, packed)]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return UniTuple(types.int64, 2)(types.int64, arguments), emit
+
+
+def _task(context: Any, module: Any, packed_type: Any, kinds: list[Any]) -> Any:
+    task = ir.Function(module, TASK, module.get_unique_name("task"))
+    task.linkage = "internal"
+    builder = ir.IRBuilder(task.append_basic_block())
+    packed = builder.load(builder.bitcast(task.args[0], packed_type))
+    address, *values = (builder.extract_value(packed, n) for n in range(len(kinds)))
+    convention = context.call_conv
+    kernel = builder.inttoptr(address, convention.get_function_type(types.none, kinds).as_pointer())
+    raised = cgutils.alloca_once(builder, kernel.type.pointee.args[1].pointee)
+    result = cgutils.alloca_once(builder, kernel.type.pointee.args[0].pointee)
+    flat = context.get_arg_packer(kinds).as_arguments(builder, [task.args[1], *values])
+    status = builder.call(kernel, [result, raised, *flat])
+    failed = convention._get_return_status(builder, status, builder.load(raised)).is_error
+    builder.ret(builder.zext(failed, WORD))
+    return task

@@ -1,0 +1,141 @@
+"""Max and average pooling, a few planes to a block. A plane is one channel of one image."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.fast.arithmetic import f32, fused
+from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.runs import add_to_run, keep, run, set_run
+from tinytorch._support.fast.table import as_rows, lesson, new, replaces, way_back
+from tinytorch._support.memory import Array
+from tinytorch._support.windows import Window
+from tinytorch.core.tensor import Shape
+
+LARGEST_TABLE = 2**23  # entries
+
+
+def _planes(x: Array) -> Array:
+    return as_rows(x, x.shape[2] * x.shape[3])
+
+
+@functools.lru_cache(16)
+def _window_pixels(window: Window, height: int, width: int) -> Array:
+    """(OH·OW, kh·kw): where each window's pixels are in a flat plane, or empty if there is no
+    such table. In place of padding it repeats a neighbour, which changes no winner."""
+    size = window.output_size((height, width))
+    if math.prod((*size, *window.kernel)) > LARGEST_TABLE:
+        return np.empty(0)
+    y, x = (
+        np.arange(n)[:, None] * s + np.arange(k) * d - p for n, k, s, p, d in zip(size, *window)
+    )
+    y, x = y[:, None, :, None], x[None, :, None, :]
+    real = ((y >= 0) & (y < height) & (x >= 0) & (x < width)).reshape(math.prod(size), -1)
+    if not real.any(axis=1).all():
+        return np.empty(0)
+    pixels = (y * width + x).reshape(real.shape)
+    first = np.take_along_axis(pixels, real.argmax(axis=1)[:, None], axis=1)
+    return np.maximum.accumulate(np.where(real, pixels, first), axis=1).astype(np.uint32)
+
+
+@fused
+def _send_back(block: int, size: int, grad: Array, winners: Array, share: Array) -> None:
+    for plane in range(block * size, min((block + 1) * size, len(grad))):
+        set_run((share, plane, 0), 0.0, share.shape[1])
+        for n in range(grad.shape[1]):
+            share[plane, winners[plane, n]] += grad[plane, n]
+
+
+@way_back("max_pool2d")
+def _max_pool_back(grad: Array, winners: Array, x: Array, needs: Any, window: Window) -> Array:
+    share = new(*x.shape)
+    blocks = pieces(len(winners), x.size // len(winners))
+    launch(_send_back, *blocks, _planes(grad), winners, _planes(share))
+    return share
+
+
+@replaces("max_pool2d", lambda x, window: len(_window_pixels(window, *x.shape[2:])))
+def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
+    pixels = _window_pixels(window, *x.shape[2:])
+    out = new(*x.shape[:2], *window.output_size(x.shape))
+    winners = np.empty(_planes(out).shape, np.uint32)
+    blocks = pieces(len(winners), pixels.size)
+    launch(lesson.max_pool_block, *blocks, _planes(x), pixels, _planes(out), winners)
+    return out, _max_pool_back, winners
+
+
+@fused
+def _average(
+    block: int, size: int, x: Array, down: Array, across: Array, means: Array, back: bool
+) -> None:
+    """Each row of `down` and `across` is a bin: its start, its end, and the length it counts as.
+
+    It fills `means` from `x`; or with `back`, it fills `x` with their shares.
+    """
+    width = x.shape[2]
+    line = np.empty(width, np.float32)
+    for plane in range(block * size, min((block + 1) * size, len(x))):
+        if back:
+            set_run((x, plane, 0, 0), 0.0, x.shape[1] * width)
+        for i in range(len(down)):
+            set_run((line, 0), 0.0, width)
+            if not back:
+                for y in range(down[i, 0], down[i, 1]):
+                    add_to_run((line, 0), (x, plane, y, 0), width)
+            for j in range(len(across)):
+                pixels = run((line, across[j, 0]), across[j, 1] - across[j, 0])
+                area = f32(down[i, 2] * across[j, 2])
+                if back:
+                    for n in range(len(pixels)):
+                        pixels[n] += means[plane, i, j] / area
+                else:
+                    total = f32(0)
+                    for n in range(len(pixels)):
+                        total += pixels[n]
+                    means[plane, i, j] = total / area
+            if back:
+                for y in range(down[i, 0], down[i, 1]):
+                    add_to_run((x, plane, y, 0), (line, 0), width)
+    keep(line)
+
+
+@functools.lru_cache(16)
+def _bins(image: Shape, window: Window | None = None, size: Shape = ()) -> list[Array]:
+    tables = []
+    for axis, (length, count) in enumerate(
+        zip(image, window.output_size(image) if window else size)
+    ):
+        n = np.arange(count)
+        if window is None:
+            start, end = n * length // count, -(-(n + 1) * length // count)
+        else:
+            start = n * window.stride[axis] - window.padding[axis]
+            end = start + window.kernel[axis]
+        tables.append(np.stack([start.clip(0), end.clip(0, length), end - start], axis=1))
+    return tables
+
+
+def _averaging(x: Array, means: Array, bins: list[Array], back: bool) -> None:
+    x, means = (each.ravel().reshape(-1, *each.shape[2:]) for each in (x, means))
+    launch(_average, *pieces(len(x), x[0].size), x, *bins, means, back)
+
+
+def _enter_average(name: str) -> None:
+    @way_back(name)
+    def backward(grad: Array, x: Array, needs: Any, **how: Any) -> Array:
+        share = new(*x.shape)
+        _averaging(share, grad, _bins(x.shape[2:], **how), back=True)
+        return share
+
+    @replaces(name)
+    def forward(x: Array, **how: Any) -> tuple[Array, ...]:
+        bins = _bins(x.shape[2:], **how)
+        out = new(*x.shape[:2], *map(len, bins))
+        _averaging(x, out, bins, back=False)
+        return out, backward
+
+
+_enter_average("avg_pool2d")
+_enter_average("adaptive_avg_pool2d")

@@ -1,0 +1,144 @@
+"""Linear layers and matmul, shared among the threads."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.fast.arithmetic import fused, portion
+from tinytorch._support.fast.launching import View, launch, pieces, threads
+from tinytorch._support.fast.multiplying import HEIGHT, WIDTH, ZERO, multiply
+from tinytorch._support.fast.runs import part
+from tinytorch._support.fast.sums import added_up, middle_sums
+from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, lesson, new, replaces, way_back
+from tinytorch._support.memory import Array
+from tinytorch.core.kernels import ROWS
+
+PRODUCTS_IN_A_BLOCK = 2**18  # multiplications, at least. Reading an element counts as 16 of them.
+# With fewer, adding up the threads' parts costs more than it saves. More would leave the cache.
+ROWS_FOR_A_THREAD = range(256, 2048)
+
+
+@functools.lru_cache(1024)
+def _grid(m: int, k: int, n: int, most: int) -> tuple[int, int, int]:
+    """The blocks of an (m, n) result: how many, how high and how wide.
+
+    Each block packs its own copy of what it needs of b, so there is only one for each thread.
+    """
+    count = min(most, max(m, 16) * k * n // PRODUCTS_IN_A_BLOCK) or 1
+    if count == 1:
+        return 1, m, n
+    panels = -(-n // WIDTH)
+
+    def shape(down: int) -> tuple[int, int]:
+        return -(-m // (down * ROWS)) * ROWS, min(-(-panels // (count // down)) * WIDTH, n)
+
+    def cost(sizes: tuple[int, int]) -> int:
+        return (sizes[0] + HEIGHT // 4) * (sizes[1] + WIDTH // 8)
+
+    height, width = min((shape(down) for down in range(count, 0, -1) if not count % down), key=cost)
+    return -(-m // height) * -(-n // width), height, width
+
+
+def product(a: Array, b: Array, bias: Array | None = None, shape: Any = None) -> Array:
+    """a @ b + bias, in memory of its own, which has `shape` if that is given."""
+    (m, k), n = a.shape, b.shape[1]
+    out = new(*(shape or (m, n)))
+    start = np.zeros((1, n), FLOAT32) if bias is None else as_rows(bias, n)
+    launch(lesson.product_block, *_grid(m, k, n, threads.get()), a, b, start, out.reshape(m, n))
+    return out
+
+
+def _column_sums(rows: Array) -> Array:
+    return np.add.reduce(rows) if rows.size <= LARGE else middle_sums(rows[:, :, None])
+
+
+@fused
+def _back_by_rows(
+    block: int,
+    size: int,
+    grad: Array,
+    x: View,
+    weight: View,
+    x_share: Array,
+    parts: Array,
+    sums: Array,
+) -> None:
+    """All three shares from some rows, while those are in the cache. Two are only parts of sums."""
+    mine, total = portion(grad, block, size), sums[block]
+    total[:] = 0
+    for row in mine:
+        for n in range(len(row)):
+            total[n] += row[n]
+    multiply(mine, weight, ZERO, portion(x_share, block, size))
+    multiply(mine.T, portion(x, block, size), ZERO, parts[block])
+
+
+def _shares_by_rows(rows: Array, x: Array, weight: Array) -> tuple[Array, ...]:
+    blocks, size = pieces(len(rows), weight.size, each=1)
+    x_share, parts, sums = new(*x.shape), new(blocks, *weight.shape), new(blocks, len(weight))
+    inputs = rows, x.reshape(len(rows), -1), weight
+    launch(_back_by_rows, blocks, size, *inputs, x_share.reshape(len(rows), -1), parts, sums)
+    return x_share, added_up(parts), np.add.reduce(sums)
+
+
+@way_back("linear")
+def _linear_back(
+    grad: Array, x: Array, weight: Array, bias: Array | None = None, *, needs: Any
+) -> tuple[Array | None, ...]:
+    rows = as_rows(grad, len(weight))
+    if needs[0] and needs[1] and len(rows) // threads.get() in ROWS_FOR_A_THREAD:
+        return _shares_by_rows(rows, x, weight)
+    return (
+        product(rows, weight, shape=x.shape) if needs[0] else None,
+        product(rows.T, x.reshape(len(rows), -1)) if needs[1] else None,
+        _column_sums(rows) if bias is not None and needs[2] else None,
+    )
+
+
+@replaces("linear")
+def _linear(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, ...]:
+    shape = (*x.shape[:-1], len(weight))
+    return product(x.reshape(-1, x.shape[-1]), weight.T, bias, shape), _linear_back
+
+
+@fused
+def _stack_block(block: int, size: int, a: View, b: View, c: View) -> None:
+    """Whole products, from stacks of two batch dimensions."""
+    (outer, inner, m, n), k = c.shape, a.shape[3]
+    for number in range(block * size, min((block + 1) * size, outer * inner)):
+        i, j = divmod(number, inner)
+        left, right = part((a, i, j, 0, 0), m, k), part((b, i, j, 0, 0), k, n)
+        multiply(left, right, ZERO, part((c, i, j, 0, 0), m, n))
+
+
+def as_stack(x: Array, batch: tuple[int, ...]) -> Array:
+    """With exactly two batch dimensions. It is a view, unless there were more."""
+    if x.shape[:-2] != batch:
+        x = np.broadcast_to(x, batch + x.shape[-2:])
+    return x if x.ndim == 4 else x.reshape(-1, math.prod(batch[-1:]), *x.shape[-2:])
+
+
+@replaces("matmul", lambda a, b: min(a.ndim, b.ndim) > 1)
+def _matmul(a: Array, b: Array) -> Array:
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    if b.ndim == 2:
+        return product(a.reshape(-1, k), b, shape=(*a.shape[:-1], n))
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    out, count = new(*batch, m, n), math.prod(batch)
+    a, b, c = (as_stack(x, batch) for x in (a, b, out))
+    if count < 4 * threads.get() and m * k * n >= 64 * PRODUCTS_IN_A_BLOCK:
+        for at in np.ndindex(c.shape[:2]):
+            launch(
+                lesson.product_block,
+                *_grid(m, k, n, threads.get()),
+                a[at],
+                b[at],
+                np.zeros((1, n), FLOAT32),
+                c[at],
+            )
+    else:
+        size = max(-(-count // (4 * threads.get())), PRODUCTS_IN_A_BLOCK // (m * k * n))
+        launch(_stack_block, -(-count // size), size, a, b, c)
+    return out

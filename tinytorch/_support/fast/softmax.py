@@ -1,0 +1,117 @@
+"""Softmax, its logarithm and cross-entropy, a few rows to a block."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.fast.arithmetic import exactly, exp, f32, fused, largest
+from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.runs import run
+from tinytorch._support.fast.table import as_rows, flat, lesson, new, replaces, way_back
+from tinytorch._support.memory import Array
+
+EXP_WORK = 4  # an element that needs an exponential counts as this many
+
+
+@fused
+def _softmax_block(block: int, size: int, x: Array, out: Array, logarithm: bool) -> None:
+    length = x.shape[1]
+    for row in range(block * size, min((block + 1) * size, len(x))):
+        xs, results = run((x, row, 0), length), run((out, row, 0), length)
+        peak, total = largest(xs), 0.0
+        for n in range(length):
+            results[n] = exp(xs[n] - peak)
+            total += results[n]
+        _finish(xs, peak, f32(math.log(total) if logarithm else 1 / total), results, logarithm)
+
+
+@exactly
+def _finish(xs: Array, peak: Any, factor: Any, results: Array, logarithm: bool) -> None:
+    for n in range(len(xs)):
+        results[n] = xs[n] - peak - factor if logarithm else results[n] * factor
+
+
+@fused
+def _softmax_back_block(
+    block: int, size: int, grad: Array, y: Array, share: Array, logarithm: bool
+) -> None:
+    length = y.shape[1]
+    for row in range(block * size, min((block + 1) * size, len(y))):
+        grads, ys, out = (
+            run((grad, row, 0), length),
+            run((y, row, 0), length),
+            run((share, row, 0), length),
+        )
+        total = 0.0
+        for n in range(length):
+            total += grads[n] * (f32(1) if logarithm else ys[n])
+        if logarithm:
+            for n in range(length):
+                out[n] = grads[n] - exp(ys[n]) * f32(total)
+        else:
+            for n in range(length):
+                out[n] = ys[n] * (grads[n] - f32(total))
+
+
+def _by_rows(kernel: Any, arrays: tuple[Array, ...], dim: int, logarithm: bool) -> Array:
+    """Along another dimension than the last, the rows are copied out and back."""
+    last = dim == arrays[0].ndim - 1
+    arrays = arrays if last else tuple(x.swapaxes(dim, -1) for x in arrays)
+    out = new(*arrays[0].shape)
+    rows = [as_rows(x, out.shape[-1]) for x in (*arrays, out)]
+    launch(kernel, *pieces(len(rows[0]), EXP_WORK * out.shape[-1]), *rows, logarithm)
+    return out if last else np.ascontiguousarray(out.swapaxes(dim, -1))
+
+
+def _enter_softmax(name: str, logarithm: bool) -> None:
+    @way_back(name)
+    def backward(grad: Array, y: Array, x: Array, needs: Any, dim: int) -> Array:
+        return _by_rows(_softmax_back_block, (grad, y), dim, logarithm)
+
+    @replaces(name, lambda x, dim: x.ndim)
+    def forward(x: Array, dim: int) -> tuple[Array, ...]:
+        out = _by_rows(_softmax_block, (x,), dim, logarithm)
+        return out, backward, out
+
+
+_enter_softmax("softmax", logarithm=False)
+_enter_softmax("log_softmax", logarithm=True)
+
+
+@fused
+def _cross_entropy_back_block(
+    block: int, size: int, grad: Array, kept: Array, logits: Array, labels: Array, share: Array
+) -> None:
+    length = logits.shape[1]
+    for row in range(block * size, min((block + 1) * size, len(logits))):
+        xs, out = run((logits, row, 0), length), run((share, row, 0), length)
+        peak, factor = kept[row, 0], grad[row] / kept[row, 1]
+        for n in range(length):
+            out[n] = exp(xs[n] - peak) * factor
+        out[labels[row]] -= grad[row]
+
+
+@way_back("cross_entropy")
+def _cross_entropy_back(
+    grad: Array, kept: Array, logits: Array, labels: Array, needs: Any
+) -> Array:
+    share, blocks = new(*logits.shape), pieces(len(logits), EXP_WORK * logits.shape[1])
+    arrays = flat(grad), kept, np.ascontiguousarray(logits), flat(labels), share
+    launch(_cross_entropy_back_block, *blocks, *arrays)
+    return share
+
+
+def _checked(logits: Array, labels: Array) -> bool:
+    """The op can be called with labels that no loss has checked."""
+    fits = logits.ndim == 2 and labels.shape == logits.shape[:1] and labels.dtype == np.int64
+    return fits and labels.view(np.uint64).max() < logits.shape[1]
+
+
+@replaces("cross_entropy", _checked)
+def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, ...]:
+    losses, kept = new(len(logits)), new(len(logits), 2)
+    blocks = pieces(len(logits), EXP_WORK * logits.shape[1])
+    arrays = np.ascontiguousarray(logits), flat(labels), losses, kept
+    launch(lesson.cross_entropy_block, *blocks, *arrays)
+    return losses, _cross_entropy_back, kept

@@ -1,0 +1,40 @@
+"""Results as files that other programs open, in which a user's names stay text."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinytorch.core.training import write_atomically
+
+
+def save_text(path: str | os.PathLike[str], text: str) -> Path:
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, text.encode())
+    return target
+
+
+def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *([cell(row[name]) for name in columns] for row in rows)])
+    return text.getvalue()
+
+
+def aligned(rows: Sequence[Sequence[str]], words: int) -> str:
+    """Columns for a terminal. The first `words` of them are set left, and the others right."""
+    rows = [["".join(c if c.isprintable() else " " for c in text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join(
+            text.ljust(width) if n < words else text.rjust(width)
+            for n, (text, width) in enumerate(zip(row, widths))
+        ).rstrip()
+        for row in rows
+    )
