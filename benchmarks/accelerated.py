@@ -7,6 +7,7 @@ import tracemalloc
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import decode
 from harness import Work, compare, own_process, verdict
@@ -46,7 +47,7 @@ def our_int8() -> Work:
     from tinytorch.models.transformer import GPT
     from tinytorch.optimization.quantization import quantize_model
 
-    model = enable_kv_cache(quantize_model(GPT.from_pretrained(decode.MODEL)))  # type: ignore[type-var]
+    model: Any = quantize_model(enable_kv_cache(GPT.from_pretrained(decode.MODEL)))
     return lambda: model.generate([decode.PROMPT], decode.NEW_TOKENS, temperature=0).tolist()
 
 

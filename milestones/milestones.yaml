@@ -28,3 +28,7 @@ compress:
   title: "2015: a trained network shrinks tenfold"
   needs: [16_compression]
   flags: {--fast: 21_acceleration}
+tinygpt:
+  title: "Your own: a text becomes a small model that writes"
+  needs: [20_capstone]
+  flags: {--fast: 21_acceleration}

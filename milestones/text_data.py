@@ -1,23 +1,23 @@
-"""The text that a milestone learns from: the embedded one, Shakespeare, or a user's own."""
+"""The text that a milestone learns from, and the score that counting gets on it."""
 
+import numpy as np
 from downloads import locate
 
+from tinytorch._support.corpus import read_corpus
 from tinytorch._support.datasets import load_text
+from tinytorch.core.tensor import Array
 
-MOST_BYTES = 2**28
 ADVICE = "Give --data a UTF-8 text file, or `shakespeare` to download Tiny Shakespeare."
 
 
 def read_text(name_or_path: str | None) -> str:
-    if name_or_path is None:
-        return load_text()
-    path = locate(name_or_path, "shakespeare")
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
-    if "\0" in text:
-        raise ValueError(f"{path} holds zero bytes, so it is UTF-16 or not text: save it as UTF-8")
-    return text
+    return load_text() if name_or_path is None else read_corpus(locate(name_or_path, "shakespeare"))
+
+
+def pair_counting_loss(training: Array, held_out: Array, vocab_size: int) -> float:
+    """The loss of guessing from the one token before, by counting, with no network."""
+    seen, wanted = (ids[:-1] * vocab_size + ids[1:] for ids in (np.array(training), held_out))
+    seen.sort()
+    pairs = np.searchsorted(seen, wanted, "right") - np.searchsorted(seen, wanted, "left")
+    firsts = np.bincount(training[:-1], minlength=vocab_size)[held_out[:-1]]
+    return float(-np.log((pairs + 0.1) / (firsts + 0.1 * vocab_size)).mean())

@@ -11,7 +11,7 @@ import numpy as np
 from common import backend, finish, options, positive, printable, refuse
 from downloads import DOWNLOADS
 from matplotlib.figure import Figure
-from text_data import ADVICE, read_text
+from text_data import ADVICE, pair_counting_loss, read_text
 from training_loop import draw_losses, train
 
 import tinytorch as torch
@@ -49,15 +49,6 @@ def held_out_loss(model: GPT, ids: Array, most_windows: int) -> float:
     parts = zip(inputs.split(BATCH), targets.split(BATCH))
     model.eval()
     return sum(next_token_loss(model(x), y).item() * len(x) for x, y in parts) / len(inputs)
-
-
-def pair_counting_loss(training: Array, held_out: Array, vocab_size: int) -> float:
-    """The loss of guessing from the one character before, by counting, with no network."""
-    seen, wanted = (ids[:-1] * vocab_size + ids[1:] for ids in (np.array(training), held_out))
-    seen.sort()
-    pairs = np.searchsorted(seen, wanted, "right") - np.searchsorted(seen, wanted, "left")
-    firsts = np.bincount(training[:-1], minlength=vocab_size)[held_out[:-1]]
-    return float(-np.log((pairs + 0.1) / (firsts + 0.1 * vocab_size)).mean())
 
 
 def is_shakespeare(text: str) -> bool:

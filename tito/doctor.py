@@ -11,13 +11,13 @@ from pathlib import Path
 
 from tito.course import Course, find_root, open_course
 from tito.errors import TitoError
+from tito.extras import DISTRIBUTION, install_command
 from tito.files import write
 from tito.processes import environment
 from tito.scaffold import new_lesson
 from tito.settings import SETTINGS_FILE
 from tito.testing import test_lesson
 
-DISTRIBUTION = "tinytorch-course"
 REINSTALL = "Install the course again, in a fresh virtual environment."
 
 
@@ -30,7 +30,7 @@ class Finding:
 
 
 def install_lab() -> str:
-    return f'Install it with: "{sys.executable}" -m pip install jupyterlab'
+    return install_command(["jupyterlab"])
 
 
 def examine() -> Iterator[Finding]:

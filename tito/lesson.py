@@ -21,6 +21,7 @@ class Lesson:
     title: str
     exports_to: str
     prerequisites: tuple[str, ...]
+    extras: tuple[str, ...]  # of this distribution
     components: tuple[str, ...]
     objectives: tuple[str, ...]
     hints: dict[str, tuple[str, ...]]
@@ -56,7 +57,7 @@ def read_lesson(materials: Path, folder: Path, settings: Settings) -> Lesson:
     )  # fmt: skip
     if top["prerequisites"].node is not None:
         raise top["prerequisites"].error("is misplaced.", "Indent it under `dependencies:`.")
-    dependencies = top["dependencies"].section("prerequisites", "enables")
+    dependencies = top["dependencies"].section("prerequisites", "enables", "extras")
     files = top["files"].section("dev_file", "test_file", "readme", "benchmark_dir")
     pedagogy = top["pedagogy"].section("framework", "difficulty", "time_estimate")
     integration = top["integration"].section("builds_on", "enables", "connects_to")
@@ -79,6 +80,7 @@ def read_lesson(materials: Path, folder: Path, settings: Settings) -> Lesson:
         "Framework": pedagogy["framework"].text(),
         "Difficulty": pedagogy["difficulty"].text(),
         "Time": pedagogy["time_estimate"].text(),
+        "Needs the extras": ", ".join(dependencies["extras"].texts()),
         "Builds on": ", ".join(integration["builds_on"].texts()),
         "Enables": ", ".join(dict.fromkeys(enables)),
         "Connects to": ", ".join(integration["connects_to"].texts()),
@@ -89,6 +91,7 @@ def read_lesson(materials: Path, folder: Path, settings: Settings) -> Lesson:
         title=top["title"].required_text(),
         exports_to=_export_target(top["exports_to"], settings.lib_name),
         prerequisites=_names(dependencies["prerequisites"]),
+        extras=_names(dependencies["extras"]),
         components=_names(top["components"]),
         objectives=top["learning_objectives"].texts(),
         hints={exercise: hints.texts() for exercise, hints in top["hints"].entries().items()},

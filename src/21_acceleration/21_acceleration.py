@@ -152,8 +152,8 @@ print(
 )
 
 # %% [markdown]
-# There is a trap here. NumPy's BLAS has threads of its own, and they spin too. Mix the two, and each
-# team works while the other is burning the same cores to wait. So `one_team` holds BLAS to one
+# There is a trap here. NumPy's BLAS has threads of its own, and they spin too. Mix the two, and
+# each team works while the other is burning the same cores to wait. So `one_team` holds BLAS to one
 # thread until its block ends, and all the large products have to be ours.
 #
 # ## Adam in one pass
@@ -207,9 +207,10 @@ require_one_pass(adam_block, 0, 2, *arrays, settings)
 # compiler add in another order. Start each sum at `f32(0)`.
 #
 # Lesson 13's op kept the whole standardised input for the backward pass. Keep two numbers for each
-# row instead, from which that can be made again: the mean, and $r = 1 / \sqrt{\text{variance} +
-# \epsilon}$. Take the variance as the mean of $(x - \text{mean})^2$. The shortcut, the mean of $x^2$
-# less the square of the mean, cancels to nonsense when the mean is large.
+# row instead, from which that can be made again: the mean, and
+# $r = 1 / \sqrt{\text{variance} + \epsilon}$. Take the variance as the mean of
+# $(x - \text{mean})^2$. The shortcut, the mean of $x^2$ less the square of the mean, cancels to
+# nonsense when the mean is large.
 
 
 # %% nbgrader={"grade": false, "grade_id": "layer_norm_block", "locked": false, "schema_version": 3, "solution": true}
@@ -299,8 +300,9 @@ expect_close(out, [1.313262, 0.313262, 0.693147], atol=1e-4)
 #
 # A linear layer is one product forward and two backward, and this one kernel does all three. Cut
 # `c` into rectangles, `height` by `width`, and number them along each row and then down. With 100
-# columns and a width of 64 there are two across, so block 5 is the second of the third row. Those at
-# the edges are smaller, as a slice is by itself. (`View` marks an array that may have any strides.)
+# columns and a width of 64 there are two across, so block 5 is the second of the third row. Those
+# at the edges are smaller, as a slice is by itself. (`View` marks an array that may have any
+# strides.)
 
 
 # %% nbgrader={"grade": false, "grade_id": "product_block", "locked": false, "schema_version": 3, "solution": true}
@@ -447,9 +449,9 @@ expect(
 
 # %% [markdown]
 # `QuantizedLinear` has two cases. For a row or a few, as in choosing a token, the time is all in
-# fetching the weights, and a given kernel like your `int8_block` reads them as bytes. For many rows,
-# converting each code again for each row would be a waste. So restore a *slab* of the weights once,
-# into scratch that stays in the cache, and use it for every row.
+# fetching the weights, and a given kernel like your `int8_block` reads them as bytes. For many
+# rows, converting each code again for each row would be a waste. So restore a *slab* of the weights
+# once, into scratch that stays in the cache, and use it for every row.
 #
 # A block is `size` of the outputs, so it is that many rows of `codes` and `scales`, and as many
 # *columns* of `bias` and `out`. As in lesson 15, each run of `group` codes in a row shares a scale,
@@ -493,9 +495,10 @@ forbid(int8_slab_block, *SHORTCUTS, hint="Use `multiply`.")
 # before any weight is known.
 #
 # The *online softmax* goes ahead regardless, and corrects itself. For each query it carries the
-# peak so far, the total of $e^{s - \text{peak}}$ so far, and the `sums` of the values, each weighted
-# by its $e^{s - \text{peak}}$. When more scores raise the peak, every term so far is too large by
-# the same factor. So multiply the total and the sums by $e^{\text{old peak} - \text{new peak}}$.
+# peak so far, the total of $e^{s - \text{peak}}$ so far, and the `sums` of the values, each
+# weighted by its $e^{s - \text{peak}}$. When more scores raise the peak, every term so far is too
+# large by the same factor. So multiply the total and the sums by
+# $e^{\text{old peak} - \text{new peak}}$.
 #
 # | scores | values | peak | factor | total | sums |
 # |---|---|---|---|---|---|
@@ -785,9 +788,9 @@ plt.show()
 #
 # PyTorch has a table like `FAST` too, called the *dispatcher*, which picks a kernel by the op, the
 # dtype and the device. Its kernels are C++, compiled before you install it, and its threads are
-# OpenMP's, which spin as ours do. Its products and convolutions come from Intel's libraries or their
-# like, and `scaled_dot_product_attention` uses the online softmax. It is not doing anything that you
-# have not, which is why you can keep up with it.
+# OpenMP's, which spin as ours do. Its products and convolutions come from Intel's libraries or
+# their like, and `scaled_dot_product_attention` uses the online softmax. It is not doing anything
+# that you have not, which is why you can keep up with it.
 #
 # To think over:
 #

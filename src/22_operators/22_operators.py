@@ -54,9 +54,9 @@ from tinytorch.utils.profiler import typical_time
 # %% [markdown]
 # ## A clock that waits
 #
-# A GPU does not do its work when you ask. The call only joins a queue and returns, so that Python can
-# get on with asking for the next thing. A thread makes a fair imitation. Predict what lesson 00's
-# timer says about work that takes 20 ms.
+# A GPU does not do its work when you ask. The call only joins a queue and returns, so that Python
+# can get on with asking for the next thing. A thread makes a fair imitation. Predict what lesson
+# 00's timer says about work that takes 20 ms.
 
 # %%
 with ThreadPoolExecutor(1) as queue:
@@ -64,12 +64,12 @@ with ThreadPoolExecutor(1) as queue:
 print(f"{seconds * 1000:.3f} ms")
 
 # %% [markdown]
-# It timed the asking. Many a published speed-up has been this mistake. The cure is to *synchronise*,
-# which means to wait until the queue is empty, before *each* reading of the clock: before the last so
-# that your work is counted, and before the first so that earlier work is not.
+# It timed the asking. Many a published speed-up has been this mistake. The cure is to
+# *synchronise*, which means to wait until the queue is empty, before *each* reading of the clock:
+# before the last so that your work is counted, and before the first so that earlier work is not.
 #
-# Synchronising takes time itself, and a small op takes only microseconds. So time a *batch* of calls
-# between one pair of readings, and divide. Use `time.perf_counter`.
+# Synchronising takes time itself, and a small op takes only microseconds. So time a *batch* of
+# calls between one pair of readings, and divide. Use `time.perf_counter`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "time_batch", "locked": false, "schema_version": 3, "solution": true}
@@ -188,13 +188,13 @@ with engine.session():
 expect(is_accelerated(), False, hint="This is after the session.")
 
 # %% [markdown]
-# To time the backward pass we need a gradient to start it from. The easy way, `out.sum().backward()`,
-# is wrong three times over. It times a sum as well. It adds to `.grad`, which is one more pass. And
-# its gradient is a single 1, broadcast, which takes no memory to read.
+# To time the backward pass we need a gradient to start it from. The easy way,
+# `out.sum().backward()`, is wrong three times over. It times a sum as well. It adds to `.grad`,
+# which is one more pass. And its gradient is a single 1, broadcast, which takes no memory to read.
 #
-# So prepare a real one, outside the timed work: random, with the output's shape and with `dtype`. You
-# will have to run `forward` once to learn that shape. The work must run `forward` afresh each time,
-# since going backward frees the records.
+# So prepare a real one, outside the timed work: random, with the output's shape and with `dtype`.
+# You will have to run `forward` once to learn that shape. The work must run `forward` afresh each
+# time, since going backward frees the records.
 
 
 # %% nbgrader={"grade": false, "grade_id": "with_backward", "locked": false, "schema_version": 3, "solution": true}
@@ -321,8 +321,8 @@ def time_conv_transpose2d(
 
 
 # %% [markdown]
-# These two convolutions have the same input. The second is *depthwise*: each filter sees only its own
-# channel, so it does a 64th of the arithmetic. Predict how much faster it is.
+# These two convolutions have the same input. The second is *depthwise*: each filter sees only its
+# own channel, so it does a 64th of the arithmetic. Predict how much faster it is.
 
 # %%
 for name in ("numpy", "accelerated"):
@@ -334,20 +334,20 @@ for name in ("numpy", "accelerated"):
 # %% [markdown]
 # ## Counting bytes, twice
 #
-# Nowhere near 64. Both have to read and write the same images, and counting FLOPs misses that. So we
-# count memory too, in elements read plus elements written, and we do it in two ways.
+# Nowhere near 64. Both have to read and write the same images, and counting FLOPs misses that. So
+# we count memory too, in elements read plus elements written, and we do it in two ways.
 #
-# - The **least** is what no implementation could avoid: each input read once, and the output written
-#   once.
-# - The **algorithm's** count is what the plain method moves, one whole-array step at a time, as your
-#   NumPy ops do.
+# - The **least** is what no implementation could avoid: each input read once, and the output
+#   written once.
+# - The **algorithm's** count is what the plain method moves, one whole-array step at a time, as
+#   your NumPy ops do.
 #
-# For `a * b + a` on $n$ elements, the least is $3n$. The algorithm reads two arrays and writes one, and
-# then does so again, which is $6n$. The gap between the two counts is what fusion could win.
+# For `a * b + a` on $n$ elements, the least is $3n$. The algorithm reads two arrays and writes one,
+# and then does so again, which is $6n$. The gap between the two counts is what fusion could win.
 #
 # Count softmax on $n$ elements, as lesson 02 wrote it: take each row's maximum, subtract it,
-# exponentiate, sum each row, and divide. Call each of those five one FLOP for each element. Leave out
-# the arrays that have just one number for each row.
+# exponentiate, sum each row, and divide. Call each of those five one FLOP for each element. Leave
+# out the arrays that have just one number for each row.
 
 
 # %%
@@ -376,13 +376,13 @@ expect(
 expect(cost.algorithm, 80, hint="A maximum or a sum reads the array, but writes next to nothing.")
 
 # %% [markdown]
-# Convolution by im2col has two steps. The first reads the images once, and writes the columns, which
-# hold $C \cdot k_h \cdot k_w$ numbers for each *place* that the window stops at in each image. The
-# second reads the columns and the weight, and writes the output. Each output is a sum of products, at
-# two FLOPs for each. Leave out the bias.
+# Convolution by im2col has two steps. The first reads the images once, and writes the columns,
+# which hold $C \cdot k_h \cdot k_w$ numbers for each *place* that the window stops at in each
+# image. The second reads the columns and the weight, and writes the output. Each output is a sum of
+# products, at two FLOPs for each. Leave out the bias.
 #
-# One 4 × 4 image of 2 channels has 32 elements. With 5 filters of 3 × 3, the weight has 90, the output
-# 20 and the columns 72. So the least is 142, and the algorithm moves 286.
+# One 4 × 4 image of 2 channels has 32 elements. With 5 filters of 3 × 3, the weight has 90, the
+# output 20 and the columns 72. So the least is 142, and the algorithm moves 286.
 
 
 # %% nbgrader={"grade": false, "grade_id": "conv2d_cost", "locked": false, "schema_version": 3, "solution": true}
@@ -407,7 +407,8 @@ expect(
 # %% [markdown]
 # Now turn a cost and a time into rates. Elements become bytes by the *real* dtype's size, which is
 # `np.dtype(dtype).itemsize`. Assume four, and float16 would seem to break the machine's limit. A
-# gigabyte here is $10^9$ bytes. The intensity, as in lesson 18, is FLOPs for each of the *least* bytes.
+# gigabyte here is $10^9$ bytes. The intensity, as in lesson 18, is FLOPs for each of the *least*
+# bytes.
 
 
 # %% nbgrader={"grade": false, "grade_id": "rates", "locked": false, "schema_version": 3, "solution": true}
@@ -436,9 +437,9 @@ expect_close(
 # %% [markdown]
 # ## The sweep
 #
-# The other ops are counted in the same way, and are given. Each `Case` says how to run one, and what
-# its forward and backward passes cost. A size of $s$ means a first input of about $s^2$ elements: a
-# square matrix, or 4 images of 16 channels.
+# The other ops are counted in the same way, and are given. Each `Case` says how to run one, and
+# what its forward and backward passes cost. A size of $s$ means a first input of about $s^2$
+# elements: a square matrix, or 4 images of 16 channels.
 
 
 # %%
@@ -595,8 +596,8 @@ def sweep(
 # %% [markdown]
 # ## Use it
 #
-# Before you run this, predict: which ops will sit near the roof on NumPy already, and which will move
-# the most on your kernels? If you have PyTorch, add `"torch"` to the engines.
+# Before you run this, predict: which ops will sit near the roof on NumPy already, and which will
+# move the most on your kernels? If you have PyTorch, add `"torch"` to the engines.
 
 # %%
 machine = HardwareProfiler()
@@ -613,8 +614,8 @@ found_by_sweep.plot()
 #
 # - Softmax on NumPy has a respectable *algorithm* rate, and a poor *least* rate. Each pass is fast
 #   enough, and there are too many. That is the sign that fusion will pay, and your kernel collects.
-# - `elementwise` is still two kernels, so it stays at about half of `add`. No table of single ops can
-#   mend that. Lesson 23 does.
+# - `elementwise` is still two kernels, so it stays at about half of `add`. No table of single ops
+#   can mend that. Lesson 23 does.
 # - The product is under the flat part of the roof, where bytes do not matter.
 #
 # A mark above the slope had its data in a cache, which is faster than the memory that set the roof.
@@ -635,12 +636,12 @@ print(sweep(["add"], [2048], engines=["numpy"], machine=machine))
 #
 # $$t = \text{overhead} + \frac{\text{bytes}}{\text{bandwidth}}$$
 #
-# Fit that line to some measurements. They span many powers of ten, and an ordinary fit would heed only
-# the largest. So weight each point by $1/t$, which makes its *relative* error count:
+# Fit that line to some measurements. They span many powers of ten, and an ordinary fit would heed
+# only the largest. So weight each point by $1/t$, which makes its *relative* error count:
 # `np.polyfit(x, y, 1, w=weights)` returns the slope and then the intercept.
 #
-# Return the overhead, and the *break-even* size, at which the two terms are equal. With 5 µs and
-# 10 GB/s, that is 50,000 bytes. Below it, a faster kernel is nearly useless, and fewer calls are all
+# Return the overhead, and the *break-even* size, at which the two terms are equal. With 5 µs and 10
+# GB/s, that is 50,000 bytes. Below it, a faster kernel is nearly useless, and fewer calls are all
 # that helps.
 
 
@@ -686,9 +687,10 @@ axes.legend()
 plt.show()
 
 # %% [markdown]
-# Your kernel sped up the large inputs and left the floor where it was. So its break-even size is *larger*:
-# the faster the kernels, the more of a model is overhead. Choosing a token with GPT-2 is nearly three
-# hundred ops, most of them on a single row, and that is why Python is now a good part of its time.
+# Your kernel sped up the large inputs and left the floor where it was. So its break-even size is
+# *larger*: the faster the kernels, the more of a model is overhead. Choosing a token with GPT-2 is
+# nearly three hundred ops, most of them on a single row, and that is why Python is now a good part
+# of its time.
 #
 # ## In PyTorch
 #

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,3 +39,15 @@ def aligned(rows: Sequence[Sequence[str]], words: int) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def markdown_text(text: str) -> str:
+    """On one line, and with nothing that Markdown or HTML would act on."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return re.sub(r"[\\`*_{}\[\]<>|#!~&$@]|(?<=\w):(?=//)|(?<=www)\.", r"\\\g<0>", printable)
+
+
+def markdown(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [map(markdown_text, columns), ["---"] * len(columns)]
+    lines += [map(markdown_text, row) for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -13,6 +13,7 @@ from tito import workspace
 from tito.cli import show
 from tito.course import Course, current_course
 from tito.errors import TitoError
+from tito.extras import missing_extras
 from tito.handout import exercises, handout
 from tito.lesson import Lesson
 from tito.package import indexed_names, is_borrowed
@@ -134,6 +135,8 @@ def start(
             f"this lesson uses {', '.join(x.name for x in lacking)}, which you have not finished. "
             f"`tito skip {course.short_name(lacking[-1])} --through` borrows what you lack.",
         )
+    if advice := missing_extras(chosen):
+        show.say(("Note: ", "yellow"), advice)
     show.next_step(f"fill in the exercises, save, and run `tito test {course.short_name(chosen)}`")
     if not no_open and path.suffix == ".ipynb":
         _open_in_lab(course, path)

@@ -1,0 +1,87 @@
+import math
+
+import numpy as np
+import pytest
+
+from tinytorch._support.checks import expect, expect_close
+from tinytorch.competition import submit as lesson
+
+
+@pytest.mark.exercise("folded")
+def test_the_folded_filters_give_what_the_two_layers_gave():
+    rng = np.random.default_rng(0)
+    weight, patch = rng.normal(size=(3, 3, 3, 3)), rng.normal(size=(3, 3, 3))
+    bias, mean, gamma, beta = rng.normal(size=(4, 3))
+    variance, given = rng.uniform(0, 1, 3), weight.copy()
+    new_weight, new_bias = lesson.folded(given, bias, mean, variance, gamma, beta, 0.3)
+    z = (weight * patch).sum(axis=(1, 2, 3)) + bias
+    wanted = (z - mean) / np.sqrt(variance + 0.3) * gamma + beta
+    expect_close((new_weight * patch).sum(axis=(1, 2, 3)) + new_bias, wanted)
+    expect(given, weight, hint="Leave the old weight as it was.")
+
+
+@pytest.mark.exercise("ratios_to")
+def test_each_ratio_is_the_right_way_up():
+    baseline = {"accuracy": 0.5, "mistakes": 5, "size_bytes": 70, "latency_ms": 3}
+    ours = {"accuracy": 0.25, "mistakes": 7, "size_bytes": 10, "latency_ms": 2}
+    wanted = {"speedup": 1.5, "compression": 7, "accuracy": 0.5, "error_reduction": 0.75}
+    expect(lesson.ratios_to(baseline, ours), wanted)
+
+
+@pytest.mark.exercise("event_score")
+def test_swapping_the_model_and_the_baseline_inverts_the_score():
+    ratios = {"speedup": 9, "compression": 6, "error_reduction": 0.5, "accuracy": 0.99}
+    inverse = {key: 1 / value for key, value in ratios.items()}
+    expect_close([lesson.event_score("all_round", each) for each in (ratios, inverse)], [3, 1 / 3])
+    expect(lesson.event_score("size", ratios | {"accuracy": 0.9799}), None)
+
+
+LINEAR = {"kind": "Linear", "in_features": 8, "out_features": 4, "bias": True}
+POOL, NORM = {"kind": "MaxPool2d", "stride": 2}, {"kind": "BatchNorm1d", "num_features": 99}
+
+
+@pytest.mark.exercise("is_closed")
+@pytest.mark.parametrize(
+    "ours, closed",
+    [
+        ([POOL, LINEAR], True),
+        ([NORM, POOL, LINEAR | {"in_features": 7, "bias": False, "int8": "tensor"}, NORM], True),
+        ([POOL, LINEAR | {"in_features": 9, "out_features": 1}], False),
+        ([POOL | {"stride": 1}, LINEAR], False),
+        ([POOL | {"kind": "AvgPool2d"}, LINEAR], False),
+        ([LINEAR, POOL], False),
+        ([POOL, LINEAR, LINEAR], False),
+    ],
+)
+def test_only_narrowing_folding_and_quantizing_keep_it_closed(ours, closed):
+    expect(lesson.is_closed(ours, [POOL, NORM, LINEAR]), closed, hint=f"This is for {ours}.")
+
+
+@pytest.mark.exercise("harshest_that_passes")
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 10])
+def test_every_boundary_is_found_in_few_attempts(count):
+    for passing in range(count + 1):
+        tried = []
+
+        def attempt(ratio, tried=tried, passing=passing):
+            tried.append(ratio)
+            return [ratio] if ratio < 10 * passing else None
+
+        found = lesson.harshest_that_passes(list(range(0, 10 * count, 10)), attempt)
+        expect(found, [10 * passing - 10] if passing else None, hint=f"{passing} of {count} pass.")
+        assert len(tried) <= count.bit_length(), f"Of {count} ratios, you tried {tried}. Bisect."
+
+
+@pytest.mark.exercise("false_claims")
+@pytest.mark.parametrize("claim", [None, [3], {}, math.inf, -math.inf, math.nan, 3.3, 2.7])
+def test_each_figure_has_its_own_allowance(claim):
+    found, allowed = {"a": 3, "b": 5, "c": 7}, {"a": 0.25, "b": 2, "c": 0}
+    expect(lesson.false_claims({"a": claim, "b": 3, "c": 7.0}, found, allowed), ["a"])
+
+
+def test_a_folded_baseline_is_a_valid_closed_submission(tmp_path):
+    model = lesson.fold_batch_norms(lesson.load_baseline_model())
+    lesson.generate_submission(model, tmp_path / "entry.json", "me", "size")
+    result = lesson.validate_submission(tmp_path / "entry.json")
+    expect((result["errors"], result["ratios"]["accuracy"]), ([], 1))
+    assert result["score"] > 1

@@ -1,0 +1,1 @@
+"""Whole programs, made from the library."""

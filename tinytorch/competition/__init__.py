@@ -1,0 +1,1 @@
+"""An optimised model, with a score that others can check."""
