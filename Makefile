@@ -26,6 +26,7 @@ bench: $(VENV)/.installed-parity $(VENV)/.installed-models
 	$(BIN)/python benchmarks/compressed_kernels.py
 	$(BIN)/python benchmarks/op_metrics.py
 	$(BIN)/python benchmarks/quantized_gpt2.py $(TEXT)
+	$(BIN)/python benchmarks/product.py $(TEXT)
 	$(BIN)/python benchmarks/backward_depth.py
 	$(BIN)/python benchmarks/tito_commands.py
 

@@ -10,9 +10,9 @@ import numpy as np
 from common import backend, finish, options, positive, printable, refuse
 from matplotlib.figure import Figure
 from text_data import ADVICE, pair_counting_loss, read_text
-from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline
 
 import tinytorch as torch
+from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline
 
 SPARSITY, MOST_STEPS, MOST_EPOCHS = 0.3, 1200, 8
 TARGET = "a held-out perplexity below that of counting pairs, and at most 10% more once shrunk"

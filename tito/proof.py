@@ -1,10 +1,13 @@
 """`tito check`: evidence that a lesson can be solved, and cannot be passed unsolved."""
 
+import compileall
+import functools
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from os import cpu_count
 from pathlib import Path
 
@@ -33,23 +36,57 @@ def package_faults(course: Course) -> Iterator[str]:
         yield f"{index} is out of date. Run `tito export --all`."
 
 
-def lesson_faults(course: Course, lesson: Lesson) -> list[str]:
+class Bench:
+    """What the lessons of one check share, each made once: a workspace, and the references."""
+
+    def __init__(self, course: Course, scratch: Path) -> None:
+        self.course, self.scratch = course, scratch
+        self.reference = functools.cache(self._reference)
+
+    def _reference(self, name: str) -> str:
+        lesson = self.course.lesson(name)
+        return reference_text(
+            self.course, lesson, own_header(self.course, self.course.root / lesson.source)
+        )
+
+    @functools.cached_property
+    def _template(self) -> Course:
+        return _compiled(create_workspace(self.course, self.scratch / "template"))
+
+    def workspace_for(self, lesson: Lesson, root: Path) -> Course:
+        """With only the lesson's prerequisites."""
+        workspace = open_course(shutil.copytree(self._template.root, root))
+        for earlier in self.course.needed_by(lesson):
+            install(workspace, earlier, self.reference(earlier.name))
+        return _compiled(workspace)
+
+
+def _compiled(workspace: Course) -> Course:
+    """So that the many processes that try a lesson do not each compile the package."""
+    compileall.compile_dir(workspace.package, quiet=2)
+    return workspace
+
+
+@contextmanager
+def bench_for(course: Course) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as name:
+        yield Bench(course, Path(name).resolve())
+
+
+def lesson_faults(bench: Bench, lesson: Lesson) -> list[str]:
     try:
-        solved = handout(course, lesson)
-        faults = [*_written_faults(course, lesson, solved)]
-        with tempfile.TemporaryDirectory() as name:
-            faults += _run_faults(course, lesson, solved, Path(name).resolve())
+        solved = handout(bench.course, lesson)
+        faults = [*_written_faults(bench, lesson, solved)]
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
+            faults += _run_faults(bench, lesson, solved, Path(name))
     except TitoError as error:
         return [f"{error.message}\n{error.next_step}"]
     return faults
 
 
-def _reference(course: Course, lesson: Lesson) -> str:
-    return reference_text(course, lesson, own_header(course, course.root / lesson.source))
-
-
-def _written_faults(course: Course, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
-    text, module = _reference(course, lesson), course.module_path(lesson)
+def _written_faults(bench: Bench, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
+    course = bench.course
+    text, module = bench.reference(lesson.name), course.module_path(lesson)
     if not module.is_file() or module.read_text(encoding="utf-8") != text:
         yield f"{module} does not match its source. Run `tito export {lesson.name}`."
     defined = defined_in(text, imports=True)
@@ -69,11 +106,9 @@ def _written_faults(course: Course, lesson: Lesson, solved: list[Cell]) -> Itera
         yield f"module.yaml has hints for {name}, which is not an exercise."
 
 
-def _run_faults(course: Course, lesson: Lesson, solved: list[Cell], scratch: Path) -> Iterator[str]:
+def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path) -> Iterator[str]:
     """Try the lesson as a student meets it: in a workspace with only its prerequisites."""
-    base = create_workspace(course, scratch / "solved")
-    for earlier in course.needed_by(lesson):
-        install(base, earlier, _reference(course, earlier))
+    base = bench.workspace_for(lesson, scratch / "solved")
     names = [exercise.name for exercise in exercises(solved)]
     copies = [
         open_course(shutil.copytree(base.root, scratch / str(number)))

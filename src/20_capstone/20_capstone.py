@@ -295,7 +295,15 @@ loader, schedule = DataLoader(Windows(np.arange(31), 3)), CosineSchedule(0.1, 0,
 trainer.train_epoch(loader, max_steps=3)
 saves: list[int] = []
 rates: list[float] = []
-trainer.model.norm.forward = lambda x: (rates.append(trainer.optimizer.param_groups[0]["lr"]), x)[1]
+update = trainer.optimizer.step
+
+
+def noting_the_rate() -> None:
+    rates.append(trainer.optimizer.param_groups[0]["lr"])
+    update()
+
+
+vars(trainer.optimizer)["step"] = noting_the_rate
 train_until(trainer, loader, schedule, 14, 4, lambda: saves.append(trainer.step), lambda loss: None)
 expect(saves, [4, 8, 12, 14], hint="These are the steps at which you saved.")
 expect_close(
@@ -617,21 +625,19 @@ print(pipeline.generate_text("The return value is", 60))
 # Predict, for each recipe, what happens to the quality, the size and the speed.
 
 # %%
-cards = {}
-for name, (quantize, sparsity) in {
-    "int8": (True, 0),
-    "50% pruned": (False, 0.5),
-    "80% pruned, int8": (True, 0.8),
-}.items():
-    report = copy.deepcopy(pipeline).optimize_model(quantize, sparsity, recovery_steps=50)
-    cards["as trained"], cards[name] = report["before"], report["after"]
+recipes = {"int8": (True, 0), "50% pruned": (False, 0.5), "80% pruned, int8": (True, 0.8)}
+reports: list[Any] = [
+    copy.deepcopy(pipeline).optimize_model(*each, 50) for each in recipes.values()
+]
 
 figure, panels = plt.subplots(1, 3, figsize=(9, 2.3), sharey=True, layout="constrained")
-for axes, field in zip(panels, ("bits_per_character", "size_mb", "tokens_per_second")):
-    bars = axes.barh(list(cards), [dict(card)[field] for card in cards.values()])
-    axes.bar_label(bars, fmt="%.3g", padding=3)
-    axes.set(title=field.replace("_", " "), ylim=(3.6, -0.6))
-    axes.margins(x=0.25)
+titles = {"bits_per_character": "bits", "size_mb": "size", "tokens_per_second": "speed"}
+for axes, (field, title) in zip(panels, titles.items()):
+    bars = axes.barh(
+        list(recipes), [each["after"][field] / each["before"][field] for each in reports]
+    )
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.set(title=f"{title}, after over before", xlim=(0, 1.5), ylim=(2.6, -0.6))
 plt.show()
 
 # %% [markdown]

@@ -28,6 +28,8 @@ from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
 from tinytorch.core.tensor import Array, Op
 
 # %%
+from functools import partial
+
 import matplotlib.pyplot as plt
 
 from tinytorch import nn
@@ -144,7 +146,7 @@ require_one_pass(gelu_backward_block, 0, 4, values, values, out)
 out, tiny = np.empty_like(big), np.zeros(2, f32)
 with one_team(thread_count(None)):
     for name, launch in {"new threads": kernels.launch, "a waiting team": launching.launch}.items():
-        seconds = typical_time(lambda launch=launch: launch(gelu_block, 2, 1, tiny, tiny), 200)  # type: ignore[misc]
+        seconds = typical_time(partial(launch, gelu_block, 2, 1, tiny, tiny), 200)
         print(f"{name}: {seconds * 1e6:.0f} µs for a launch")
     fused_time = typical_time(lambda: launching.launch(gelu_block, 8, len(big) // 8, big, out))
 print(

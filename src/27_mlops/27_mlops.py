@@ -36,6 +36,7 @@ from tinytorch.utils.profiler import time_call
 
 # %%
 import tempfile
+from functools import partial
 
 import matplotlib.pyplot as plt
 
@@ -169,11 +170,8 @@ def convert_conv2d(graph: Graph, x: Value, *parameters: Value, window: Window, g
 
 
 # %% nbgrader={"grade": true, "grade_id": "converters-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-rows, weight, bias = (
-    np.float32([[1, 2, 3]]),
-    np.float32([[1, 0, 1], [0, 2, 0]]),
-    np.float32([10, 20]),
-)
+rows, weight = np.array([[1, 2, 3]], np.float32), np.array([[1, 0, 1], [0, 2, 0]], np.float32)
+bias = np.array([10, 20], np.float32)
 expect_close(try_converter(convert_linear, rows, rows, weight, bias), [[14, 24]])
 images, filters = (
     np.arange(40, dtype=np.float32).reshape(1, 2, 4, 5),
@@ -189,7 +187,11 @@ expect_close(try_converter(convert_conv2d, wanted, images, filters, **how), want
 def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) -> Path:
     """The model as it predicts, for inputs like the example but with any batch size."""
     require_module(model)
-    converters = onnx_ops.CONVERTERS | {"linear": convert_linear, "conv2d": convert_conv2d}
+    converters: dict[str, Any] = {
+        **onnx_ops.CONVERTERS,
+        "linear": convert_linear,
+        "conv2d": convert_conv2d,
+    }
     data = onnx_export.to_onnx(
         model, evaluating.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
     )
@@ -217,9 +219,7 @@ with tempfile.TemporaryDirectory() as folder, no_grad():
     for name, (model, batch) in examples.items():
         theirs = runtime(export_onnx(model, batch[:1], Path(folder, "model.onnx")))
         error = np.abs(theirs(batch) - model(batch).data).max()
-        times = [
-            typical_time(lambda run=run, batch=batch: run(batch), 21) for run in (model, theirs)
-        ]  # type: ignore[misc]
+        times = [typical_time(partial(run, batch), 21) for run in (model, theirs)]
         print(f"{name}: the same within {error:.0e}, and {times[0] / times[1]:.1f} times as fast")
 
 # %% [markdown]

@@ -108,8 +108,10 @@ def folded(
 
 
 # %% nbgrader={"grade": true, "grade_id": "folded-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-vectors = np.array([[1.0, 0], [5, 0], [3, 0], [4, -1], [10, 0]])
-new_weight, new_bias = folded(np.array([3.0, 1, 7, 8]).reshape(2, 1, 1, 2), *vectors, 1)
+bias, mean, variance, gamma, beta = np.array([[1.0, 0], [5, 0], [3, 0], [4, -1], [10, 0]])
+new_weight, new_bias = folded(
+    np.array([3.0, 1, 7, 8]).reshape(2, 1, 1, 2), bias, mean, variance, gamma, beta, 1
+)
 expect_close(new_weight.ravel(), [6, 2, -7, -8], hint="Each filter has its own factor.")
 expect_close(new_bias, [2, 0])
 
@@ -132,11 +134,12 @@ def fold_batch_norms(model: Layer) -> Sequential:
             kept[-1],
             (kept[-1].bias, layer.running_mean, layer.running_var, layer.weight, layer.bias),
         )
-        vectors = [
-            np.full(layer.num_features, n) if x is None else x.data
-            for x, n in zip(parts, (0, 0, 1, 1, 0))
-        ]
-        conv.weight, conv.bias = map(Parameter, folded(conv.weight.data, *vectors, layer.eps))  # type: ignore[call-arg]
+        bias, mean, variance, gamma, beta = (
+            np.full(layer.num_features, usual) if x is None else x.data
+            for x, usual in zip(parts, (0, 0, 1, 1, 0))
+        )
+        new = folded(conv.weight.data, bias, mean, variance, gamma, beta, layer.eps)
+        conv.weight, conv.bias = map(Parameter, new)
     return Sequential(*kept).eval()
 
 
@@ -603,7 +606,7 @@ def leaderboard(folder: str | os.PathLike[str]) -> Leaderboard:
     paths = sorted(p for p in Path(folder).rglob("[!.]*") if p.suffix.lower() == ".json")
     if not paths:
         raise ValueError(f"there are no submissions in {folder}")
-    rows = []
+    rows: list[dict[str, Any]] = []
     for path in paths:
         result = validate_submission(path)
         facts = (

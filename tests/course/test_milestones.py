@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tinytorch._support.datasets import split_digits
+from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline
 from tinytorch.core import optimizers
 from tito.handout import SOLUTION, handout
 from tito.notebook import notebook_text
@@ -117,3 +118,15 @@ def test_the_targets_are_met_with_fast(course, tmp_path, name):
     command = [sys.executable, "-m", "tito", *arguments]
     result = subprocess.run(command, cwd=course.root, capture_output=True, text=True)
     assert result.returncode == 0 and "kernels of lesson 21" in result.stdout
+
+
+def test_tinygpt_meets_its_target_only_by_learning(milestone, monkeypatch):
+    def met():
+        pipeline = CompleteTinyGPTPipeline(256, 16, 1, 2, 7, learning_rate=0.02)
+        return milestone("tinygpt").run(
+            pipeline, "aabbaacc" * 200 + "abcabc" * 50 + "aabbaacc" * 50, 6
+        )[0]
+
+    assert met()
+    monkeypatch.setattr(optimizers, "descend", lambda *arguments: None)
+    assert not met()

@@ -81,7 +81,7 @@ def _weights(entry: dict[str, Any]) -> int:
 
 
 def build(blueprint: Blueprint, example: Tensor) -> Sequential:
-    """With any weights. Each layer is tried on one example as it comes, to keep within the limits."""
+    """With any weights. Each layer is tried on one example, to keep it within the limits."""
     if not 0 < len(blueprint) <= MOST_LAYERS:
         raise ValueError(f"a model has 1 to {MOST_LAYERS} layers, not {len(blueprint)}")
     for entry in blueprint:

@@ -120,7 +120,7 @@ def write_submission(
 
 
 def read_submission(path: Path) -> tuple[dict[str, Any], Sequential]:
-    """The weights' file is found by this one's name alone, so a submission can point at no other."""
+    """The weights are found by this file's name, so a submission can point at no other file."""
     weights = path.with_suffix(".safetensors")
     for file, limit in ((path, LARGEST_JSON), (weights, LARGEST_WEIGHTS)):
         if not file.is_file():

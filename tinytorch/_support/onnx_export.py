@@ -31,7 +31,7 @@ def traced(model: Module, x: Array, new_tracer: Any) -> tuple[list[Step], list[i
         Tensor.wrap(x).requires_grad_(x.dtype.kind == "f"),
         {m: m.training for m in model.modules()},
     )
-    with undisturbed(model), Switched(recording, True):
+    with Switched(recording, True):
         try:
             with new_tracer(x) as tracer:
                 outputs = outputs_of(model.eval()(start.clone() if start.requires_grad else start))
@@ -45,7 +45,8 @@ def traced(model: Module, x: Array, new_tracer: Any) -> tuple[list[Step], list[i
 
 def _differs(what: str) -> ValueError:
     return ValueError(
-        f"this model cannot take any batch size in ONNX: {what} depends on the batch size, or is random"
+        f"this model cannot take any batch size in ONNX: "
+        f"{what} depends on the batch size, or is random"
     )
 
 
@@ -61,7 +62,8 @@ def to_onnx(
             f"the example needs a batch dimension and some data, not shape {example.shape}"
         )
     inputs = [example[np.arange(n) % len(example)] for n in BATCHES]
-    (steps, ends), (others, other_ends) = (traced(model, x, new_tracer) for x in inputs)
+    with undisturbed(model):
+        (steps, ends), (others, other_ends) = (traced(model, x, new_tracer) for x in inputs)
     if unknown := [step.name for step in steps if step.name not in converters]:
         raise NotImplementedError(
             f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"

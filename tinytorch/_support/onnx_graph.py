@@ -108,7 +108,7 @@ class Graph:
 
 
 def runtime(model: Any) -> Callable[[Any], Array]:
-    """ONNX Runtime, as a function from the input to the first output. `model` is a path, or bytes."""
+    """ONNX Runtime, as a function from the input to the first output. It takes a path or bytes."""
     library = needing_extra("onnxruntime")
     options = library.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, 1

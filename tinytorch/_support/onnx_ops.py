@@ -1,4 +1,4 @@
-"""Our ops in ONNX's operators. A converter takes the graph, and then what the op's forward takes."""
+"""Our ops in ONNX's operators. A converter takes the graph, and then the op's own arguments."""
 
 from collections.abc import Callable
 from typing import Any

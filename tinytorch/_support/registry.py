@@ -62,7 +62,8 @@ class RegistryFiles:
         try:
             if index["registry_format"] > REGISTRY_FORMAT:
                 raise ValueError(
-                    f"{self.index_path} has format {index['registry_format']}, and needs a newer tinytorch"
+                    f"{self.index_path} has format {index['registry_format']}, "
+                    "and needs a newer tinytorch"
                 )
             numbers = [entry["version"] for entry in index["versions"]]
             whole = all(entry.keys() >= Version.__required_keys__ for entry in index["versions"])
@@ -120,7 +121,7 @@ class RegistryFiles:
         return next(reversed(self.read_index()["promotions"]), None)
 
     def load(self, model: Any, version: int | None = None) -> Any:
-        """Put a version's weights into `model`, and return it. By default, the one in production."""
+        """Fill `model` with a version's weights, by default those in production, and return it."""
         index = self.read_index()
         if version is None and not index["promotions"]:
             raise ValueError(f"nothing in {self.folder} has been promoted: name a version")

@@ -116,6 +116,8 @@ def scatter(results: Results, across: str, up: str, frontier: Sequence[str]) -> 
     for name, point in points.items():
         axes.annotate(name, point, (5, -10), textcoords="offset points", size=8, parse_math=False)
     axes.set(xlabel=heading_of(across, results), ylabel=heading_of(up, results))
+    if across != "accuracy" and min(x for x, _ in points.values()) > 0:
+        axes.set_xscale("log")
     axes.margins(0.15)
     axes.legend()
     return figure

@@ -124,7 +124,8 @@ class BenchmarkResult:
         return float(np.percentile(self.values, percent))
 
     def summary(self) -> str:
-        spread = " ({:.3g} to {:.3g})".format(*interval) if (interval := self.interval) else ""
+        interval = median_interval(self.values)
+        spread = f" ({interval[0]:.3g} to {interval[1]:.3g})" if interval else ""
         return f"{self.median:.3g}{spread}"
 
     def __str__(self) -> str:

@@ -70,11 +70,12 @@ def fold_batch_norms(model: Layer) -> Sequential:
             kept[-1],
             (kept[-1].bias, layer.running_mean, layer.running_var, layer.weight, layer.bias),
         )
-        vectors = [
-            np.full(layer.num_features, n) if x is None else x.data
-            for x, n in zip(parts, (0, 0, 1, 1, 0))
-        ]
-        conv.weight, conv.bias = map(Parameter, folded(conv.weight.data, *vectors, layer.eps))  # type: ignore[call-arg]
+        bias, mean, variance, gamma, beta = (
+            np.full(layer.num_features, usual) if x is None else x.data
+            for x, usual in zip(parts, (0, 0, 1, 1, 0))
+        )
+        new = folded(conv.weight.data, bias, mean, variance, gamma, beta, layer.eps)
+        conv.weight, conv.bias = map(Parameter, new)
     return Sequential(*kept).eval()
 
 # %% ../../modules/28_competition/28_competition.ipynb #Measured
@@ -381,7 +382,7 @@ def leaderboard(folder: str | os.PathLike[str]) -> Leaderboard:
     paths = sorted(p for p in Path(folder).rglob("[!.]*") if p.suffix.lower() == ".json")
     if not paths:
         raise ValueError(f"there are no submissions in {folder}")
-    rows = []
+    rows: list[dict[str, Any]] = []
     for path in paths:
         result = validate_submission(path)
         facts = (

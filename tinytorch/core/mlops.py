@@ -86,7 +86,11 @@ def convert_conv2d(graph: Graph, x: Value, *parameters: Value, window: Window, g
 def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) -> Path:
     """The model as it predicts, for inputs like the example but with any batch size."""
     require_module(model)
-    converters = onnx_ops.CONVERTERS | {"linear": convert_linear, "conv2d": convert_conv2d}
+    converters: dict[str, Any] = {
+        **onnx_ops.CONVERTERS,
+        "linear": convert_linear,
+        "conv2d": convert_conv2d,
+    }
     data = onnx_export.to_onnx(
         model, evaluating.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
     )

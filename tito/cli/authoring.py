@@ -8,7 +8,7 @@ from tito.cli import show
 from tito.cli.testing import Everything, Lessons, chosen_lessons
 from tito.course import Course, current_course
 from tito.errors import NOT_PASSING, TitoError
-from tito.proof import lesson_faults, package_faults
+from tito.proof import bench_for, lesson_faults, package_faults
 from tito.scaffold import new_lesson
 from tito.testing import catch_up
 from tito.verdicts import FAILED, PASSED
@@ -29,8 +29,9 @@ def check(lessons: Lessons = None, everything: Everything = False) -> None:
     course = _authors_course("check")
     chosen = chosen_lessons(course, lessons, everything)
     failed = 0
-    for lesson in show.working_through(chosen, [f"Checking {x.name}" for x in chosen]):
-        failed += _show_faults(lesson.name, lesson_faults(course, lesson))
+    with bench_for(course) as bench:
+        for lesson in show.working_through(chosen, [f"Checking {x.name}" for x in chosen]):
+            failed += _show_faults(lesson.name, lesson_faults(bench, lesson))
     if not lessons:
         failed += _show_faults("the package's index", list(package_faults(course)))
     raise typer.Exit(NOT_PASSING if failed else 0)
