@@ -27,7 +27,6 @@ from tinytorch._support import energy, evaluating, reports, tables
 from tinytorch._support.arguments import at_least
 from tinytorch._support.creation import as_tensor
 from tinytorch._support.datasets import Examples
-from tinytorch._support.scoring import as_batches
 from tinytorch._support.tasks import TASKS, Task
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Tensor
@@ -163,7 +162,11 @@ with pretend_clock() as clock:
         return work
 
     times = interleaved([contender(3), contender(5)], 12, 2, np.random.default_rng(0))
-expect_close(times, [[3] * 12, [5] * 12], hint="The two slow rounds at the start are the warm-up.")
+expect_close(
+    times,
+    [[3] * 12, [5] * 12],
+    hint="These are wall times in seconds, without the two slow rounds of warm-up.",
+)
 expect(np.reshape(order, (-1, 2)).sum(axis=1), [8] * 14, hint="Each round should run both, once.")
 assert len(set(order[4::2])) == 2, "The same one always went first. Shuffle for each round."
 
@@ -276,7 +279,7 @@ def pareto_frontier(costs: Mapping[str, Sequence[float]]) -> list[str]:
 
 # %% nbgrader={"grade": true, "grade_id": "pareto_frontier-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 expect(pareto_frontier({"d": (4, 1), "b": (2, 5), "c": (3, 6), "a": (1, 9)}), ["d", "b", "a"])
-expect(pareto_frontier({"a": (1, 2), "twin": (1, 2), "slower": (3, 2)}), ["a", "twin"])
+expect(pareto_frontier({"a": [1, 2], "twin": [1, 2], "slower": [3, 2]}), ["a", "twin"])
 
 # %% [markdown]
 # The harness is given, and is made of your parts. A model that it cannot evaluate is an error, and
@@ -326,7 +329,9 @@ class Comparison(TypedDict):
 
 
 def share_right(model: Any, loader: Iterable[Any]) -> float:
-    marks = [evaluating.right_answers(model, *batch).ravel() for batch in as_batches(loader)]
+    marks = [
+        evaluating.right_answers(model, *batch).ravel() for batch in evaluating.batches(loader)
+    ]
     if not sum(map(len, marks)):
         raise ValueError("a data set is empty")
     return float(np.concatenate(marks).mean())
@@ -353,11 +358,7 @@ class Benchmark:
         if input_shape is None:
             x = evaluating.first_batch(self.datasets)[0][:1]
         else:
-            x = as_tensor(
-                np.zeros(input_shape, np.float32)
-                if isinstance(input_shape, tuple | list)
-                else input_shape
-            )
+            x = evaluating.example(input_shape)
         for name, model in self.models.items():
             with evaluating.blaming(name):
                 evaluating.finite_output(model, x)

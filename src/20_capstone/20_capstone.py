@@ -375,8 +375,8 @@ assert model_bytes(small) < model_bytes(original), "Return the quantized model."
 #
 # The rest is wiring, and is given. Read `prepare_training_data` for two joints. The text is split
 # *before* the tokenizer is trained, so that the held-out part has no say in the vocabulary. And the
-# loader's seed is a checksum of the tokens. A checkpoint keeps that seed, so it cannot be resumed
-# on another text by mistake.
+# loader's seed is a checksum of the tokens and the sizes. A checkpoint keeps that seed, so it
+# cannot be resumed on another text by mistake.
 
 # %%
 #| export
@@ -450,8 +450,12 @@ class CompleteTinyGPTPipeline:
                     else ""
                 )
             )
+        settings = repr((self.sizes, self.context, batch_size, self.seed)).encode()
         loader = DataLoader(
-            Windows(ids, self.context), batch_size, True, seed=zlib.crc32(ids.data, self.seed)
+            Windows(ids, self.context),
+            batch_size,
+            True,
+            seed=zlib.crc32(ids.data, zlib.crc32(settings)),
         )
         if self.model is None:
             with seeded(self.seed):
@@ -490,7 +494,7 @@ class CompleteTinyGPTPipeline:
                 and saved.get("position", {}).get("loader_seed", loader.seed) != loader.seed
             ):
                 raise ValueError(
-                    f"{checkpoint} is from another text, tokenizer or seed: name another file"
+                    f"{checkpoint} is from another text, model, batch size or seed: name another file"
                 )
             trainer.load_checkpoint(checkpoint)
         self.trainer, stop = trainer, steps if max_steps is None else min(max_steps, steps)

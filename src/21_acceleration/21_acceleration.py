@@ -69,8 +69,9 @@ print(f"a copy {copy_time * 1000:.1f} ms, GELU {numpy_time * 1000:.1f} ms")
 # turns a simple loop into vectors by itself. Two things stop it:
 #
 # - **A call into the maths library**, such as `math.exp` or `math.tanh`, which takes one number at
-#   a time. Use the given `exp`. It writes $e^x$ as $2^n e^r$ with $r$ near zero, builds $2^n$ from
-#   its bits, and takes $e^r$ from a short polynomial.
+#   a time. Use the given `exp`, also on single elements, which the compiler can see into. It writes
+#   $e^x$ as $2^n e^r$ with $r$ near zero, builds $2^n$ from its bits, and takes $e^r$ from a short
+#   polynomial.
 # - **A float64**, which halves the lanes. In compiled code `0.5 * x[n]` is a float64, and so is
 #   `1 + x[n]`. Write every constant as `f32(0.5)` or `f32(1)`.
 #
@@ -111,7 +112,8 @@ require_one_pass(gelu_block, 1, 3, values, out)
 #
 # $$\text{gelu}'(x) = s + x \, s \, (1 - s) \, \frac{dz}{dx}$$
 #
-# Work out $dz/dx$ yourself. At $x = 1$ the whole slope is 1.083.
+# Work out $dz/dx$ yourself. Keep to $s$ and $1 - s$, since $e^{-z}$ by itself can be infinite. At
+# $x = 1$ the whole slope is 1.083.
 
 
 # %% nbgrader={"grade": false, "grade_id": "gelu_backward_block", "locked": false, "schema_version": 3, "solution": true}
@@ -195,7 +197,11 @@ settings = np.array([0.5, 0.25, 0.2, 1, 0.9], f32)
 interpret(adam_block, 0, 2, *arrays, settings)
 expect_close(arrays[2], [3, 2], hint="This is `mean`.")
 expect_close(arrays[3], [4, 9], hint="This is `square`.")
-expect_close(arrays[0], [8.8, 1.7], hint="This is `param`, which should use the new averages.")
+expect_close(
+    arrays[0],
+    [8.8, 1.7],
+    hint="This is `param`. It uses the new averages, and eps is outside the root.",
+)
 require_one_pass(adam_block, 0, 2, *arrays, settings)
 
 # %% [markdown]
@@ -206,7 +212,8 @@ require_one_pass(adam_block, 0, 2, *arrays, settings)
 # cache, and the other two find it there. Memory still sees one trip.
 #
 # A block is now some rows. A loop that adds up becomes vectors too, because `@fused` lets the
-# compiler add in another order. Start each sum at `f32(0)`.
+# compiler add in another order. A sum that starts at `f32(0)` stays a float32. Keep to single
+# elements, in what you store too: arithmetic on a whole row would make a temporary array.
 #
 # Lesson 13's op kept the whole standardised input for the backward pass. Keep two numbers for each
 # row instead, from which that can be made again: the mean, and
@@ -250,6 +257,9 @@ interpret(
 )
 expect_close(kept, [[4, 0.25], [8998, 0.25], [4, 7**-0.5]], hint="These are each row's mean and r.")
 expect_close(out, [[-0.75, 11.5], [0.75, 8.5], [0, 10]])
+require_one_pass(
+    layer_norm_block, 0, 3, rows, rows[0], rows[0], f32(7), out, kept, float32_only=False
+)
 
 # %% [markdown]
 # Cross-entropy has the same shape: one loop for the row's *peak*, and one for the *total* of
@@ -291,6 +301,7 @@ expect_close(
     kept, [[1001, 1.367879], [-1000, 1.367879], [0, 2]], hint="These are the peaks and totals."
 )
 expect_close(out, [1.313262, 0.313262, 0.693147], atol=1e-4)
+require_one_pass(cross_entropy_block, 0, 3, rows, np.array([0]), out, kept, float32_only=False)
 
 # %% [markdown]
 # ## Products
@@ -328,6 +339,10 @@ c, expected = np.zeros((2, 5, 7), f32)
 expected[2:4, 6:] = (a @ b + bias)[2:4, 6:]
 interpret(product_block, 5, 2, 3, a, b, bias, c)
 expect(c, expected, hint="This is after block 5 alone, with a height of 2 and a width of 3.")
+c, expected = np.zeros((2, 5, 6), f32)
+expected[2:4, :3] = (a @ b + bias)[2:4, :3]
+interpret(product_block, 2, 2, 3, a, b[:, :6], bias[:, :6], c)
+expect(c, expected, hint="This is block 2. With 6 columns and a width of 3, there are two across.")
 forbid(product_block, *SHORTCUTS, hint="Use `multiply`.")
 
 # %% [markdown]
@@ -486,7 +501,11 @@ a, b, steps, bias = whole_numbers((3, 5), (5, 5), (5, 2), (1, 5))
 c, expected = np.zeros((2, 3, 5), f32)
 expected[:, 3:] = (a @ (b * np.repeat(steps, 3, axis=1)[:, :5]).T + bias)[:, 3:]
 interpret(int8_slab_block, 1, 3, a, b.astype(np.int8), steps, 3, bias, c)
-expect(c, expected, hint="Block 1, of size 3, should fill the last two columns, and no others.")
+expect(
+    c,
+    expected,
+    hint="Block 1, of size 3, fills only the last two columns. Each row's second group is short.",
+)
 forbid(int8_slab_block, *SHORTCUTS, hint="Use `multiply`.")
 
 # %% [markdown]
@@ -545,6 +564,7 @@ expect_close(
 scores = np.array([2, 0], f32)
 interpret(absorb, scores, state, sums)
 expect_close(state, [3, 1.602789], hint="These scores were lower, so the peak should stay.")
+require_one_pass(absorb, scores, state, sums, float32_only=False)
 
 # %% [markdown]
 # Now the whole of it, for a few queries of one head. Go through the keys `KEYS` at a time. For each
@@ -638,7 +658,8 @@ def attention_block(
 #
 # - `.op` is an Op of the same name that launches a kernel. It also notes in the record which kernel
 #   goes backward, since what it keeps is not what the old gradient rule expects.
-# - `.suits(inputs, attrs)` says whether the kernel can take these inputs. Ours take only float32.
+# - `.suits(inputs, attrs)` says whether the kernel can take these inputs. Each has its own limits,
+#   besides taking only float32.
 #
 # Write the hook. An op with no fast form, or with inputs that do not suit it, runs as it always
 # did. Either way go through `proceed`, so that other hooks, such as your profiler, still see it.
@@ -659,12 +680,13 @@ class Accelerator(Hook):
 
 
 # %% nbgrader={"grade": true, "grade_id": "Accelerator-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-def chosen(op: Op, dtype: Any) -> Any:
-    return Accelerator().around(op, (np.ones(3, dtype),), {}, lambda op, inputs, attrs: (op,))[0]
+def chosen(op: Op, dtype: Any, size: int = 3) -> Any:
+    return Accelerator().around(op, (np.ones(size, dtype),), {}, lambda op, inputs, attrs: (op,))[0]
 
 
 assert chosen(GELU_TANH, f32) is FAST["gelu_tanh"].op, "For float32, pass `proceed` the fast op."
 assert chosen(GELU_TANH, np.float64) is GELU_TANH, "No kernel suits float64: pass the op itself."
+assert chosen(GELU_TANH, f32, size=0) is GELU_TANH, "No kernel takes an empty array: ask `.suits`."
 expect(chosen(Op("cube_root", np.cbrt), f32).name, "cube_root")
 
 

@@ -131,9 +131,14 @@ def measure(
 # %% nbgrader={"grade": true, "grade_id": "measure-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 with pretend_clock() as clock:
     durations = [500] + [3] * (1 + 2 + 4) + [5] * 4 + [90] * 4 + [4] * 4
-    seconds = measure(
-        lambda: clock.spend(durations.pop(0) if durations else 1e6, 0), lambda: None, 3, 10
-    )
+
+    def timed() -> None:
+        assert durations, (
+            "Too many calls. A whole batch lasts `calls` times what time_batch returns."
+        )
+        clock.spend(durations.pop(0), 0)
+
+    seconds = measure(timed, lambda: None, 3, 10)
 expect(len(durations), 0, hint="This many calls were left, of 1 + (1 + 2 + 4) + 3 batches of 4.")
 expect_close(seconds, 5, hint="The last three batches took 5, 90 and 4 for each call.")
 
@@ -182,7 +187,11 @@ class AcceleratedEngine(Engine):
 # %% nbgrader={"grade": true, "grade_id": "AcceleratedEngine-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 engine = AcceleratedEngine(threads=3)
 with engine.session():
-    expect((is_accelerated(), launching.threads.get()), (True, 3), hint="Use self.threads.")
+    expect(
+        (is_accelerated(), launching.threads.get()),
+        (True, 3),
+        hint="Yield inside a `with` of accelerate, and give it self.threads.",
+    )
     with AcceleratedEngine(threads=5).session():
         expect(launching.threads.get(), 3, hint="A session inside another should do nothing.")
 expect(is_accelerated(), False, hint="This is after the session.")
@@ -215,11 +224,8 @@ x = plain.rand((2, 3), "float64", requires_grad=True)
 work = with_backward(plain, lambda: x.sum(0), [x], "float64")
 with OpMetrics() as metrics:
     (first,), (second,) = work(), work()
-expect(
-    (metrics.calls("sum"), metrics.calls("cast") > 2),
-    (2, False),
-    hint="Each call should run forward once, on a gradient of its dtype.",
-)
+expect(metrics.calls("sum"), 2, hint="This is how often `forward` ran, in two calls of the work.")
+assert metrics.calls("cast") <= 2, "The gradient had to be converted. Give engine.rand the dtype."
 expect(first, second, hint="Draw the gradient once, outside the work.")
 assert len(set(first.data[0])) == 3 and x.grad is None, (
     "Use a random gradient, and engine.backward."
@@ -369,11 +375,12 @@ def softmax_cost(n: int) -> Cost:
 
 
 # %% nbgrader={"grade": true, "grade_id": "softmax_cost-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-cost = softmax_cost(10)
-expect(
-    (cost.flops, cost.least), (50, 20), hint="These are the FLOPs and the least, for 10 elements."
+cost = softmax_cost(12)
+expect_close(
+    [cost.flops / cost.least, cost.algorithm / cost.least],
+    [2.5, 4],
+    hint="These are the FLOPs and the algorithm's count, each over the least. A maximum or a sum writes next to nothing.",
 )
-expect(cost.algorithm, 80, hint="A maximum or a sum reads the array, but writes next to nothing.")
 
 # %% [markdown]
 # Convolution by im2col has two steps. The first reads the images once, and writes the columns,
@@ -401,7 +408,7 @@ expect(tuple(conv2d_cost((1, 2, 4, 4), (5, 2, 3, 3), (1, 5, 2, 2))), (720, 286, 
 expect(
     tuple(conv2d_cost((3, 4, 2, 5), (4, 1, 1, 2), (3, 4, 2, 4))),
     (384, 608, 224),
-    hint="This one is depthwise. A filter sees one channel, but the columns hold them all.",
+    hint="Here are 3 images, and it is depthwise: the columns hold every channel of each.",
 )
 
 # %% [markdown]
@@ -619,6 +626,7 @@ found_by_sweep.plot()
 # - The product is under the flat part of the roof, where bytes do not matter.
 #
 # A mark above the slope had its data in a cache, which is faster than the memory that set the roof.
+# One above the flat part means that the machine was busy while its peak was measured.
 #
 # Half the bytes should mean half the time, for an op that is bound by memory. Predict these three.
 

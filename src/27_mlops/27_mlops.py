@@ -63,11 +63,11 @@ from tinytorch.utils.profiler import typical_time
 # - An op that has no numbered input works only on weights, and gives the same for any input. Do not
 #   write it down. Its output will turn up later as a constant.
 # - For any other, append `Step(op.name, inputs, attrs, output)` to `self.steps`, and number its
-#   output. In its `inputs`, put the number of each array that has one, and the array itself where
-#   it has none.
+#   output. Its `inputs` is a list. Put there the number of each array that has one, and the array
+#   itself where it has none.
 #
-# The step keeps its output alive, so no other array can take over that `id`. An op's output is the
-# first of its results.
+# The step keeps its output alive, so no other array can take over that `id`. As in any hook,
+# `proceed(op, inputs, attrs)` runs the op, and its output is the first of the results.
 
 
 # %% nbgrader={"grade": false, "grade_id": "Tracer", "locked": false, "schema_version": 3, "solution": true}
@@ -90,7 +90,7 @@ class Tracer(Hook):
 
     def value_read(self, array: Array) -> None:
         if id(array) in self.numbers:
-            raise ValueError(
+            raise RuntimeError(
                 "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
                 "`.item()`, `.data` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
             )
@@ -100,9 +100,13 @@ class Tracer(Hook):
 x, w = Tensor([1, 2]), Tensor([0, 1])
 with Tracer(x.data) as tracer:
     y = (x * w.exp()).relu() + x
-expect([step.name for step in tracer.steps], ["mul", "relu", "add"], hint="exp sees only a weight.")
 expect(
-    [step.inputs for step in tracer.steps[1:]],
+    [step.name for step in tracer.steps],
+    ["mul", "relu", "add"],
+    hint="exp sees only a weight. Each other op sees the input, or an earlier step's output.",
+)
+expect(
+    [list(step.inputs) for step in tracer.steps[1:]],
     [[1], [2, 0]],
     hint="These are relu's and add's inputs.",
 )
@@ -134,8 +138,9 @@ expect(dynamic_sizes((7,), (9,)), [(3, 2)], hint="This size is 3 more than twice
 
 # %% [markdown]
 # Last, each op needs a *converter*, which says it in ONNX's operators.
-# `graph.node(kind, *inputs, **attributes)` adds one, and returns the name of its output, which
-# later nodes can take. Most converters are given. Write two, from these:
+# `graph.node(kind, *inputs, **attributes)` adds one, and returns the name of its output. Its inputs
+# are such names, or `Value`s, which only stand for arrays and can compute nothing. Most converters
+# are given. Write two, from these:
 #
 # | Operator | Inputs | Attributes |
 # |---|---|---|
@@ -144,7 +149,8 @@ expect(dynamic_sizes((7,), (9,)), [(3, 2)], hint="This size is 3 more than twice
 # | `"Conv"` | the images, the weight, and perhaps a bias, all laid out as ours are | `strides`, `dilations`, `group`, `pads` |
 #
 # `strides` and `dilations` are (down, across), like the `stride` and `dilation` of a `Window`. But
-# `pads` is four numbers: the padding at the *start* of each axis, and then at the *end* of each.
+# where a `Window` has one `padding` for each axis, `pads` is four numbers: the padding at the
+# *start* of each axis, and then at the *end* of each.
 
 
 # %% nbgrader={"grade": false, "grade_id": "converters", "locked": false, "schema_version": 3, "solution": true}
@@ -230,8 +236,8 @@ with tempfile.TemporaryDirectory() as folder, no_grad():
 # says which is in *production*.
 #
 # Adding a version takes two writes. Each is atomic, as in lesson 07, but the power can fail between
-# them. Choose the order so that the index never names weights that are not there. The given parts
-# are:
+# them. The weights must go first. Then a crash leaves at worst a file that nothing names, and never
+# an index that names weights which are not there. The given parts are:
 #
 # | | |
 # |---|---|
@@ -293,7 +299,7 @@ with tempfile.TemporaryDirectory() as folder:
     expect(
         (shelf.rollback(), ModelRegistry(folder).production),
         (1, 1),
-        hint="Version 2 was never promoted.",
+        hint="Version 1 was promoted before 3. The second figure is read back from the disk.",
     )
     expect(shelf.load(Linear(1, 1), 3).weight, layers[2].weight)
 
@@ -330,9 +336,9 @@ class ModelMonitor:
             raise ValueError(f"a latency is a finite number of milliseconds, not {latency_ms}")
         if labels is not None:
             guesses, truths = (np.asarray(x, float) for x in (predictions, labels))
-            if guesses.shape != truths.shape or np.isnan([guesses, truths]).any():
+            if guesses.shape != truths.shape or (np.array([guesses, truths]) % 1 != 0).any():
                 raise ValueError(
-                    f"labels {truths.shape} need as many class numbers, not {guesses.shape}, and no NaN"
+                    f"labels {truths.shape} need as many predictions, not {guesses.shape}, and all must be whole class numbers"
                 )
             self.marks.extend((guesses == truths).ravel().tolist())
         if latency_ms is not None:
@@ -433,14 +439,15 @@ class Drift(TypedDict):
 
 
 def as_features(data: Any, shape: Shape | None = None) -> Array:
-    x = np.asarray(data, np.float64)
+    x = np.asarray(data)
+    x = x.astype(np.float32 if x.dtype == np.float32 else np.float64)
     if not x.ndim or not x.size:
         raise ValueError(f"the data must be some samples, (N, ...), not shape {x.shape}")
     if shape is not None and x.shape[1:] != shape:
         raise ValueError(f"these samples have shape {x.shape[1:]}, but the baseline's have {shape}")
     if not np.isfinite(x).all():
         raise ValueError(f"sample {np.argwhere(~np.isfinite(x))[0, 0]} holds NaN or infinity")
-    return x.astype(np.float32)  # or a tie between the two dtypes would be a gap
+    return x
 
 
 class DriftDetector:
@@ -462,6 +469,8 @@ class DriftDetector:
             x.reshape(len(x), -1)
             for x in (self.baseline, as_features(data, self.baseline.shape[1:]))
         )
+        if old.dtype != new.dtype:  # or what was one number before rounding would be a gap
+            old, new = old.astype(np.float32), new.astype(np.float32)
         gaps = np.array([ks_statistic(a, b) for a, b in zip(old.T, new.T)])
         p_values = corrected_p_values(gaps, len(old), len(new))
         drifted = np.flatnonzero(p_values < self.alpha).tolist()
@@ -486,7 +495,8 @@ class DriftDetector:
 # $$\sum_{i=w}^{n} \binom{n}{i} \Big/ 2^n$$
 #
 # For 4 wins and 1 loss that is 6/32, which proves nothing. For 5 and 0 it is 1/32. This is
-# *McNemar's test*.
+# *McNemar's test*. Make your counts Python's own with `int(...)`: in NumPy's integers, $2^n$
+# overflows.
 
 
 # %% nbgrader={"grade": false, "grade_id": "chance_of_luck", "locked": false, "schema_version": 3, "solution": true}

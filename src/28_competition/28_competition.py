@@ -92,7 +92,7 @@ print(metrics.table(top=6))
 # And $z$ came from a convolution, $z = w \cdot x + b$, which already multiplies and adds. So *fold*
 # the norm into that channel's filter and bias, and delete it. With $w = 3$, $b = 1$, $\mu = 5$,
 # $\sqrt{\sigma^2 + \epsilon} = 2$, $\gamma = 4$ and $\beta = 10$, $y$ is $6x + 2$. Find the general
-# rule. Nearly every deployed CNN has had this done.
+# rule, and return new arrays. Nearly every deployed CNN has had this done.
 
 
 # %% nbgrader={"grade": false, "grade_id": "folded", "locked": false, "schema_version": 3, "solution": true}
@@ -112,7 +112,11 @@ bias, mean, variance, gamma, beta = np.array([[1.0, 0], [5, 0], [3, 0], [4, -1],
 new_weight, new_bias = folded(
     np.array([3.0, 1, 7, 8]).reshape(2, 1, 1, 2), bias, mean, variance, gamma, beta, 1
 )
-expect_close(new_weight.ravel(), [6, 2, -7, -8], hint="Each filter has its own factor.")
+expect_close(
+    new_weight.ravel(),
+    [6, 2, -7, -8],
+    hint="Each filter has its own factor, in which eps is under the root.",
+)
 expect_close(new_bias, [2, 0])
 
 

@@ -29,7 +29,7 @@ hints:
   is_closed:
     - Filter both lists, and compare their lengths before you zip them.
     - For each pair, go through the keys of both. Skip those in FREE, use <= for WIDTHS, and == for the rest.
-    - Compare "kind" first, since layers of two kinds have different keys.
+    - A setting that only one of the two has is a difference too, unless it is in FREE.
   harshest_that_passes:
     - Keep `low` and `high`, the range of indices that you are still unsure of, and try its middle.
     - If that passes, remember its model and look above it. If it fails, look below it.

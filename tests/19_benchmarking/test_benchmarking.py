@@ -93,9 +93,13 @@ def test_one_slow_batch_does_not_move_the_offline_rate():
             shapes.add(x.shape)
             clock.spend(offline.pop() if len(x) > 1 else x.data[0, 0], 0)
 
-        speeds = lesson.run_scenarios(model, Tensor([[1, 0], [2, 0], [7, 0]]), 5)
+        class SlowToSlice(Tensor):
+            def __getitem__(self, key):
+                return clock.spend(100, 0, super().__getitem__(key))
+
+        speeds = lesson.run_scenarios(model, SlowToSlice([[1, 0], [2, 0], [7, 0]]), 5)
     expect(shapes, {(1, 2), (3, 2)}, hint="These are the shapes that the model was given.")
-    expect_close(speeds, (5000, 1.5))
+    expect_close(speeds, (5000, 1.5), hint="Time the model's call alone, and not the slicing.")
 
 
 def test_a_benchmark_counts_every_label():

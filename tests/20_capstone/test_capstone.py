@@ -20,7 +20,7 @@ def test_it_is_what_a_real_model_has(vocabulary, width, layers, context):
 
 @pytest.mark.exercise("Windows")
 @pytest.mark.parametrize(
-    "length, context, count", [(1, 4, 0), (4, 4, 0), (5, 4, 1), (12, 4, 2), (4, 1, 3)]
+    "length, context, count", [(0, 4, 0), (1, 4, 0), (4, 4, 0), (5, 4, 1), (12, 4, 2), (4, 1, 3)]
 )
 def test_every_token_but_the_first_is_a_target_at_most_once(length, context, count):
     windows = lesson.Windows(10 * np.arange(length), context)

@@ -102,7 +102,7 @@ def test_the_rectangles_cover_the_product(run, blocks, height, width):
     a, b, bias = whole_numbers((14 if blocks == 6 else 20, 9), (130, 9), (1, 130))
     c = unwritten(len(a), 130)
     run(lesson.product_block, blocks, height, width, a, b.T, bias, c)
-    expect(c, a @ b.T + bias)
+    expect(c, a @ b.T + bias, hint=f"Blocks are {height} by {width}. A 99 was never written.")
 
 
 @pytest.mark.exercise("convolve_band")

@@ -21,7 +21,12 @@ def test_it_synchronises_before_and_after_and_not_between():
 def test_a_batch_is_the_first_power_of_two_that_lasts_long_enough(each, calls):
     made = []
     with pretend_clock() as clock:
-        seconds = lesson.measure(lambda: made.append(clock.spend(each, 0)), lambda: None, 4, 16)
+
+        def work():
+            assert len(made) < 1000, "The batches never stop growing."
+            made.append(clock.spend(each, 0))
+
+        seconds = lesson.measure(work, lambda: None, 4, 16)
     expect_close(seconds, each)
     expect(len(made), 1 + (2 * calls - 1) + 4 * calls, hint="This is how often the work ran.")
 
@@ -95,11 +100,13 @@ def test_noise_in_the_large_sizes_does_not_hide_the_overhead():
     expect_close(lesson.fit_overhead(list(moved), list(seconds)), (2e-5, 8e4), rtol=0.03, atol=0)
 
 
-def test_a_sweep_counts_what_it_times():
+def test_a_sweep_counts_what_it_times(monkeypatch):
+    monkeypatch.setattr(lesson, "measure", lambda *arguments: 0.25)
+
     class Machine:
         peak_gflops, bandwidth_gb_per_s = 100, 10
 
     found = lesson.sweep("softmax", [(3, 5)], engines="numpy", dtypes="float16", machine=Machine())
     (row,) = found.rows
     expect((row["flops"], row["algorithm_bytes"], row["least_bytes"]), (75, 240, 60))
-    expect_close(row["fraction_of_roof"], 60 / row["seconds"] / 10e9, atol=0)
+    expect_close(row["fraction_of_roof"], 60 / 0.25 / 10e9, atol=0)

@@ -22,9 +22,12 @@ def test_steps_keep_their_settings_and_ops_keep_their_intermediates():
     with lesson.Tracer(x.data) as tracer:
         loss = cross_entropy((weight - x).softmax(1), [0], reduction="sum")
     loss.backward()
+    expect(
+        [step.name for step in tracer.steps[:2]], ["sub", "softmax"], hint="Look at every input."
+    )
     sub, softmax = tracer.steps[:2]
     assert sub.inputs[0] is weight.data, "Keep a constant as the array itself, in its own place."
-    expect((sub.inputs[1], softmax.inputs, softmax.attrs), (0, [1], {"dim": 1}))
+    expect((sub.inputs[1], list(softmax.inputs), softmax.attrs), (0, [1], {"dim": 1}))
     expect(softmax.output, [[0.5, 0.5]])
     expect(
         tracer.numbers[id(loss.data)], len(tracer.steps), hint="This is the last value's number."
@@ -104,7 +107,9 @@ def test_the_textbooks_critical_value_has_a_p_of_five_percent():
 )
 def test_only_disagreements_count(wins, losses, chance):
     pairs = np.array([(0, 1)] * wins + [(1, 0)] * losses + [(1, 1), (0, 0)] * 9, bool)
-    expect_close(lesson.chance_of_luck(*pairs.T), chance)
+    expect_close(
+        lesson.chance_of_luck(*pairs.T), chance, hint="If 2 ** n overflowed, make n an int."
+    )
 
 
 def test_a_cnn_runs_in_onnx_runtime_on_another_batch_size(tmp_path):

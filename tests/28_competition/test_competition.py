@@ -14,10 +14,10 @@ def test_the_folded_filters_give_what_the_two_layers_gave():
     bias, mean, gamma, beta = rng.normal(size=(4, 3))
     variance, given = rng.uniform(0, 1, 3), weight.copy()
     new_weight, new_bias = lesson.folded(given, bias, mean, variance, gamma, beta, 0.3)
+    assert (given == weight).all(), "Leave the old weight as it was, and return a new array."
     z = (weight * patch).sum(axis=(1, 2, 3)) + bias
     wanted = (z - mean) / np.sqrt(variance + 0.3) * gamma + beta
     expect_close((new_weight * patch).sum(axis=(1, 2, 3)) + new_bias, wanted)
-    expect(given, weight, hint="Leave the old weight as it was.")
 
 
 @pytest.mark.exercise("ratios_to")
@@ -49,6 +49,8 @@ POOL, NORM = {"kind": "MaxPool2d", "stride": 2}, {"kind": "BatchNorm1d", "num_fe
         ([POOL, LINEAR | {"in_features": 9, "out_features": 1}], False),
         ([POOL | {"stride": 1}, LINEAR], False),
         ([POOL | {"kind": "AvgPool2d"}, LINEAR], False),
+        ([POOL | {"padding": 1}, LINEAR], False),
+        ([{"kind": "MaxPool2d"}, LINEAR], False),
         ([LINEAR, POOL], False),
         ([POOL, LINEAR, LINEAR], False),
     ],
@@ -75,7 +77,7 @@ def test_every_boundary_is_found_in_few_attempts(count):
 @pytest.mark.exercise("false_claims")
 @pytest.mark.parametrize("claim", [None, [3], {}, math.inf, -math.inf, math.nan, 3.3, 2.7])
 def test_each_figure_has_its_own_allowance(claim):
-    found, allowed = {"a": 3, "b": 5, "c": 7}, {"a": 0.25, "b": 2, "c": 0}
+    found, allowed = {"a": 3, "b": 5, "c": 7}, {"c": 0, "b": 2, "a": 0.25, "unused": 1}
     expect(lesson.false_claims({"a": claim, "b": 3, "c": 7.0}, found, allowed), ["a"])
 
 

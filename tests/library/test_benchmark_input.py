@@ -21,7 +21,16 @@ def identity():
 
 @pytest.mark.parametrize(
     "data",
-    [(X, Y), [X, Y], [(X, Y)], [(X.tolist(), Y.tolist())], PAIRS, {"mine": PAIRS}]
+    [
+        (X, Y),
+        [X, Y],
+        (X.tolist(), Y.tolist()),
+        [[(X[:1], Y[:1]), (X[1:], Y[1:])]],
+        [(X, Y)],
+        [(X.tolist(), Y.tolist())],
+        PAIRS,
+        {"mine": PAIRS},
+    ]
     + [[DataLoader(PAIRS, 3)], [iter(DataLoader(PAIRS, 3))]],
 )
 def test_every_form_of_data_gives_the_same_accuracy_in_eval_mode(data):

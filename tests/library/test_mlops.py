@@ -145,3 +145,18 @@ def test_only_a_better_model_is_promoted(tmp_path, learns):
     if learns:
         pipeline.rollback()
     assert torch.equal(pipeline.model[1].weight, model[1].weight)
+
+
+def test_large_numbers_keep_their_digits():
+    times, detector = 1.7e9 + np.arange(100) / 10, DriftDetector()
+    detector.set_baseline(times)
+    assert detector.detect_drift(times + 30)["drift_score"] == 1
+
+
+def test_chances_are_not_classes_and_nan_is_not_a_model(registry):
+    with pytest.raises(ValueError, match="whole class numbers"):
+        ModelMonitor().record([0.9, 0.1], [1, 0])
+    diverged = nn.Linear(1, 1)
+    diverged.bias.data[0] = np.nan
+    with pytest.raises(ValueError, match="bias holds NaN"):
+        registry.register(diverged)

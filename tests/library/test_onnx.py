@@ -77,6 +77,7 @@ FUNCTIONS = {
         x, x, x, x[..., :4] > 0.5, is_causal=True
     ),
     "in place": in_place,
+    "max": lambda x, t: x.max(1).values + x.argmax(1),
 }
 MODELS |= {name: (lambda f=function: Of(f), ROWS) for name, function in FUNCTIONS.items()}
 
@@ -98,6 +99,13 @@ def test_the_file_passes_the_checker_and_gives_our_outputs_for_any_batch(tmp_pat
         np.testing.assert_allclose(runtime(path)(x), model.eval()(x).data, atol=1e-4)
 
 
+def test_several_outputs_are_numbered(tmp_path):
+    path = export_onnx(
+        Of(lambda x, t: (x, {"b": x.sum((0, 1))})), batch(1, ROWS), tmp_path / "two.onnx"
+    )
+    assert [each.name for each in onnx.load(path).graph.output] == ["output_0", "output_1"]
+
+
 def test_every_converter_is_tried():
     with OpMetrics() as metrics:
         for make, shape in MODELS.values():
@@ -115,6 +123,8 @@ def test_every_converter_is_tried():
         (lambda x, t: x + torch.randn(5), "is random"),
         (lambda x, t: x + torch.arange(len(x)).view(-1, 1, 1), "depends on the batch size"),
         (lambda x, t: torch.stack([row.exp() for row in x]), "which ops it runs"),
+        (lambda x, t: x.clone().fill_(0), "assigns to a tensor's elements"),
+        (lambda x, t: torch.Tensor(x), "dimension: the model reads"),
         (lambda x, t: t, "computed from its input"),
     ],
 )

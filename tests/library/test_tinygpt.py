@@ -12,9 +12,9 @@ TEXT = load_text()[:3000]
 SAMPLE = Path(__file__).parents[1] / "samples" / "tinygpt-1.safetensors"
 
 
-def prepared(corpus=TEXT):
-    pipeline = CompleteTinyGPTPipeline(270, 8, 1, 2, 8)
-    return pipeline, pipeline.prepare_training_data(corpus, batch_size=32)
+def prepared(corpus=TEXT, heads=2, batch_size=32):
+    pipeline = CompleteTinyGPTPipeline(270, 8, 1, heads, 8)
+    return pipeline, pipeline.prepare_training_data(corpus, batch_size)
 
 
 def test_a_run_that_was_stopped_ends_as_one_that_was_not(tmp_path):
@@ -26,10 +26,11 @@ def test_a_run_that_was_stopped_ends_as_one_that_was_not(tmp_path):
     assert found == losses and torch.equal(resumed.model.head.weight, whole.model.head.weight)
 
 
-def test_a_checkpoint_of_another_text_is_refused_and_kept(tmp_path):
+@pytest.mark.parametrize("change", [{"corpus": TEXT[::-1]}, {"heads": 4}, {"batch_size": 4}])
+def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path, change):
     pipeline, loader = prepared()
     pipeline.train(loader, 1, checkpoint=tmp_path / "run")
-    before, (other, loader) = (tmp_path / "run").read_bytes(), prepared(TEXT[::-1])
+    before, (other, loader) = (tmp_path / "run").read_bytes(), prepared(**change)
     with pytest.raises(ValueError, match="another text"):
         other.train(loader, 1, checkpoint=tmp_path / "run")
     assert (tmp_path / "run").read_bytes() == before

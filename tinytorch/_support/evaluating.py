@@ -43,13 +43,20 @@ def _name_of(model: Any) -> str:
 
 
 def _is_pair(data: Any) -> bool:
-    return isinstance(data, Sequence) and len(data) == 2 and hasattr(data[0], "shape")
+    """Whether it is (inputs, labels), and not two data sets or two batches."""
+    if not isinstance(data, Sequence) or len(data) != 2:
+        return False
+    has_numbers = isinstance(data[1], list) and all(isinstance(n, int | float) for n in data[1])
+    return hasattr(data[0], "shape") or has_numbers
 
 
 def as_loader(data: Any) -> Iterable[Any]:
     """Batches that can be gone through many times."""
     if _is_pair(data) or (isinstance(data, tuple) and len(data) == 2):
-        data = TensorDataset(*(as_inputs(each) for each in data))
+        inputs, labels = map(as_inputs, data)
+        if not labels.ndim:
+            raise ValueError("this is one sample. Give (all the inputs, all the labels)")
+        data = TensorDataset(inputs, labels)
     if isinstance(data, Dataset):
         return DataLoader(data, BATCH)
     if isinstance(data, str | Mapping | Tensor | np.ndarray) or not isinstance(data, Iterable):
@@ -75,9 +82,19 @@ def named_loaders(datasets: Any) -> dict[str, Iterable[Any]]:
     return {f"data set {n}": as_loader(data) for n, data in enumerate(given, start=1)}
 
 
+def batches(loader: Iterable[Any]) -> Iterator[Batch]:
+    for batch in loader:
+        yield from as_batches([(as_inputs(batch[0]), batch[1]) if _is_pair(batch) else batch])
+
+
+def example(shape_or_input: Any) -> Tensor:
+    is_shape = isinstance(shape_or_input, Sequence) and all(type(n) is int for n in shape_or_input)
+    return as_inputs(np.zeros(shape_or_input) if is_shape else shape_or_input)
+
+
 def first_batch(loaders: Mapping[str, Iterable[Any]]) -> Batch:
     for loader in loaders.values():
-        for batch in as_batches(loader):
+        for batch in batches(loader):
             return batch
     raise ValueError("there is no data to measure on: give a data set that is not empty")
 
@@ -115,8 +132,8 @@ def right_answers(model: Any, inputs: Tensor, labels: Tensor) -> Array:
     scores = finite_output(model, inputs)
     if scores.shape[:-1] != labels.shape or scores.ndim < 2 or scores.shape[-1] < 2:
         raise ValueError(
-            f"labels of shape {labels.shape} need a score for each of two classes or more, "
-            f"(..., classes), but its output has shape {scores.shape}"
+            f"its output has shape {scores.shape}, and the labels {labels.shape}. The output needs "
+            "a score for each of two classes or more, and each label is one class number"
         )
     return np.asarray(scores.argmax(-1) == as_indices(labels.data, scores.shape[-1], "label"))
 

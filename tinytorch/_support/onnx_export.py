@@ -14,6 +14,7 @@ from tinytorch._support.switch import Switched
 from tinytorch.core.tensor import Tensor, recording
 
 BATCHES = (2, 3)  # not 1, which broadcasts, and which `squeeze` removes
+ASSIGNS = "it assigns to a tensor's elements, or through a view. Use `cat` or `where` instead"
 Sizes = Callable[[Any, Any], list[tuple[int, int]]]
 
 
@@ -35,6 +36,14 @@ def traced(model: Module, x: Array, new_tracer: Any) -> tuple[list[Step], list[i
         try:
             with new_tracer(x) as tracer:
                 outputs = outputs_of(model.eval()(start.clone() if start.requires_grad else start))
+        except (ValueError, RuntimeError) as error:
+            if isinstance(error, NotImplementedError):
+                raise
+            cause = ASSIGNS if "in place while recording" in str(error) else error
+            raise ValueError(
+                f"cannot trace the model on a batch of shape {x.shape}, made from the "
+                f"example's first dimension: {cause}"
+            ) from error
         finally:
             for module, training in modes.items():
                 module.training = training

@@ -42,6 +42,12 @@ def _sum(graph: Graph, x: Value, dims: Any, shape: Operand) -> str:
     return graph.node("Reshape", graph.node("ReduceSum", wide, _ints(*dims)), shape)
 
 
+def _argmax(graph: Graph, x: Value, dim: int | None, keepdim: bool) -> str:
+    if dim is None:
+        raise NotImplementedError("argmax, without a dim")
+    return graph.node("ArgMax", x, axis=dim, keepdims=int(keepdim))
+
+
 def _index(graph: Graph, x: Value, *indices: Value, key: Any) -> str:
     if indices:
         if len(indices) > 1 or indices[0].dtype.kind == "b":
@@ -143,6 +149,8 @@ CONVERTERS: dict[str, Converter] = {name: _same(kind) for name, kind in SAME.ite
     "sum": _sum,
     "amax": _reduced("ReduceMax"),
     "amin": _reduced("ReduceMin"),
+    "argmax": _argmax,
+    "gather": lambda graph, x, index, dim: graph.node("GatherElements", x, index, axis=dim),
     "embedding": lambda graph, ids, table, padding_idx: graph.node("Gather", table, ids),
     "max_pool2d": lambda graph, x, window: graph.node("MaxPool", x, **_sliding(window)),
     "avg_pool2d": lambda graph, x, window: graph.node(

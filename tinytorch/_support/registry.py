@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
 from filelock import FileLock
 
 from tinytorch._support.hub import read_json
@@ -134,6 +135,9 @@ class RegistryFiles:
 def checked_metrics(model: Any, metrics: Mapping[str, Any] | None) -> dict[str, float]:
     if not isinstance(model, Module):
         raise TypeError(f"a registry keeps models, which are Modules, not a {type(model).__name__}")
+    for name, tensor in model.state_dict().items():
+        if not np.isfinite(tensor.data).all():
+            raise ValueError(f"{name} holds NaN or infinity: has its training diverged?")
     numbers = {str(name): float(value) for name, value in (metrics or {}).items()}
     if not all(map(math.isfinite, numbers.values())):
         raise ValueError(f"each metric must be a finite number, but they are {numbers}")

@@ -262,8 +262,12 @@ class CompleteTinyGPTPipeline:
                     else ""
                 )
             )
+        settings = repr((self.sizes, self.context, batch_size, self.seed)).encode()
         loader = DataLoader(
-            Windows(ids, self.context), batch_size, True, seed=zlib.crc32(ids.data, self.seed)
+            Windows(ids, self.context),
+            batch_size,
+            True,
+            seed=zlib.crc32(ids.data, zlib.crc32(settings)),
         )
         if self.model is None:
             with seeded(self.seed):
@@ -302,7 +306,7 @@ class CompleteTinyGPTPipeline:
                 and saved.get("position", {}).get("loader_seed", loader.seed) != loader.seed
             ):
                 raise ValueError(
-                    f"{checkpoint} is from another text, tokenizer or seed: name another file"
+                    f"{checkpoint} is from another text, model, batch size or seed: name another file"
                 )
             trainer.load_checkpoint(checkpoint)
         self.trainer, stop = trainer, steps if max_steps is None else min(max_steps, steps)

@@ -25,7 +25,6 @@ from .._support import energy, evaluating, reports, tables
 from .._support.arguments import at_least
 from .._support.creation import as_tensor
 from .._support.datasets import Examples
-from .._support.scoring import as_batches
 from .._support.tasks import TASKS, Task
 from ..core.layers import Layer
 from ..core.tensor import Array, Tensor
@@ -141,7 +140,9 @@ class Comparison(TypedDict):
 
 
 def share_right(model: Any, loader: Iterable[Any]) -> float:
-    marks = [evaluating.right_answers(model, *batch).ravel() for batch in as_batches(loader)]
+    marks = [
+        evaluating.right_answers(model, *batch).ravel() for batch in evaluating.batches(loader)
+    ]
     if not sum(map(len, marks)):
         raise ValueError("a data set is empty")
     return float(np.concatenate(marks).mean())
@@ -168,11 +169,7 @@ class Benchmark:
         if input_shape is None:
             x = evaluating.first_batch(self.datasets)[0][:1]
         else:
-            x = as_tensor(
-                np.zeros(input_shape, np.float32)
-                if isinstance(input_shape, tuple | list)
-                else input_shape
-            )
+            x = evaluating.example(input_shape)
         for name, model in self.models.items():
             with evaluating.blaming(name):
                 evaluating.finite_output(model, x)

@@ -50,7 +50,7 @@ class Tracer(Hook):
 
     def value_read(self, array: Array) -> None:
         if id(array) in self.numbers:
-            raise ValueError(
+            raise RuntimeError(
                 "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
                 "`.item()`, `.data` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
             )
@@ -161,9 +161,9 @@ class ModelMonitor:
             raise ValueError(f"a latency is a finite number of milliseconds, not {latency_ms}")
         if labels is not None:
             guesses, truths = (np.asarray(x, float) for x in (predictions, labels))
-            if guesses.shape != truths.shape or np.isnan([guesses, truths]).any():
+            if guesses.shape != truths.shape or (np.array([guesses, truths]) % 1 != 0).any():
                 raise ValueError(
-                    f"labels {truths.shape} need as many class numbers, not {guesses.shape}, and no NaN"
+                    f"labels {truths.shape} need as many predictions, not {guesses.shape}, and all must be whole class numbers"
                 )
             self.marks.extend((guesses == truths).ravel().tolist())
         if latency_ms is not None:
@@ -213,14 +213,15 @@ class Drift(TypedDict):
 
 
 def as_features(data: Any, shape: Shape | None = None) -> Array:
-    x = np.asarray(data, np.float64)
+    x = np.asarray(data)
+    x = x.astype(np.float32 if x.dtype == np.float32 else np.float64)
     if not x.ndim or not x.size:
         raise ValueError(f"the data must be some samples, (N, ...), not shape {x.shape}")
     if shape is not None and x.shape[1:] != shape:
         raise ValueError(f"these samples have shape {x.shape[1:]}, but the baseline's have {shape}")
     if not np.isfinite(x).all():
         raise ValueError(f"sample {np.argwhere(~np.isfinite(x))[0, 0]} holds NaN or infinity")
-    return x.astype(np.float32)  # or a tie between the two dtypes would be a gap
+    return x
 
 
 class DriftDetector:
@@ -242,6 +243,8 @@ class DriftDetector:
             x.reshape(len(x), -1)
             for x in (self.baseline, as_features(data, self.baseline.shape[1:]))
         )
+        if old.dtype != new.dtype:  # or what was one number before rounding would be a gap
+            old, new = old.astype(np.float32), new.astype(np.float32)
         gaps = np.array([ks_statistic(a, b) for a, b in zip(old.T, new.T)])
         p_values = corrected_p_values(gaps, len(old), len(new))
         drifted = np.flatnonzero(p_values < self.alpha).tolist()

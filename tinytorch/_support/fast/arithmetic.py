@@ -6,7 +6,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.core.types.abstract import Number
+from numba.extending import overload, register_jitable
 
 from tinytorch._support.fast.wide import WideCompiler
 from tinytorch._support.memory import Array
@@ -24,6 +25,7 @@ OPTIONS = {
     "error_model": "numpy",
     "pipeline_class": WideCompiler,
 }
+EXACT = {"fastmath": {"contract"}, "forceinline": True}
 
 
 def fused(function: Callable[..., Any]) -> Any:
@@ -40,7 +42,7 @@ def inner(function: Callable[..., Any]) -> Any:
 
 helper = register_jitable(**OPTIONS)  # plain Python, unless compiled code calls it
 inlined = register_jitable(forceinline=True, **OPTIONS)
-exactly = register_jitable(fastmath={"contract"}, forceinline=True)  # and in the order written
+exactly = register_jitable(**EXACT)  # and in the order written
 
 
 def all_float32(*kinds: Any) -> bool:
@@ -48,9 +50,20 @@ def all_float32(*kinds: Any) -> bool:
     return all(getattr(kind, "dtype", None) == numba.float32 for kind in kinds)
 
 
-@exactly
 def exp(x: Any) -> Any:
-    """e^x in float32, as 2^n e^r with r near 0. It is 0 for x below -86."""
+    """e^x in float32, for one number. It is 0 for x below -86."""
+    if np.ndim(x):
+        raise TypeError("exp takes one number, not an array: loop over the elements")
+    return _exp(x)
+
+
+@overload(exp, strict=False, jit_options=EXACT)
+def _in_compiled_code(x: Any) -> Any:
+    return _exp if isinstance(x, Number) else None
+
+
+def _exp(x: Any) -> Any:
+    """As 2^n e^r, with r near 0."""
     within = min(max(f32(x), f32(-86)), f32(89))
     rounded = f32(within * f32(1 / math.log(2)) + ROUNDER)
     n = rounded - ROUNDER
