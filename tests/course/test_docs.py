@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tinytorch._support.fast.launching import NOTICE
+
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {
     page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -21,7 +23,7 @@ def test_each_whole_program_in_the_manual_runs(code, tmp_path):
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr.replace(NOTICE + "\n", "")) == (0, "")
 
 
 def test_links_lead_somewhere():
