@@ -14,6 +14,8 @@ from numba.core import event, types
 from threadpoolctl import threadpool_limits
 
 from tinytorch._support.arguments import at_least
+from tinytorch._support.fast.multiplying import link_multiply
+from tinytorch._support.fast.native import address_of
 from tinytorch._support.fast.team import DONE, MOST_THREADS, RAISED, share, team
 from tinytorch._support.matrices import usable_cores
 from tinytorch._support.memory import Array
@@ -63,11 +65,8 @@ def _compile(kernel: Any, args: tuple[Any, ...]) -> int:
             layout = "A" if parameter.annotation == View else kind.layout
             kind = types.Array(kind.dtype, kind.ndim, layout)
         kinds.append(kind)
-    kernel.compile(tuple(kinds))
-    result = kernel.overloads[tuple(kinds)]
-    if result.signature.return_type != types.none:
-        raise TypeError(f"{kernel.__name__} must write its results, and return nothing")
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    link_multiply()
+    return address_of(kernel, tuple(kinds))
 
 
 class _Notice(event.Listener):

@@ -1,11 +1,15 @@
 """One thread's matrix product, for views of any layout, around lesson 18's micro-kernel."""
 
+import functools
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
+from llvmlite import binding
+from numba.core import types
+from numba.extending import lower_builtin, type_callable
 
 from tinytorch._support.fast.arithmetic import all_float32, dot, inlined, inner
+from tinytorch._support.fast.native import address_of, call_through
 from tinytorch._support.fast.runs import (
     SIDE,
     keep,
@@ -44,18 +48,37 @@ def multiply(a: Array, b: Array, start: Array, c: Array) -> None:
     c[...] = start + a @ b
 
 
-@overload(multiply, strict=False)
-def _in_compiled_code(a: Any, b: Any, start: Any, c: Any) -> Any:
-    def as_views(a: Array, b: Array, start: Array, c: Array) -> None:
-        _multiply(
-            part((a, 0, 0), *a.shape),
-            part((b, 0, 0), *b.shape),
-            part((start, 0, 0), *start.shape),
-            part((c, 0, 0), *c.shape),
-        )
-        keep((a, b, start, c))
+# Numba would compile the whole product again into every kernel that calls it, and into every one
+# that calls those. So they call it through a variable, which holds its address.
+_SLOT, _address = "tinytorch_multiply", np.zeros(1, np.int64)
+_VIEWS = [types.Array(types.float32, 2, "A")] * 4
+binding.add_symbol(_SLOT, _address.ctypes.data)
 
-    return as_views if all_float32(a, b, start, c) else None
+
+@functools.cache
+def link_multiply() -> None:
+    _address[0] = address_of(_multiply, tuple(_VIEWS))
+
+
+@type_callable(multiply)
+def _type_multiply(context: Any) -> Any:
+    def typer(a: Any, b: Any, start: Any, c: Any) -> Any:
+        matrices = a, b, start, c
+        if not (all_float32(*matrices) and all(x.ndim == 2 for x in matrices)):
+            return None
+        link_multiply()
+        return types.none
+
+    return typer
+
+
+@lower_builtin(multiply, *[types.Array] * 4)
+def _lower_multiply(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    views = [context.make_array(kind)(context, builder, x) for kind, x in zip(signature.args, args)]
+    for view in views:
+        view.meminfo = view.meminfo.type(None)  # the caller keeps them alive
+    call_through(_SLOT, context, builder, _VIEWS, [view._getvalue() for view in views])
+    return context.get_dummy_value()
 
 
 @inlined

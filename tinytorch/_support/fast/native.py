@@ -108,12 +108,42 @@ def _task(context: Any, module: Any, packed_type: Any, kinds: list[Any]) -> Any:
     builder = ir.IRBuilder(task.append_basic_block())
     packed = builder.load(builder.bitcast(task.args[0], packed_type))
     address, *values = (builder.extract_value(packed, n) for n in range(len(kinds)))
-    convention = context.call_conv
-    kernel = builder.inttoptr(address, convention.get_function_type(types.none, kinds).as_pointer())
-    raised = cgutils.alloca_once(builder, kernel.type.pointee.args[1].pointee)
-    result = cgutils.alloca_once(builder, kernel.type.pointee.args[0].pointee)
-    flat = context.get_arg_packer(kinds).as_arguments(builder, [task.args[1], *values])
-    status = builder.call(kernel, [result, raised, *flat])
-    failed = convention._get_return_status(builder, status, builder.load(raised)).is_error
+    failed = _call(context, builder, address, kinds, [task.args[1], *values]).is_error
     builder.ret(builder.zext(failed, WORD))
     return task
+
+
+def call_through(
+    slot: str, context: Any, builder: Any, kinds: list[Any], values: list[Any]
+) -> None:
+    """Emit a call of the compiled code whose address is in the global variable `slot`."""
+    module, convention = builder.module, context.call_conv
+    variable = module.globals.get(slot) or ir.GlobalVariable(module, WORD, slot)
+    address = builder.load(variable)
+    with builder.if_then(builder.icmp_unsigned("==", address, WORD(0)), likely=False):
+        convention.return_user_exc(builder, RuntimeError, ("run this kernel with `launch`",))
+    status = _call(context, builder, address, kinds, values)
+    with builder.if_then(status.is_error, likely=False):
+        convention.return_status_propagate(builder, status)
+
+
+def _call(context: Any, builder: Any, address: Any, kinds: list[Any], values: list[Any]) -> Any:
+    convention = context.call_conv
+    function = builder.inttoptr(
+        address, convention.get_function_type(types.none, kinds).as_pointer()
+    )
+    result, raised = (
+        cgutils.alloca_once(builder, x.pointee) for x in function.type.pointee.args[:2]
+    )
+    flat = context.get_arg_packer(kinds).as_arguments(builder, values)
+    code = builder.call(function, [result, raised, *flat])
+    return convention._get_return_status(builder, code, builder.load(raised))
+
+
+def address_of(function: Any, kinds: tuple[Any, ...]) -> int:
+    """Compile a Numba function for these types, or load it from the disk."""
+    function.compile(kinds)
+    result = function.overloads[kinds]
+    if result.signature.return_type != types.none:
+        raise TypeError(f"{function.__name__} must write its results, and return nothing")
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
