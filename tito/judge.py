@@ -114,7 +114,7 @@ def _checks_as_tests(answers: Answers) -> str:
 
     def as_test(exercise: Exercise, number: int, source: str) -> str:
         used = used_in(source)
-        test = ast.parse(f"@_pytest.mark.exercise({exercise.name!r})\ndef test_check(): pass")
+        test = parse(f"@_pytest.mark.exercise({exercise.name!r})\ndef test_check(): pass")
         function = test.body[0]
         assert isinstance(function, ast.FunctionDef)
         function.name = f"test_check_cell_{number}"

@@ -1,13 +1,16 @@
 """Which names a piece of Python defines and uses."""
 
 import ast
+import threading
 import warnings
+
+_PARSING = threading.RLock()  # Python 3.11's parser can fail if two threads are in it at once
 
 
 def parse(code: str | bytes) -> ast.Module:
     """The code's tree, or an empty one: here, code that does not parse defines nothing."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])

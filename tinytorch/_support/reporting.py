@@ -23,7 +23,7 @@ def last_step(
 
 def progress_bar(total: int | None, done: int, wanted: bool) -> "tqdm[Any]":
     """Shown only to a person, in a terminal or a notebook, and never written into a pipe."""
-    watched = sys.stdout.isatty() or "ipykernel" in sys.modules
+    watched = sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel")
     hidden = not (wanted and watched)
     return tqdm(total=total, initial=done, unit="step", disable=hidden, file=sys.stdout, ncols=90)
 
