@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -98,10 +99,13 @@ def served_notebook(runtime, process):
     for _ in range(600):
         assert process.poll() is None
         time.sleep(0.2)
-        # The page that opens the notebook is written last, once the server is listening.
+        # The page that opens the notebook is written last, just before the server listens.
         for page in runtime.glob("jpserver-file-to-run-*-open.html"):
             (about,) = runtime.glob("jpserver-*.json")
             server = json.loads(about.read_text())
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", server["port"])):
+                    continue
             path = "modules/01_tensor/01_tensor.ipynb"
             assert path in page.read_text()
             address = (
