@@ -112,7 +112,7 @@ def scatter(results: Results, across: str, up: str, frontier: Sequence[str]) -> 
     }
     axes.plot(*zip(*sorted(points[name] for name in frontier)), "o-", label="the frontier")
     if others := [point for name, point in points.items() if name not in frontier]:
-        axes.plot(*zip(*others), "x", color="0.4", label="beaten on both")
+        axes.plot(*zip(*others), "x", color="0.4", label="dominated")
     for name, point in points.items():
         axes.annotate(name, point, (5, -10), textcoords="offset points", size=8, parse_math=False)
     axes.set(xlabel=heading_of(across, results), ylabel=heading_of(up, results))
