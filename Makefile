@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/tito export --all
 	$(BIN)/tito milestone run digits
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --no-skips
+	$(BIN)/python -m pytest -q -n auto --no-skips -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto --no-skips -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
