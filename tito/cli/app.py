@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import tito
-from tito.cli import authoring, classroom, coursework, lessons, running, show, testing
+from tito.cli import authoring, classroom, coursework, lessons, release, running, show, testing
 from tito.cli.status import status
 
 app = typer.Typer(
@@ -44,7 +44,7 @@ for command in (
     coursework.submit,
     coursework.update,
     running.doctor,
-    classroom.release,
+    release.release,
     classroom.grade,
     authoring.site,
     authoring.check,
