@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tito import feedback
+from tito.attribution import attribute
 from tito.course import STATE_FOLDER
 from tito.errors import TitoError
 from tito.files import MB, back_up, read_text, write, write_versioned
@@ -21,6 +22,7 @@ from tito.verdicts import FAILED, PASSED, TO_DO
 GRADES_FORMAT = 1
 CSV_FILE, JSON_FILE, SUMMARY_FILE, PAGES = "grades.csv", "grades.json", "index.html", "feedback"
 NOTHING = "Nothing was handed in."
+MOST_SUGGESTED = 5
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Gradebook:
     hardest: list[Difficulty] = field(default_factory=list)  # of the submissions that were graded
     missing: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # for the instructor alone
     backup: Path | None = None
 
 
@@ -126,19 +129,26 @@ def _by_roster(
     counts = Counter(student.name for student in roster.students)
 
     def label(student: Student) -> str:
-        return student.name if counts[student.name] == 1 else f"{student.name} ({student.id})"
+        apart = student.id or f"row {student.line}"
+        return student.name if counts[student.name] == 1 else f"{student.name} ({apart})"
 
     owners = {student: _Owner(label(student), student.id) for student in roster.students}
+    matches = attribute([entry.name for entry in entries], roster.students, grader.lesson)
     strangers = []
     for entry in entries:
-        found, name = roster.owners(entry.name, grader.lesson), printable(entry.name)
-        if len(found) == 1:
-            owners[found[0]].entries.append(entry)
+        match, name = matches[entry.name], printable(entry.name)
+        if match.owner:
+            owners[match.owner].entries.append(entry)
             continue
-        could_be = " or ".join(map(label, found[:5]))
-        problem = f"could be {could_be}" if found else "matches nobody on the roster"
-        book.unmatched.append(f"{name} {problem}.")
-        strangers.append(_Owner(name, entries=[entry], warnings=[f"Its name {problem}."]))
+        candidates = sorted(match.candidates, key=lambda student: student.line)
+        could_be = " or ".join(map(label, candidates[:MOST_SUGGESTED]))
+        problem = f"could be {could_be}" if candidates else "matches nobody on the roster"
+        reason = f" {match.reason}." if match.reason and candidates else ""
+        book.unmatched.append(f"{name} {problem}.{reason}")
+        strangers.append(_Owner(name, entries=[entry], warnings=[f"Its name {problem}.{reason}"]))
+    book.notes += roster.notes
+    if strangers:
+        book.notes.append("To give an entry to a student, rename it to their id and grade again.")
     book.missing = [owner.name for owner in owners.values() if not owner.entries]
     return [*owners.values(), *strangers]
 

@@ -82,3 +82,5 @@ def _show_gradebook(book: Gradebook) -> None:
         if lines:
             show.say((heading, "bold"))
             show.indented("\n".join(lines), 2)
+    for note in book.notes:
+        show.say(("Note: ", "yellow"), note)
