@@ -160,7 +160,8 @@ print(
 # %% [markdown]
 # There is a trap here. NumPy's BLAS has threads of its own, and they spin too. Mix the two, and
 # each team works while the other is burning the same cores to wait. So `one_team` holds BLAS to one
-# thread until its block ends, and all the large products have to be ours.
+# thread until its block ends, and all the large products have to be ours. (On a recent Mac, NumPy's
+# BLAS is Apple's Accelerate, which `one_team` cannot limit. It keeps its own threads.)
 #
 # ## Adam in one pass
 #

@@ -1,12 +1,12 @@
 """Int8 products for the layouts and sizes that the lesson's own kernels do not take."""
 
-import numba
 import numpy as np
 
+from tinytorch._support.kernel_cache import cached_kernel
 from tinytorch._support.memory import Array
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract"})
+@cached_kernel(nogil=True, fastmath={"contract"})
 def down_columns(
     block: int,
     size: int,
@@ -32,7 +32,7 @@ def down_columns(
                 totals[j] += np.float32(sums[j]) * steps[j]
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract", "reassoc"})
+@cached_kernel(nogil=True, fastmath={"contract", "reassoc"})
 def float_dot(x: Array, codes: Array) -> float:
     total = np.float32(0)
     for p in range(len(x)):

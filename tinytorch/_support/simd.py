@@ -11,11 +11,12 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.core.caching import FunctionCache
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from tinytorch._support.kernel_cache import cached_kernel
 from tinytorch._support.memory import Array
+from tinytorch._support.numba_internals import cgutils, compiler_preferring
 
 
 def _registers() -> tuple[int, int]:
@@ -32,24 +33,14 @@ def _registers() -> tuple[int, int]:
 
 REGISTER_BYTES, REGISTERS_IN_A_VECTOR = _registers()
 VECTOR_BYTES = REGISTER_BYTES * REGISTERS_IN_A_VECTOR
-
-
-class _CheckedCache(FunctionCache):
-    """Two processes that compile at once can leave one signature's code under another's name."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        found = super().load_overload(signature, context)
-        return found if found and found.signature.args == tuple(signature) else None
+# Left alone, LLVM uses half of each AVX-512 register. That is slower here, and after a millisecond
+# without wide arithmetic an Intel core takes a while to get back to speed in the next product.
+WideCompiler = compiler_preferring(8 * REGISTER_BYTES)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile with Numba on first use, to run without Python's global lock."""
-    # Not cached in a notebook, where the cache would miss an edit to a function in another cell.
-    cache = function.__module__ != "__main__"
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    if cache:
-        dispatcher._cache = _CheckedCache(function)
-    return dispatcher
+    return cached_kernel(nogil=True, error_model="numpy")(function)
 
 
 def lanes(array: Array) -> int:

@@ -14,8 +14,8 @@ from tinytorch._support.compiling.graph import Graph
 from tinytorch._support.compiling.groups import loop_shape
 from tinytorch._support.compiling.scalars import NAMES, REDUCTIONS, from_rank
 from tinytorch._support.fast.launching import launch, threads
-from tinytorch._support.fast.wide import WideCompiler
 from tinytorch._support.lessons import Deferred
+from tinytorch._support.simd import WideCompiler
 from tinytorch.core.tensor import Array, Shape, reduced_shape
 
 lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.compiler")

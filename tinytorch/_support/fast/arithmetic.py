@@ -6,11 +6,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.types.abstract import Number
 from numba.extending import overload, register_jitable
 
-from tinytorch._support.fast.wide import WideCompiler
+from tinytorch._support.kernel_cache import cached_kernel
 from tinytorch._support.memory import Array
+from tinytorch._support.numba_internals import Number
+from tinytorch._support.simd import WideCompiler
 
 f32 = np.float32
 LOWEST = np.finfo(f32).min
@@ -30,14 +31,12 @@ EXACT = {"fastmath": {"contract"}, "forceinline": True}
 
 def fused(function: Callable[..., Any]) -> Any:
     """Like `compiled`, but the compiler may reorder a sum, which it must to use vectors for it."""
-    return numba.njit(nogil=True, cache=function.__module__ != "__main__", **OPTIONS)(function)
+    return cached_kernel(nogil=True, **OPTIONS)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """For compiled code alone to call, which saves building Python's way in."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, cache=True, **OPTIONS)(
-        function
-    )
+    return cached_kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 helper = register_jitable(**OPTIONS)  # plain Python, unless compiled code calls it

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import numba
 import numpy as np
-from numba.core import event, types
+from numba import types
 from threadpoolctl import threadpool_limits
 
 from tinytorch._support.arguments import at_least
@@ -19,12 +19,13 @@ from tinytorch._support.fast.native import address_of
 from tinytorch._support.fast.team import DONE, MOST_THREADS, RAISED, share, team
 from tinytorch._support.matrices import usable_cores
 from tinytorch._support.memory import Array
+from tinytorch._support.numba_internals import event
 
 # A kernel's parameter that takes any strides, so that one compiled form serves every layout
 View = Annotated[Array, "any layout"]
 WORK_IN_A_BLOCK = 2**14  # elements, at least: about what handing a block to a thread costs
 BACKEND = ("tinytorch._support.fast", "tinytorch.optimization.acceleration")
-NOTICE = "tinytorch: compiling kernels. This takes up to a minute, and they are kept for next time."
+NOTICE = "tinytorch: compiling kernels. This takes up to a minute."
 
 threads: ContextVar[int] = ContextVar("threads", default=1)
 _forms: dict[Any, Array] = {}
@@ -77,7 +78,7 @@ class _Notice(event.Listener):
     def on_start(self, happening: Any) -> None:
         function = happening.data["dispatcher"]
         is_ours = (function.py_func.__module__ or "").startswith(BACKEND)
-        if not self.shown and is_ours and function.stats.cache_path:
+        if not self.shown and is_ours:
             self.shown = True
             print(NOTICE, file=sys.stderr, flush=True)
 
@@ -120,7 +121,10 @@ def thread_count(asked: int | None) -> int:
 
 @contextmanager
 def one_team(count: int) -> Iterator[None]:
-    """Inside, `launch` has `count` threads, and BLAS has one, so the two never fight for cores."""
+    """Inside, `launch` has `count` threads, and BLAS has one, so the two never fight for cores.
+
+    Apple's Accelerate is the exception: threadpoolctl cannot see it, so it keeps its threads.
+    """
     token = threads.set(count)
     try:
         with _one_blas_thread:

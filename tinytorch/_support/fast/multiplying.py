@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding
-from numba.core import types
+from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from tinytorch._support.fast.arithmetic import all_float32, dot, inlined, inner
@@ -21,6 +21,7 @@ from tinytorch._support.fast.runs import (
     transpose_square,
 )
 from tinytorch._support.memory import Array
+from tinytorch._support.numba_internals import value_of
 from tinytorch._support.simd import VECTOR_BYTES
 from tinytorch.core.kernels import ROWS, micro_kernel
 
@@ -77,7 +78,7 @@ def _lower_multiply(context: Any, builder: Any, signature: Any, args: Any) -> An
     views = [context.make_array(kind)(context, builder, x) for kind, x in zip(signature.args, args)]
     for view in views:
         view.meminfo = view.meminfo.type(None)  # the caller keeps them alive
-    call_through(_SLOT, context, builder, _VIEWS, [view._getvalue() for view in views])
+    call_through(_SLOT, context, builder, _VIEWS, list(map(value_of, views)))
     return context.get_dummy_value()
 
 

@@ -5,9 +5,18 @@ import platform
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.types.containers import UniTuple
+from numba import types
 from numba.extending import intrinsic
+
+from tinytorch._support.numba_internals import (
+    UniTuple,
+    cgutils,
+    emit_call,
+    emit_raise,
+    emit_reraise,
+    entry_address,
+    value_of,
+)
 
 WORD, POINTER = ir.IntType(64), ir.IntType(8).as_pointer()
 TASK = ir.FunctionType(WORD, [POINTER, WORD])  # (its arguments, a block) -> 0, unless it raised
@@ -92,7 +101,7 @@ def as_task(typing: Any, kernel: Any, arguments: Any) -> Any:
                 # references, which every thread would do in the same cache line.
                 array = context.make_array(kind)(context, builder, value)
                 array.meminfo = ir.Constant(array.meminfo.type, None)
-                value = array._getvalue()
+                value = value_of(array)
             values.append(value)
         packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
         task = _task(context, builder.module, packed.type, [types.int64, *arguments])
@@ -108,7 +117,7 @@ def _task(context: Any, module: Any, packed_type: Any, kinds: list[Any]) -> Any:
     builder = ir.IRBuilder(task.append_basic_block())
     packed = builder.load(builder.bitcast(task.args[0], packed_type))
     address, *values = (builder.extract_value(packed, n) for n in range(len(kinds)))
-    failed = _call(context, builder, address, kinds, [task.args[1], *values]).is_error
+    failed = emit_call(context, builder, address, kinds, [task.args[1], *values]).is_error
     builder.ret(builder.zext(failed, WORD))
     return task
 
@@ -117,33 +126,20 @@ def call_through(
     slot: str, context: Any, builder: Any, kinds: list[Any], values: list[Any]
 ) -> None:
     """Emit a call of the compiled code whose address is in the global variable `slot`."""
-    module, convention = builder.module, context.call_conv
+    module = builder.module
     variable = module.globals.get(slot) or ir.GlobalVariable(module, WORD, slot)
     address = builder.load(variable)
     with builder.if_then(builder.icmp_unsigned("==", address, WORD(0)), likely=False):
-        convention.return_user_exc(builder, RuntimeError, ("run this kernel with `launch`",))
-    status = _call(context, builder, address, kinds, values)
+        emit_raise(context, builder, RuntimeError, "run this kernel with `launch`")
+    status = emit_call(context, builder, address, kinds, values)
     with builder.if_then(status.is_error, likely=False):
-        convention.return_status_propagate(builder, status)
-
-
-def _call(context: Any, builder: Any, address: Any, kinds: list[Any], values: list[Any]) -> Any:
-    convention = context.call_conv
-    function = builder.inttoptr(
-        address, convention.get_function_type(types.none, kinds).as_pointer()
-    )
-    result, raised = (
-        cgutils.alloca_once(builder, x.pointee) for x in function.type.pointee.args[:2]
-    )
-    flat = context.get_arg_packer(kinds).as_arguments(builder, values)
-    code = builder.call(function, [result, raised, *flat])
-    return convention._get_return_status(builder, code, builder.load(raised))
+        emit_reraise(context, builder, status)
 
 
 def address_of(function: Any, kinds: tuple[Any, ...]) -> int:
     """Compile a Numba function for these types, or load it from the disk."""
     function.compile(kinds)
-    result = function.overloads[kinds]
-    if result.signature.return_type != types.none:
+    (signature,) = (each for each in function.nopython_signatures if each.args == kinds)
+    if signature.return_type != types.none:
         raise TypeError(f"{function.__name__} must write its results, and return nothing")
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    return entry_address(function, kinds)

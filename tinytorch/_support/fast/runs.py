@@ -7,10 +7,10 @@ some elements from a place on, which must be next to each other in memory.
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, models, register_model
-from numba.np.arrayobj import get_itemsize, populate_array
 
+from tinytorch._support.numba_internals import cgutils, get_itemsize, populate_array, value_of
 from tinytorch._support.simd import REGISTER_BYTES, Vector
 
 SIDE = REGISTER_BYTES // 4  # floats in a register
@@ -49,7 +49,7 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: Any, strides:
     view = context.make_array(kind)(context, builder)
     size = context.get_constant(types.intp, get_itemsize(context, kind))
     populate_array(view, data, list(shape), strides or [size], size, meminfo=None)
-    return view._getvalue()
+    return value_of(view)
 
 
 @intrinsic

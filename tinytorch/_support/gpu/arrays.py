@@ -16,7 +16,7 @@ from tinytorch._support.memory import Array
 DEVICES = ("cuda", "simulator")
 NO_GPU = (
     "there is no device 'cuda' here: Numba finds no NVIDIA GPU. If you have one, install its "
-    'driver and the gpu extra, `pip install "numba-cuda[cu12]"`, '
+    'driver and the gpu extra, `pip install "numba-cuda[cu12]==0.30.*" "numpy<2.5"`, '
     "and leave NUMBA_ENABLE_CUDASIM unset"
 )
 # The last few that were freed, since allocating on a GPU can take longer than a kernel

@@ -16,10 +16,10 @@ from types import CellType, FunctionType
 from typing import Any
 
 from numba import cuda
-from numba.cuda.simulator.kernel import FakeCUDAKernel
 
 from tinytorch._support.gpu.arrays import GpuArray, require_together
 from tinytorch._support.gpu.rules import Barriers, require_compilable
+from tinytorch._support.numba_internals import simulated_kernel
 
 Grid = int | tuple[int, ...]
 MOST_BLOCKS, MOST_THREADS = (2**31 - 1, 65535, 65535), 1024
@@ -103,7 +103,7 @@ class Kernel(DeviceFunction):
                 "use smaller arrays, or a GPU"
             )
         barriers = Barriers(math.prod(threads))
-        simulated = FakeCUDAKernel(self.for_simulator(barriers), device=False)
+        simulated = simulated_kernel(self.for_simulator(barriers))
         interval = sys.getswitchinterval()
         with _one_at_a_time:
             sys.setswitchinterval(1e-4)  # its main thread spins, and would hold up each barrier

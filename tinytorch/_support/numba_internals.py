@@ -1,0 +1,110 @@
+"""All that we use of Numba beyond its public names, which may change in any release.
+
+Check this file before raising the cap on Numba in pyproject.toml.
+"""
+
+import pickle
+from typing import Any
+
+from numba import types
+from numba.core import cgutils, event, serialize
+from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+from numba.core.types.abstract import Number
+from numba.core.types.containers import UniTuple
+from numba.np.arrayobj import get_itemsize, populate_array
+
+__all__ = ["Number", "UniTuple", "cgutils", "event", "get_itemsize", "populate_array"]
+
+
+def value_of(array: Any) -> Any:
+    """The LLVM value of what `context.make_array` opened."""
+    return array._getvalue()
+
+
+def entry_address(dispatcher: Any, kinds: tuple[Any, ...]) -> int:
+    """Of the code compiled for these types, as other compiled code calls it."""
+    result = dispatcher.overloads[kinds]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def emit_call(context: Any, builder: Any, address: Any, kinds: list[Any], values: list[Any]) -> Any:
+    """Call compiled code that returns nothing, and give its status, which has `is_error`."""
+    convention = context.call_conv
+    function = builder.inttoptr(
+        address, convention.get_function_type(types.none, kinds).as_pointer()
+    )
+    returned, raised = (
+        cgutils.alloca_once(builder, x.pointee) for x in function.type.pointee.args[:2]
+    )
+    flat = context.get_arg_packer(kinds).as_arguments(builder, values)
+    code = builder.call(function, [returned, raised, *flat])
+    return convention._get_return_status(builder, code, builder.load(raised))
+
+
+def emit_raise(context: Any, builder: Any, kind: type[Exception], message: str) -> None:
+    context.call_conv.return_user_exc(builder, kind, (message,))
+
+
+def emit_reraise(context: Any, builder: Any, status: Any) -> None:
+    context.call_conv.return_status_propagate(builder, status)
+
+
+def compiler_preferring(vector_bits: int) -> Any:
+    """Numba's usual compiler, but its loops use vectors of this width."""
+
+    class WideLower(Lower):
+        def pre_lower(self) -> None:
+            super().pre_lower()
+            # As a plain set, because llvmlite has no method for an attribute with a value.
+            set.add(self.function.attributes, f'"prefer-vector-width"="{vector_bits}"')
+
+    @register_pass(mutates_CFG=True, analysis_only=False)
+    class Lowering(NativeLowering):
+        _name, lowering_class = "tinytorch_wide_lowering", WideLower
+
+    class Compiler(CompilerBase):
+        def define_pipelines(self) -> list[Any]:
+            usual = DefaultPassBuilder.define_nopython_pipeline(self.state)
+            usual.passes = [(Lowering if p is NativeLowering else p, d) for p, d in usual.passes]
+            usual.finalize()
+            return [usual]
+
+    return Compiler
+
+
+class Cache:
+    """What a dispatcher asks of its cache. A subclass keeps the bytes, under a name."""
+
+    cache_path = None
+
+    def read(self, name: str) -> bytes | None:
+        raise NotImplementedError
+
+    def write(self, name: str, code: bytes) -> None:
+        raise NotImplementedError
+
+    def flush(self) -> None:
+        """Called by `recompile`."""
+        raise NotImplementedError
+
+    def serve(self, dispatcher: Any) -> None:
+        dispatcher._cache = self
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        code = self.read(f"{signature} {context.codegen().magic_tuple()}")
+        return code and CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not (result.lifted or result.library.has_dynamic_globals):  # these hold addresses
+            name = f"{signature} {result.codegen.magic_tuple()}"
+            self.write(name, serialize.dumps(result._reduce()))
+
+
+def simulated_kernel(function: Any) -> Any:
+    from numba.cuda.simulator.kernel import FakeCUDAKernel
+
+    return FakeCUDAKernel(function, device=False)
