@@ -2,12 +2,17 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
+from typing import TYPE_CHECKING
 
 from tito.lesson import Lesson
 
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
 DISTRIBUTION = "tinytorch-course"
+EXTRA = re.compile(r"""(?:;| and) extra == ['"]([\w.-]+)['"]$""")
 
 
 def install_command(packages: Iterable[str]) -> str:
@@ -15,21 +20,29 @@ def install_command(packages: Iterable[str]) -> str:
 
 
 def requirements(extras: Iterable[str]) -> list[str]:
-    """What the course needs, with these extras, as pip takes them."""
-    from packaging.requirements import Requirement  # comes with pytest
-
-    return [
-        f"{requirement.name}{requirement.specifier}"
-        for requirement in map(Requirement, metadata.requires(DISTRIBUTION) or [])
-        if not requirement.marker
-        or any(requirement.marker.evaluate({"extra": extra}) for extra in extras)
-    ]
+    """What the course needs, with these extras. Markers are left for the machine that installs."""
+    wanted = {None, *extras}
+    return [*dict.fromkeys(str(each) for extra, each in _declared() if extra in wanted)]
 
 
 def missing_packages(extras: Sequence[str]) -> list[str]:
-    basics = requirements([])
-    names = (re.split("[<>=!~]", each)[0] for each in requirements(extras) if each not in basics)
-    return [name for name in names if not any(metadata.distributions(name=name))]
+    """Of those that the extras need on this machine."""
+    return [
+        each.name
+        for extra, each in _declared()
+        if extra in extras
+        and (not each.marker or each.marker.evaluate())
+        and not any(metadata.distributions(name=each.name))
+    ]
+
+
+def _declared() -> Iterator[tuple[str | None, "Requirement"]]:
+    """Each requirement with its extra, which is taken out of its marker."""
+    from packaging.requirements import Requirement  # comes with pytest
+
+    for line in metadata.requires(DISTRIBUTION) or []:
+        extra = EXTRA.search(line)
+        yield extra[1] if extra else None, Requirement(EXTRA.sub("", line))
 
 
 def missing_extras(lesson: Lesson) -> str | None:
