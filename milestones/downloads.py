@@ -1,6 +1,9 @@
 """Public data sets by name. Each file is checked against its published checksum, and kept."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +61,22 @@ def _letters(name: str) -> str:
 def _fetch(name: str) -> Path:
     import pooch
 
-    folder = Path(os.environ.get("TINYTORCH_DATA") or pooch.os_cache("tinytorch")) / name
+    if chosen := os.environ.get("TINYTORCH_DATA"):
+        return _fetch_into(Path(chosen, name), name)
+    try:
+        return _fetch_into(pooch.os_cache("tinytorch") / name, name)
+    except ConnectionError:
+        raise
+    except (OSError, RuntimeError):  # the cache cannot be written, or there is no home folder
+        folder = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return _fetch_into(Path(folder, name), name)
+
+
+def _fetch_into(folder: Path, name: str) -> Path:
+    import pooch
+    from requests import RequestException  # comes with pooch
+
     url, checksums = DOWNLOADS[name]
     pooch.get_logger().setLevel("WARNING")
     for file, checksum in checksums.items():
@@ -69,7 +87,8 @@ def _fetch(name: str) -> Path:
         try:
             pooch.retrieve(url + file, checksum, file, folder, unpack, download)
         except OSError as error:
-            raise OSError(f"{url}{file} could not be downloaded to {folder}: {error}") from None
+            kind = ConnectionError if isinstance(error, RequestException) else OSError
+            raise kind(f"{url}{file} could not be downloaded to {folder}: {error}") from None
         except ValueError as error:
             raise ValueError(f"the download of {url}{file} is corrupt. {error}") from None
     return folder / "input.txt" if "input.txt" in checksums else folder

@@ -85,3 +85,11 @@ def test_another_encoding_is_refused(milestone, tmp_path, encoding):
     (tmp_path / "a.txt").write_text("Zoë Ng", encoding=encoding)
     with pytest.raises(ValueError, match="a.txt.*save it as UTF-8"):
         milestone("text_data").read_text(str(tmp_path / "a.txt"))
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(milestone, publish, tmp_path, monkeypatch):
+    publish("shakespeare", "input.txt", b"Hark")
+    (tmp_path / "home").touch()
+    monkeypatch.delenv("TINYTORCH_DATA")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "home" / name)
+    assert milestone("text_data").read_text("shakespeare") == "Hark"
