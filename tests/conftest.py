@@ -10,7 +10,19 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Two processes' BLAS threads spin against each other, and can be thirty times slower.
     if config.getoption("numprocesses", None):
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+    if config.pluginmanager.hasplugin("hypothesispytest"):
+        from hypothesis import HealthCheck, settings
+
+        # Its checks of speed go by the clock, and would fail on a busy machine.
+        unhurried = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+        settings.register_profile("steady", derandomize=True, database=None, **unhurried)
+        settings.load_profile("steady")
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Workers must agree on every id, and a gzip or a zip holds the time at which it was made.
+    return argname if isinstance(val, bytes) else None
 
 
 def pytest_sessionfinish(session):

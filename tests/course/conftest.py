@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from importlib import import_module
@@ -11,6 +12,16 @@ from tito.workspace import create_workspace
 @pytest.fixture
 def course():
     return installed_course()
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """A copy of the course for commands that export, since every worker imports the real one."""
+    root, copy = installed_course().root, tmp_path_factory.mktemp("checkout")
+    for name in ("src", "tests", "milestones", "tinytorch"):
+        shutil.copytree(root / name, copy / name, ignore=shutil.ignore_patterns("*.tmp", "*.pyc*"))
+    shutil.copy(root / "settings.ini", copy)
+    return copy
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ PROGRAMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", PROGRAMS)
 def test_each_whole_program_in_the_manual_runs(code, tmp_path):
     result = subprocess.run(

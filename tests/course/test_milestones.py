@@ -16,17 +16,20 @@ from tito.notebook import notebook_text
 NAMES = ["perceptron", "xor", "digits"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_meets_the_target_on_twenty_seeds(milestone, name):
     assert [seed for seed in range(20) if not milestone(name).run(seed)[0]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, seeds", [("perceptron", 20), ("xor", 20), ("digits", 1)])
 def test_no_seed_is_lucky_enough_without_learning(milestone, monkeypatch, name, seeds):
     monkeypatch.setattr(optimizers, "descend", lambda *arguments: None)
     assert [seed for seed in range(seeds) if milestone(name).run(seed)[0]] == []
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_does_nothing_exits_1(course, workspace, tito):
     lesson = course.lesson("optimizers")
     tito("skip", lesson.name, "--through")
@@ -67,6 +70,7 @@ def test_cnn_meets_its_target_only_by_learning(milestone, monkeypatch):
     assert not milestone("cnn").run(0, epochs=1)[0]
 
 
+@pytest.mark.slow
 def test_transformer_beats_counting_pairs_only_by_learning(milestone, monkeypatch):
     # What follows a letter here depends on the letter before it, which pairs cannot see.
     text = "aabbaacc" * 200
@@ -89,6 +93,7 @@ def test_no_two_models_share_a_record(course):
     assert len({record["weights_sha256"] for record in records}) == len(records) == 2
 
 
+@pytest.mark.slow
 def test_language_milestones_run_in_a_workspace(workspace, tito):
     tito("skip", "13", "--through")
     result = tito("milestone", "run", "gpt2", "--prompt", "$\\x{ costs \x1b[2J$", "--top-k", "5")
@@ -106,13 +111,14 @@ def test_language_milestones_run_in_a_workspace(workspace, tito):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "chat"])
-def test_a_bad_sampling_option_is_refused(course, name):
+def test_a_bad_sampling_option_is_refused(checkout, name):
     command = [sys.executable, "-m", "tito", "milestone", "run", name, "--top-p", "2"]
-    result = subprocess.run(command, cwd=course.root, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
     assert result.returncode == 2 and "top_p must be" in result.stderr
     assert f"Next: `tito milestone run {name} -- --help`" in result.stderr
 
 
+@pytest.mark.slow
 def test_compress_meets_its_target_only_if_the_model_shrinks(milestone, monkeypatch):
     compress = milestone("compress")
     assert compress.run(0)[0]
@@ -120,11 +126,12 @@ def test_compress_meets_its_target_only_if_the_model_shrinks(milestone, monkeypa
     assert not compress.run(0, epochs=2)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*NAMES, "cnn", "gpt2", "compress"])
-def test_the_targets_are_met_with_fast(course, tmp_path, name):
+def test_the_targets_are_met_with_fast(checkout, tmp_path, name):
     arguments = ["milestone", "run", name, "--fast", "--plot", tmp_path / "plot.png"]
     command = [sys.executable, "-m", "tito", *arguments]
-    result = subprocess.run(command, cwd=course.root, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
     assert result.returncode == 0 and "kernels of lesson 21" in result.stdout
 
 
@@ -140,11 +147,11 @@ def test_tinygpt_meets_its_target_only_by_learning(milestone, monkeypatch):
     assert not met()
 
 
-def test_chat_answers_typed_lines_and_profiles_each_token(course, tmp_path):
+def test_chat_answers_typed_lines_and_profiles_each_token(checkout, tmp_path):
     command = [sys.executable, "-m", "tito", "milestone", "run", "chat", "--data", "tiny", "--int8"]
     command += ["--profile", "--plot", tmp_path / "chat.png"]
     typed = f"What is del?\r\n\r\n{'zq ' * 500}\n/QUIT\nWhat is for?\n"
-    result = subprocess.run(command, cwd=course.root, input=typed, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=checkout, input=typed, capture_output=True, text=True)
     assert result.returncode == 0, result
     assert result.stdout.count("model> Deletion is") == 1 and "not sent" in result.stdout
     rows = {line[:12].strip(): line[12:].split() for line in result.stdout.splitlines()}
@@ -160,6 +167,7 @@ def test_chat_notices_a_wrong_weight(milestone):
     assert not chat.check(model, layout, chat.TINY_LLAMA)
 
 
+@pytest.mark.slow
 def test_distributed_runs_on_a_workspaces_own_code(workspace, tito):
     tito("skip", "26", "--through")
     result = tito("milestone", "run", "distributed", "--checkpoint", "run.safetensors")

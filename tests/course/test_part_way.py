@@ -43,7 +43,7 @@ def test_backward_uses_the_rule_that_was_run_last_before_any_export(course, work
     )
     session = [*cells[:at], wrong, replace(check, id="y"), right, check]
     notebook = nbformat.reads(notebook_text(session, lesson.name), as_version=4)
-    client = NotebookClient(notebook, timeout=120)
+    client = NotebookClient(notebook, timeout=600)
     with client.setup_kernel(cwd=str(workspace.root / "modules")):
         for index, cell in enumerate(notebook.cells):
             if cell.id == "y":

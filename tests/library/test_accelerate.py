@@ -20,6 +20,7 @@ from tinytorch.profiling.profiler import FlopCounter, OpMetrics, Profiler
 
 
 def blas_threads():
+    """Empty for Apple's Accelerate, which threadpoolctl can neither see nor limit."""
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
@@ -40,7 +41,7 @@ def test_leaving_restores_the_threads_even_after_an_error():
         with pytest.raises(ZeroDivisionError), accelerate(3):
             with accelerate(1):
                 assert launching.threads.get() == 1
-            assert (launching.threads.get(), blas_threads()) == (3, {1})
+            assert (launching.threads.get(), blas_threads()) == (3, {1} if before else set())
             raise ZeroDivisionError
         assert (launching.threads.get(), blas_threads()) == (1, before)
     with OpMetrics() as metrics:
@@ -108,7 +109,7 @@ def test_attention_takes_memory_in_proportion_to_the_length():
         return most
 
     with accelerate():
-        peak(8)
+        peak(4096)  # which loads or compiles every kernel that is needed
         assert peak(4096) < 5 * peak(1024)
 
 
@@ -158,6 +159,7 @@ def test_exp_is_as_good_as_float32_allows():
     np.testing.assert_array_equal(out[-5:], [0, 0, np.inf, np.inf, np.nan])
 
 
+@pytest.mark.slow
 def test_it_says_when_it_compiles_and_does_so_only_once(tmp_path, monkeypatch):
     """On a processor with narrow vectors, and exiting while the block is still open."""
     code = (

@@ -40,6 +40,7 @@ def test_the_installation_holds_and_the_recipe_remakes_a_baseline():
     assert submit.generate_baseline()["mistakes"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("event", ["size", "accuracy"])
 def test_the_worked_example_really_optimises(tmp_path, event):
     submit.worked_example_optimization(tmp_path, event)

@@ -89,6 +89,7 @@ def test_many_graphs_with_their_kernels_run_as_plain_python(is_accelerated, prog
             compare(program, described, torch.float64, 1e-9)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=8, deadline=None, database=None)
 @given(PROGRAMS, INPUTS)
 def test_a_few_graphs_through_numba(program, described):

@@ -75,7 +75,7 @@ def jobs():
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_reach_the_weights_of_one_process(ranks, tmp_path):
     everything, set_up, weights = jobs()
-    wanted, found = everything(None, tmp_path), on_ranks(ranks, everything, tmp_path, timeout=120)
+    wanted, found = everything(None, tmp_path), on_ranks(ranks, everything, tmp_path)
     np.testing.assert_array_equal(found[0], found[-1])
     np.testing.assert_allclose(found[0], wanted, rtol=0, atol=1e-5)
     model, optimizer, _ = set_up(0, 1, 29)
@@ -100,7 +100,7 @@ def test_one_ranks_fault_ends_the_job_with_its_message(fault, message):
             model(torch.ones(1, 2)).sum().backward()
 
     with pytest.raises(RuntimeError, match=message):
-        on_ranks(2, job, timeout=60)
+        on_ranks(2, job)
 
 
 def test_no_sync_grad_and_several_outputs():

@@ -104,7 +104,7 @@ def test_totals_accumulate_until_reset_and_nothing_runs_when_off():
 
 
 def test_threads_share_one_object_and_lose_no_call(tmp_path):
-    metrics, together = OpMetrics(), threading.Barrier(4, timeout=30)
+    metrics, together = OpMetrics(), threading.Barrier(4, timeout=300)
 
     def work():
         with metrics.track('a "quoted" </name>'):

@@ -35,6 +35,7 @@ def test_given_lines_annotations_and_wording_are_left_alone():
     assert list(changed("raise ValueError(f'{n + 1}')")) == ["without raise ValueError(f'{n + 1}')"]
 
 
+@pytest.mark.slow
 def test_a_weak_check_is_reported_until_it_is_mended_or_explained(course):
     course.replace(course.source(), "operator.truediv(x, 2)", "x / 2 if x > 0 else x * 0.5")
     weak = course.tito("check", "01", "--mutants")
