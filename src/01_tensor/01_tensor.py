@@ -27,7 +27,7 @@ from tinytorch._support.memory import strides_of, view
 from tinytorch._support.switch import Switched
 from tinytorch._support.tensor import EverydayMethods
 from tinytorch._support.tensor.indexing import filled
-from tinytorch._support.tensor.operands import operands
+from tinytorch._support.tensor.operands import operands, operands_for
 from tinytorch._support.tensor.summaries import accurate_sum, running_sum, stable_order
 
 Array = NDArray[Any]
@@ -511,7 +511,7 @@ MUL, DIV, POW = Op("mul", np.multiply), Op("div", np.divide), Op("pow", np.power
 FLOOR_DIV, MOD = Op("floor_div", np.floor_divide), Op("mod", np.remainder)
 EXP, LOG, LOG1P = Op("exp", np.exp), Op("log", np.log), Op("log1p", np.log1p)
 SQRT, SIN, COS = Op("sqrt", np.sqrt), Op("sin", np.sin), Op("cos", np.cos)
-ABS, SIGN = Op("abs", np.abs), Op("sign", np.sign)
+ABS, SIGN = Op("abs", np.abs), Op("sign", lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype))
 FLOOR, ROUND = Op("floor", np.floor), Op("round", lambda x: np.round(x.copy()))
 MAXIMUM, MINIMUM = Op("maximum", np.maximum), Op("minimum", np.minimum)
 EQUAL, NOT_EQUAL = Op("equal", np.equal), Op("not_equal", np.not_equal)
@@ -552,10 +552,10 @@ def manual_seed(seed: int) -> None:
 #| export
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
-    x, y = operands(a, b, floating)
+    x, y, widened = operands_for(op.name, a, b, floating)
     if x.shape != y.shape and x.shape and y.shape:
         broadcast_shape(x.shape, y.shape)
-    return op(x, y)
+    return op(x, y).half() if widened else op(x, y)
 
 
 class Tensor(EverydayMethods):

@@ -15,7 +15,7 @@ import math
 
 import numpy as np
 
-from tinytorch._support.arguments import as_dim, numpy_spellings
+from tinytorch._support.arguments import numpy_spellings, softmax_dim
 from tinytorch._support.module import Module
 from tinytorch._support.tensor.in_place import overwrite
 from tinytorch.core.tensor import Array, Op, Tensor
@@ -329,8 +329,8 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 @numpy_spellings
-def softmax(x: Tensor, dim: int = -1) -> Tensor:
-    x, dim = x._floating(), as_dim(dim, x.ndim)
+def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    x, dim = x._floating(), softmax_dim(dim, x.ndim)
     return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
@@ -385,7 +385,7 @@ class GELU(Module):
 
 class Softmax(Module):
     @numpy_spellings
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.arguments import as_dim, numpy_spellings
+from tinytorch._support.arguments import as_dim, numpy_spellings, softmax_dim
+from tinytorch._support.precision import in_float32
 from tinytorch._support.targets import as_reduction, class_loss, paired, require_probabilities
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Tensor
@@ -307,8 +308,8 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 
 @numpy_spellings
-def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
-    x, dim = x._floating(), as_dim(dim, x.ndim)
+def log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    x, dim = x._floating(), softmax_dim(dim, x.ndim)
     return LOG_SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
@@ -318,6 +319,7 @@ def reduce_losses(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
+@in_float32("input", "target")
 def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_losses(squared_errors(*paired(input, target)), reduction)
 
@@ -334,6 +336,7 @@ def cross_entropy(
     return class_loss(CROSS_ENTROPY, input, target, ignore_index, reduction)
 
 
+@in_float32("input", "target")
 def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     p, targets = paired(input, target)
     require_probabilities(p, "predictions", ": for logits, use BCEWithLogitsLoss")
@@ -341,6 +344,7 @@ def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean")
     return reduce_losses(BINARY_CROSS_ENTROPY(p, targets), reduction)
 
 
+@in_float32("input", "target")
 def binary_cross_entropy_with_logits(
     input: Tensor, target: Any, *, reduction: str = "mean"
 ) -> Tensor:
@@ -351,7 +355,7 @@ def binary_cross_entropy_with_logits(
 #| export
 class LogSoftmax(Layer):
     @numpy_spellings
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -118,7 +118,7 @@ RULES[ops.EXP] = lambda grad, out, x: grad * out
 RULES[ops.LOG] = lambda grad, out, x: grad / x
 RULES[ops.RESHAPE] = lambda grad, out, x, shape: grad.reshape(x.shape)
 RULES[ops.PERMUTE] = lambda grad, out, x, dims: grad.permute(np.argsort(dims).tolist())
-RULES[activations.RELU] = lambda grad, out, x: rules.KEEP_WHERE(grad, x > 0)
+RULES[activations.RELU] = lambda grad, out, x: rules.KEEP_WHERE(grad, out.ne(0))
 RULES[activations.SIGMOID] = lambda grad, out, x: grad * out * (1 - out)
 RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 

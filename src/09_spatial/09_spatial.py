@@ -20,6 +20,7 @@ import numpy as np
 from tinytorch._support import norms, windows
 from tinytorch._support.adaptive import ADAPTIVE_AVG_POOL2D
 from tinytorch._support.arguments import require_one_float_dtype
+from tinytorch._support.precision import in_float32
 from tinytorch._support.windows import Pair, Size, Window, takes_images
 from tinytorch.core.activations import ReLU
 from tinytorch.core.autograd import fused_gradient_of
@@ -738,6 +739,14 @@ fused_gradient_of(BATCH_NORM)(norm_backward)
 fused_gradient_of(INSTANCE_NORM)(norm_backward)
 
 
+@in_float32("x", "mean", "variance", "weight", "bias")
+def by_running_statistics(
+    x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float
+) -> Tensor:
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    return x * scale + ((0 if bias is None else bias) - mean.clone() * scale)
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -752,11 +761,11 @@ def batch_norm(
     weight, bias, mean, variance = norms.per_channel(input, weight, bias, running_mean, running_var)
     if not training and mean is not None and variance is not None:
         require_one_float_dtype("batch_norm", input, mean, variance)
-        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        return input * scale + ((0 if bias is None else bias) - mean.clone() * scale)
+        return by_running_statistics(input, mean, variance, weight, bias, eps)
     out = norms.normalised(BATCH_NORM, input, weight, bias, dims, eps)
     if running_mean is not None and running_var is not None and input.numel():
-        new = running_statistics(input.detach(), dims, running_mean, running_var, momentum)
+        batch = input.detach().to(np.promote_types(input.dtype, np.float32))
+        new = running_statistics(batch, dims, running_mean, running_var, momentum)
         running_mean.copy_(new[0])
         running_var.copy_(new[1])
     return out

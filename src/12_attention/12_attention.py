@@ -19,6 +19,7 @@ import numpy as np
 
 from tinytorch._support import masks
 from tinytorch._support.arguments import at_least
+from tinytorch._support.precision import in_float32
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Linear
 from tinytorch.core.layers import dropout as drop
@@ -167,6 +168,7 @@ expect_close(scores.grad, [[0.196612, -0.196612, 0], [0, 0, 0], [0.25, -0.25, 0]
 
 # %% nbgrader={"grade": false, "grade_id": "scaled_dot_product_attention", "locked": false, "schema_version": 3, "solution": true}
 #| export
+@in_float32("Q", "K", "V")
 def scaled_dot_product_attention(
     Q: Tensor, K: Tensor, V: Tensor, mask: Any = None
 ) -> tuple[Tensor, Tensor]:
@@ -269,6 +271,7 @@ def attention_backward(
     return attention_gradients(grad, weights, q, k, v, attrs["scale"])
 
 
+@in_float32("query", "key", "value")
 def attend(
     query: Tensor,
     key: Tensor,
@@ -348,6 +351,8 @@ Cache = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Heads(Layer):
+    check_mask = True  # refuses one that seems to be true where it hides, as PyTorch's layer has it
+
     def __init__(
         self, embed_dim: int, num_heads: int, *, dropout: float = 0.0, bias: bool = True
     ) -> None:
@@ -363,6 +368,8 @@ class Heads(Layer):
     def attend_heads(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
         shape = masks.scores_shape(q, k, v)
         allowed, (queries, keys) = masks.for_heads(mask, shape), shape[-2:]
+        if allowed is not None and self.check_mask:
+            masks.require_our_convention(allowed._array, queries)
         # PyTorch's is_causal takes the queries to be the first tokens, and ours are the last.
         if is_causal and 1 < queries < keys:
             causal = causal_mask(queries, keys)
@@ -484,8 +491,8 @@ for name, costs in {"time": attending, "memory": memory}.items():
 #
 # `nn.functional.scaled_dot_product_attention` is our `attend`. It returns no weights, because its
 # fast forms never have them. Beware of masks. That function takes true to mean *allowed*, as we
-# do, but `nn.MultiheadAttention` takes true to mean *hidden*. Both also take floats, which they add
-# to the scores.
+# do, but `nn.MultiheadAttention` takes true to mean *hidden*. Our layer raises an error for a mask
+# that looks like that kind. Both of PyTorch's also take floats, which they add to the scores.
 #
 # To think over:
 #

@@ -1,5 +1,8 @@
 """Running one function under tinytorch and under PyTorch, and requiring the same results."""
 
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +11,44 @@ from numpy.lib.stride_tricks import as_strided
 import tinytorch
 
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-9}  # relative and absolute
-REFUSALS = (ValueError, TypeError, IndexError, RuntimeError, OverflowError)
+REFUSALS = (ValueError, TypeError, IndexError, RuntimeError, ArithmeticError)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How to vary the cases, which are written in float64 and with finite numbers."""
+
+    dtype: str = "float64"
+    tolerance: float | None = None
+    derivatives: int = 2  # at most
+    spoiled: str | None = None  # "inputs" or "gradients": which hold some infinities and NaNs
+    may_be_finite: bool = False  # where PyTorch multiplies one of those by 0, and we do not
+
+
+conditions = Conditions()
+
+
+@contextmanager
+def under(**changes):
+    """Inside this block, `compare` works under other conditions."""
+    global conditions
+    before, conditions = conditions, replace(conditions, **changes)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            for lib in (torch, tinytorch):
+                dtype = getattr(lib, conditions.dtype)
+                patch.setattr(lib.nn.Module, "double", lambda module, to=dtype: module.to(to))
+            yield
+    finally:
+        conditions = before
+
+
+def spoiled(array, what):
+    """With about a quarter of its numbers replaced, in the same way for both libraries."""
+    if conditions.spoiled == what and array.dtype.kind == "f":
+        rng = np.random.default_rng(list(np.abs(array).astype("f4").tobytes()[:16]))
+        array[rng.random(array.shape) < 0.25] = rng.choice([np.inf, -np.inf, np.nan])
+    return array
 
 
 def compare(function, *arrays, derivatives=0, may_refuse=False):
@@ -17,6 +57,7 @@ def compare(function, *arrays, derivatives=0, may_refuse=False):
     `derivatives` is how many orders of them must agree too. With `may_refuse`, PyTorch may raise,
     and then tinytorch must.
     """
+    derivatives = min(derivatives, conditions.derivatives)
     try:
         expected = observe(torch, function, arrays, derivatives)
     except REFUSALS:
@@ -29,7 +70,7 @@ def compare(function, *arrays, derivatives=0, may_refuse=False):
 
 
 def observe(lib, function, arrays, derivatives=0):
-    inputs = [lib.from_numpy(copy_with_strides(array)) for array in arrays]
+    inputs = [lib.from_numpy(spoiled(copy_with_strides(array), "inputs")) for array in arrays]
     leaves = [x.requires_grad_() for x in inputs if derivatives and x.is_floating_point()]
     result = function(lib, *inputs)
     seen = {"result": plain(result), "inputs afterwards": plain(inputs)}
@@ -39,7 +80,8 @@ def observe(lib, function, arrays, derivatives=0):
     rng = np.random.default_rng(0)
     for order in range(1, derivatives + 1):
         # The weights become leaves as well, so that the next order also checks linear rules.
-        weights = [lib.tensor(rng.normal(size=tuple(y.shape))).to(y.dtype) for y in outputs]
+        drawn = [spoiled(rng.normal(size=tuple(y.shape)), "gradients") for y in outputs]
+        weights = [lib.tensor(values).to(y.dtype) for values, y in zip(drawn, outputs)]
         live = [(y, w.requires_grad_()) for y, w in zip(outputs, weights) if y.requires_grad]
         found = [None] * len(leaves)
         if live:
@@ -58,11 +100,12 @@ def observe(lib, function, arrays, derivatives=0):
 
 def copy_with_strides(array):
     array = np.asarray(array)
+    dtype = np.dtype(conditions.dtype) if array.dtype == np.float64 else array.dtype
     if array.flags.c_contiguous:
-        return array.copy()
-    reach = sum((n - 1) * stride for n, stride in zip(array.shape, array.strides))
-    memory = np.zeros(reach // array.itemsize + 1, array.dtype)
-    twin = as_strided(memory, array.shape, array.strides)
+        return array.astype(dtype, order="C")
+    steps = [stride // array.itemsize for stride in array.strides]
+    memory = np.zeros(sum((n - 1) * step for n, step in zip(array.shape, steps)) + 1, dtype)
+    twin = as_strided(memory, array.shape, [step * dtype.itemsize for step in steps])
     twin[...] = array
     return twin
 
@@ -93,11 +136,25 @@ def assert_same(actual, expected, where=""):
     elif isinstance(expected, np.ndarray):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), where
         if tolerance := TOLERANCES.get(expected.dtype.name):
-            np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=where)
+            tolerance = conditions.tolerance or tolerance
+            if conditions.spoiled and ("derivative" in where or conditions.spoiled == "inputs"):
+                actual = alike_where_not_finite(actual, expected)
+            # In float16, a sum that cancels keeps the rounding errors of its largest terms.
+            sizes = np.abs(expected[np.isfinite(expected)])
+            scale = float(sizes.max(initial=1)) if conditions.dtype == "float16" else 1
+            np.testing.assert_allclose(
+                actual, expected, tolerance, tolerance * scale, err_msg=where
+            )
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=where)
     else:
         assert actual == expected, where
+
+
+def alike_where_not_finite(actual, expected):
+    """Whether a sum with infinities comes to infinity or to NaN depends on how it is grouped."""
+    alike = ~np.isfinite(expected) & (~np.isfinite(actual) | conditions.may_be_finite)
+    return np.where(alike, expected, actual)
 
 
 def method(name, *args, **kwargs):

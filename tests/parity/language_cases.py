@@ -102,6 +102,7 @@ def multi_head_attention(draw, kind):
     ours = with_fixed_parameters(
         tinytorch, tinytorch.nn.MultiHeadAttention(width, heads, bias=bias)
     )
+    ours.check_mask = False  # a random mask may look like one of PyTorch's
     theirs = torch.nn.MultiheadAttention(width, heads, bias=bias, batch_first=True).double()
     theirs.load_state_dict({k: torch.tensor(v) for k, v in packed(ours.state_dict()).items()})
 
@@ -111,7 +112,7 @@ def multi_head_attention(draw, kind):
             y, _ = theirs(x, x, x, attn_mask=lib.tensor(hidden), need_weights=False)
         else:
             y = ours(x, None if mask is None else lib.tensor(mask), is_causal=is_causal)
-        y.backward(lib.from_numpy(normal(*y.shape)))
+        y.backward(lib.from_numpy(normal(*y.shape)).to(y.dtype))
         if lib is torch:
             return y, x.grad, {name: p.grad for name, p in theirs.named_parameters()}
         return y, x.grad, packed({name: p.grad for name, p in ours.named_parameters()})

@@ -1,10 +1,8 @@
 """The parity tests again, in float32 and inside `accelerate`, where the kernels are what runs."""
 
-import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
 
-from tests.parity import compare as comparing
+from tests.parity.compare import under
 from tests.parity.test_cases import CASES, run
 from tests.parity.test_everyday_programs import *  # noqa: F403
 from tests.parity.test_gpt2 import (  # noqa: F401
@@ -27,28 +25,8 @@ def accelerated():
         yield
 
 
-@pytest.fixture
-def in_float32(monkeypatch):
-    """The cases are written in float64. Their arrays keep their strides, and so their layouts."""
-    copy = comparing.copy_with_strides
-
-    def narrowed(array):
-        array = np.asarray(array)
-        if array.dtype != np.float64:
-            return copy(array)
-        strides = [stride // 2 for stride in array.strides]
-        reach = sum(max(n - 1, 0) * stride for n, stride in zip(array.shape, strides))
-        twin = as_strided(np.zeros(reach // 4 + 1, np.float32), array.shape, strides)
-        twin[...] = array
-        return twin
-
-    monkeypatch.setattr(comparing, "copy_with_strides", narrowed)
-    # PyTorch's float32 is as far from the truth as ours, and a small variance magnifies both.
-    monkeypatch.setitem(comparing.TOLERANCES, "float32", 2e-4)
-    for library in ("torch", "tinytorch"):
-        monkeypatch.setattr(f"{library}.nn.Module.double", lambda module: module.float())
-
-
 @pytest.mark.parametrize("name", CASES)
-def test_a_case_agrees_with_pytorch(name, in_float32):
-    run(CASES[name], examples=20)
+def test_a_case_agrees_with_pytorch(name):
+    # PyTorch's float32 is as far from the truth as ours, and a small variance magnifies both.
+    with under(dtype="float32", tolerance=2e-4):
+        run(CASES[name], examples=20)

@@ -1,5 +1,7 @@
 """Making tensors and reading them back. Random ones share a distribution, not a stream."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -54,6 +56,21 @@ INITIALISERS = [
 def test_creation(name, args):
     compare(function(name, *args))
     compare(lambda lib: getattr(lib, name)(*args, dtype=lib.float64, device=lib.device("cpu")))
+
+
+@pytest.mark.parametrize("dtype", [None, "int64", "int32", "int8", "float16", "float64"])
+def test_ranges_with_fractions(dtype):
+    ends = [0, 3, -4, 0.5, -1.5, 2.9, 8.000001, -8.000001, np.float32(0.3)]
+    for start, end in itertools.product(ends, ends):
+        whole = dtype and "int" in dtype  # where PyTorch may repeat one number, and we refuse
+        for step in [1, -1, 1.5, 4.0, -4.0] + ([] if whole else [0.1, -0.3]):
+            compare(ranged("arange", start, end, step, dtype=dtype), may_refuse=True)
+        for steps in (0, 1, 2, 5, 8):
+            compare(ranged("linspace", start, end, steps, dtype=dtype))
+
+
+def ranged(name, *args, dtype):
+    return lambda lib: getattr(lib, name)(*args, dtype=dtype and getattr(lib, dtype))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int32", "float64"])

@@ -133,8 +133,7 @@ def test_a_gradient_has_the_dtype_of_its_input(name, single):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_extreme_values(name, dtype):
     compare(method(name), np.array([EXTREMES[:-1]], dtype))
-    if name != "sign":  # which keeps a NaN, where PyTorch gives 0
-        compare(method(name), np.array([EXTREMES], dtype))
+    compare(method(name), np.array([EXTREMES], dtype))
 
 
 @pytest.mark.parametrize("name", [*ARITHMETIC, *COMPARISONS, "maximum", "minimum", "clamp"])
@@ -203,6 +202,34 @@ def test_names_of_dtypes():
     compare(lambda lib: [lib.ones(1).to(getattr(lib, name)) for name in names])
 
 
-def test_a_number_that_does_not_fit_is_refused_where_pytorch_wraps_around():
+@pytest.mark.parametrize("name", ["add", "sub", "mul", *BITWISE])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32"])
+def test_arithmetic_with_a_number_that_does_not_fit_wraps_around(name, dtype):
+    def apply(lib, x):
+        pairs = [pair for n in (-1, 300, -70_000, 2**40 + 3) for pair in [(x, n), (n, x)]]
+        return [BINARY[name](lib, *pair) for pair in pairs]
+
+    compare(apply, MATRIX.astype(dtype))
+
+
+@pytest.mark.parametrize("name", ["floordiv", "mod", *COMPARISONS])
+def test_elsewhere_such_a_number_is_refused_where_pytorch_would_take_300_for_44(name):
     with pytest.raises(OverflowError):
-        tinytorch.tensor([1], dtype=tinytorch.uint8) + 300
+        BINARY[name](tinytorch, tinytorch.tensor([1], dtype=tinytorch.uint8), 300)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize("number", [-1, 300, -70_000, 1e-8, -1e9, 1e40, np.inf])
+def test_a_number_is_stored_or_refused(dtype, number):
+    x = MATRIX.astype(dtype)
+    compare(lambda lib, x: x.masked_fill(x > 1, number), x, may_refuse=True)
+    compare(lambda lib, x: x.fill_(number), x, may_refuse=True)
+    compare(lambda lib, x: lib.full_like(x, number), x, may_refuse=True)
+    compare(lambda lib, x: x.clamp(max=abs(number)), x, may_refuse=True)
+
+
+@pytest.mark.parametrize("name", ["floordiv", "mod"])
+def test_integers_are_not_divided_by_zero(name):
+    compare(BINARY[name], MATRIX, MATRIX, may_refuse=True)
+    compare(lambda lib, x: BINARY[name](lib, x, 0), MATRIX, may_refuse=True)
+    compare(lambda lib, x: BINARY[name](lib, 7, x), MATRIX, may_refuse=True)

@@ -1,6 +1,7 @@
 """Checking and tidying the arguments that tensor functions have in common."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -16,6 +17,10 @@ Dims = int | Sequence[int] | None
 DTYPES = frozenset(
     map(np.dtype, ["bool", "uint8", "int8", "int16", "int32", "int64", "f2", "f4", "f8"])
 )
+LIMITS: dict[np.dtype[Any], tuple[float, float]] = {
+    **{d: (np.iinfo(d).min, np.iinfo(d).max) for d in DTYPES if d.kind in "iu"},
+    **{d: (float(np.finfo(d).min), float(np.finfo(d).max)) for d in DTYPES if d.kind == "f"},
+}
 
 
 class device(str):  # in lower case, as PyTorch has it
@@ -48,7 +53,24 @@ def new_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     if dtype is None:
         untyped_floats = source.dtype == np.float64 and not _asks_for_float64(data)
         dtype = np.float32 if untyped_floats else source.dtype.newbyteorder("=")
+    elif as_dtype(dtype).kind in "iu" and isinstance(data, int | float | list | tuple):
+        for extreme in (source.min(), source.max()) if source.size else ():
+            fitting(extreme, as_dtype(dtype))
     return np.array(source, dtype=as_dtype(dtype), order="C")
+
+
+def fitting(number: Any, dtype: np.dtype[Any]) -> Any:
+    """A number to store as it is, such as a fill or a bound. As in PyTorch, -1 is a byte's 255."""
+    if not isinstance(number, int | float | np.number) or dtype.kind == "b":
+        return number
+    number = number.item() if isinstance(number, np.number) else number
+    low, high = LIMITS[dtype]
+    if dtype.kind == "u" and isinstance(number, int) and -high <= number < 0:
+        return number + high + 1
+    if not low <= number <= high and (dtype.kind != "f" or abs(number) < math.inf):
+        advice = "use a smaller number, or a wider dtype"
+        raise OverflowError(f"{number:g} does not fit {dtype}, from {low:g} to {high:g}: {advice}")
+    return number
 
 
 def _asks_for_float64(data: Any) -> bool:
@@ -75,6 +97,16 @@ def as_dim(dim: int, ndim: int) -> int:
             f"dim {dim} is out of range for {ndim} dimensions: use {-count} to {count - 1}"
         )
     return int(dim) % count
+
+
+def softmax_dim(dim: int | None, ndim: int) -> int:
+    """Up to two dimensions, the last is also the one that PyTorch takes when none is named."""
+    if dim is None and ndim > 2:
+        raise ValueError(
+            f"softmax of a tensor with {ndim} dimensions needs `dim`: say which should add up "
+            f"to 1, such as dim=-1 for the last. PyTorch would guess dim={int(ndim > 3)}"
+        )
+    return as_dim(-1 if dim is None else dim, ndim)
 
 
 def as_dims(dims: Dims, ndim: int) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tinytorch._support import arguments, hooks
-from tinytorch._support.arguments import Function, as_sizes, new_array
+from tinytorch._support.arguments import Function, as_sizes, fitting, new_array
 from tinytorch._support.memory import Array
 from tinytorch._support.tensor.lesson import core
 
@@ -89,21 +90,53 @@ def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
-    value = new_array(fill_value, options.get("dtype"))
+    dtype = new_array(fill_value).dtype if options.get("dtype") is None else _dtype(options)
+    value = new_array(fitting(fill_value, dtype), dtype)
     return _made(np.full(size, value), value.dtype, **options)
 
 
 def arange(
-    start: float, end: float | None = None, step: float = 1, **options: Unpack[Options]
+    start: float | None = None,
+    end: float | None = None,
+    step: float = 1,
+    **options: Unpack[Options],
 ) -> Tensor:
-    if step == 0:
-        raise ValueError("arange needs a step other than 0")
-    values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
-    return _made(values, np.float32 if values.dtype.kind == "f" else np.int64, **options)
+    """`arange(end)` or `arange(start, end, step)`. For integers, PyTorch drops fractions first."""
+    if end is None:
+        start, end = None, start
+    if end is None:
+        raise TypeError("arange needs an end")
+    given = first, last, stride = _numbers(0 if start is None else start, end, step)
+    if not all(map(math.isfinite, given)):
+        raise ValueError(f"arange needs finite numbers, not {given}")
+    dtype = _dtype(options, np.float32 if float in map(type, given) else np.int64)
+    if dtype.kind != "f":
+        first, stride = int(first), int(stride)
+    if stride == 0:
+        raise ValueError(f"arange needs a step other than 0, and in {dtype} {step} is 0")
+    if (last - given[0]) * stride < 0:
+        raise ValueError(f"arange cannot go from {given[0]} to {last} by steps of {step}")
+    if dtype == np.int64:
+        count = len(range(first, int(last), stride))
+    else:
+        count = math.ceil((last - given[0]) / given[2])
+    return _made(first + stride * np.arange(count), dtype, **options)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    """Python's own, from NumPy's numbers and from tensors."""
+    return [value.item() if hasattr(value, "item") else value for value in values]
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
-    return _made(np.linspace(start, end, steps), np.float32, **options)
+    dtype = _dtype(options)
+    first, last = (fitting(number, dtype) for number in _numbers(start, end))
+    if dtype.kind != "f":
+        first, last = int(first), int(last)
+    # As in PyTorch, the second half is counted back from the end, which is then exact.
+    at, step = np.arange(arguments.at_least(0, steps, "steps")), (last - first) / max(steps - 1, 1)
+    values = np.where(at < steps // 2, first + step * at, last - step * at[::-1])
+    return _made(np.array([first]) if steps == 1 else values, dtype, **options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinytorch._support.arguments import as_dim, numpy_spellings
+from tinytorch._support.precision import widened
 from tinytorch._support.switch import Switched
 from tinytorch._support.tensor.lesson import core
 
@@ -47,7 +48,7 @@ def allclose(
     a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     core.broadcast_shape(a.shape, b.shape)
-    return bool(np.allclose(a.data, b.data, rtol, atol, equal_nan))
+    return bool(np.allclose(widened(a.data), widened(b.data), rtol, atol, equal_nan))
 
 
 def equal(a: Tensor, b: Tensor) -> bool:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tinytorch._support.precision import HALF, WIDE_OPS, run_wide
+
 if TYPE_CHECKING:
     from tinytorch._support.compiling.tracing import Tracing
     from tinytorch.core.tensor import Op, Tensor
@@ -76,7 +78,10 @@ def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
 
 
 def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
-    result = op.forward(*inputs, **attrs)
+    if op.name in WIDE_OPS and inputs[0].dtype == HALF:
+        result = run_wide(op.name, op.forward, inputs, attrs)
+    else:
+        result = op.forward(*inputs, **attrs)
     if type(result) is np.ndarray:
         return (result,)
     if isinstance(result, tuple):

@@ -32,7 +32,7 @@ def require_fit(mask: Tensor, scores: Shape) -> None:
         raise ValueError(
             f"a mask of shape {mask.shape} does not broadcast to the scores, {scores}. Its last "
             f"two sizes are the queries and the keys, {scores[-2:]}, or 1. "
-            "A mask of padding, (B, S), needs unsqueeze(1)"
+            "A mask of padding, (B, S) and true for the real tokens, needs unsqueeze(1)"
         )
 
 
@@ -62,6 +62,36 @@ def for_heads(mask: Any, scores: Shape) -> Tensor | None:
         return as_allowed(mask, scores)
     allowed = as_allowed(mask, (scores[0], *scores[2:]))
     return None if allowed is None else allowed.unsqueeze(1)
+
+
+@hooks.rechecked
+def require_our_convention(mask: Array, queries: int) -> None:
+    if mask.size and _seems_inverted(np.atleast_2d(mask), queries):
+        raise ValueError(
+            "this mask seems to follow the convention of PyTorch's nn.MultiheadAttention, where "
+            "true means hidden. Here true, or 1, means that attention is allowed: pass `~mask`, "
+            "or is_causal=True. If you mean it as it is, set the attention's check_mask = False"
+        )
+
+
+def _seems_inverted(mask: Array, queries: int) -> bool:
+    """Whether it hides what every usual mask allows: a token itself, and the one before it.
+
+    So a mask of only the past, or of all but the token itself, passes.
+    """
+    if mask.shape[-2] == 1 or mask.shape[-1] == 1:  # of padding, which the longest text has none of
+        rows = mask.reshape(-1, mask.shape[-2] * mask.shape[-1])
+        return not rows[:, 0].any() and not rows.any(axis=1).all()
+    start = mask.shape[-1] - queries  # the queries are the last tokens
+    itself, previous = mask.diagonal(start, -2, -1), mask.diagonal(start - 1, -2, -1)
+    if itself.all():
+        return False
+    future = mask[..., ~np.tri(queries, mask.shape[-1], start, dtype=bool)]
+    if not itself.any():
+        return not mask.any() or (future.any() and not previous.all())
+    # A causal mask joined with one of padding, whose filling then seems to see itself
+    blind = ~(itself[..., :-1] | itself[..., 1:] | previous[..., 1 - queries :])
+    return bool(future.all() and blind.any())
 
 
 def allowed_and_added(mask: Tensor | None, scores: Shape) -> tuple[Tensor | None, Tensor | None]:

@@ -127,9 +127,15 @@ def _checked(group: Group) -> Group:
     return group
 
 
+def buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
+    """In float16, Adam's average square of a gradient of 0.005 would be 0, and it is a divisor."""
+    is_average = name in ("exp_avg", "exp_avg_sq")
+    return np.promote_types(parameter.dtype, np.float32) if is_average else parameter.dtype
+
+
 def _fitted(name: str, value: Any, parameter: Tensor) -> Any:
     if not isinstance(value, Tensor | np.ndarray) or name == "step":
         return copy.deepcopy(value)
     if value.shape != parameter.shape:
         raise ValueError(f"{name} has shape {value.shape}, but its parameter has {parameter.shape}")
-    return Tensor(value, dtype=parameter.dtype)
+    return Tensor(value, dtype=buffer_dtype(name, parameter))

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from tinytorch._support import hooks, memory
+from tinytorch._support.precision import HALF, WIDE_RULES
 from tinytorch._support.tensor.operands import as_tensor
 from tinytorch.core.tensor import Array, Op, Record, Tensor, recording
 
@@ -104,6 +106,29 @@ def _own_way_back(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> t
     return tuple([None if array is None else new_share(array, arrays) for array in results])
 
 
+def _in_float32(rule: Any, *tensors: Tensor, **attrs: Any) -> Any:
+    wide = [x.float() for x in tensors]
+    for x, copy in zip(tensors, wide):
+        copy.requires_grad = x.requires_grad  # which tells the rule what to compute
+    return rule(*wide, **attrs)
+
+
+def _routing(rule: Any, grad: Tensor, *tensors: Tensor, **attrs: Any) -> Any:
+    """For a rule that sends each gradient to one place, and may multiply the others by 0.
+
+    Infinity times 0 is NaN, so the rule is only asked where such gradients go.
+    """
+    finite = np.isfinite(grad._array)
+    if finite.all():
+        return rule(grad, *tensors, **attrs)
+    (share,) = as_tuple(rule(grad.masked_fill(~finite, 0), *tensors, **attrs))
+    for value in (np.inf, -np.inf, np.nan):
+        places = grad.isnan() if np.isnan(value) else grad.eq(value)
+        (counts,) = as_tuple(rule(places.to(grad.dtype), *tensors, **attrs))
+        share = share + counts.masked_fill(counts > 0, value)
+    return share
+
+
 def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
     if not record.inputs:
         raise RuntimeError(
@@ -125,6 +150,10 @@ def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
         record.saved = results[1:] if isinstance(results, tuple) else ()
     rule = record.attrs.get(OWN_RULE) or rules.get(record.op)
     if rule is not None:
+        if record.op.name in WIDE_RULES and tensor._array.dtype == HALF:
+            return partial(_in_float32, rule)  # type: ignore[return-value]
+        if record.op.name == "max_pool2d":
+            return partial(_routing, rule)  # type: ignore[return-value]
         return rule
     if record.op.name.endswith("_backward"):
         raise RuntimeError(

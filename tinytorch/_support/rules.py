@@ -34,8 +34,12 @@ def _pow(grad: Tensor, out: Tensor, base: Tensor, exponent: Tensor) -> Shares:
     # The masks keep 0 ** -1 and log(0) out of places where the true gradient is 0.
     base_share = exponent_share = None
     if base.requires_grad:
-        lowered = (exponent - 1).masked_fill(exponent.eq(0) & base.eq(0), 0)
+        flat = exponent.eq(0)
+        lowered = (exponent - 1).masked_fill(flat & base.eq(0), 0)
         base_share = grad * exponent * base**lowered
+        # A recorded exponent keeps the product, whose derivative is not 0 where the product is.
+        if not ops.is_recorded(exponent):
+            base_share = KEEP_WHERE(base_share, ~flat)
     if exponent.requires_grad:
         exponent_share = grad * out * base.masked_fill(base.eq(0) & (exponent >= 0), 1).log()
     return base_share, exponent_share
@@ -51,7 +55,8 @@ def _extreme(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, keepdim: bool) -
     """For amax and amin: shared equally among the elements that tie."""
     kept = ops.reduced_shape(x.shape, dims, keepdim=True)
     chosen = x.eq(out.reshape(kept)) | x.isnan()
-    return grad.reshape(kept) / chosen.sum(dims, keepdim=True) * chosen
+    each = grad.reshape(kept) / chosen.sum(dims, keepdim=True)
+    return KEEP_WHERE(each.expand(x.shape), chosen)
 
 
 def _where(grad: Tensor, out: Tensor, mask: Tensor, a: Tensor, b: Tensor) -> Shares:
@@ -78,7 +83,8 @@ def _binary_cross_entropy(grad: Tensor, out: Tensor, p: Tensor, targets: Tensor)
 
 def _counted_total(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Shares:
     assert out.grad_fn is not None
-    return grad * Tensor.wrap(out.grad_fn.saved[0])
+    counted, scale = map(Tensor.wrap, out.grad_fn.saved)
+    return KEEP_WHERE((grad * scale).expand(counted.shape), counted)
 
 
 PLAIN_RULES: dict[Op, Rule] = {

@@ -8,6 +8,7 @@ import numpy as np
 from tinytorch._support import hooks
 from tinytorch._support.arguments import as_indices
 from tinytorch._support.creation import as_tensor
+from tinytorch._support.precision import in_float32
 from tinytorch._support.tensor.operands import operands
 from tinytorch.core.tensor import Array, Op, Tensor
 
@@ -50,20 +51,21 @@ def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
 
 def _counted_total(
     losses: Array, labels: Array, ignore_index: int, mean: bool
-) -> tuple[Any, Array]:
-    """The sum or mean of the losses whose labels are not ignored, and the weight of each."""
+) -> tuple[Array, Array, Array]:
+    """The sum or mean of the losses whose labels are not ignored; which those are; their weight."""
     counted = (labels != ignore_index).reshape(-1)
     count = int(np.count_nonzero(counted))
     scale = 1 / count if mean and count else 1
     total = np.add.reduce(losses if count == len(losses) else losses[counted], dtype=np.float64)
     total = np.nan if mean and not count else float(total) * scale
-    return np.asarray(total, losses.dtype), counted.astype(losses.dtype) * scale
+    return np.asarray(total, losses.dtype), counted, np.asarray(scale, losses.dtype)
 
 
 USABLE_LABELS = Op("usable_labels", _usable_labels)
 COUNTED_TOTAL = Op("counted_total", _counted_total)
 
 
+@in_float32("scores")
 def class_loss(
     per_row: Callable[[Tensor, Tensor], Tensor],
     scores: Tensor,

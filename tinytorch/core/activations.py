@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from .._support.arguments import as_dim, numpy_spellings
+from .._support.arguments import numpy_spellings, softmax_dim
 from .._support.module import Module
 from .._support.tensor.in_place import overwrite
 from .tensor import Array, Op, Tensor
@@ -146,8 +146,8 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 @numpy_spellings
-def softmax(x: Tensor, dim: int = -1) -> Tensor:
-    x, dim = x._floating(), as_dim(dim, x.ndim)
+def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    x, dim = x._floating(), softmax_dim(dim, x.ndim)
     return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 # %% ../../modules/02_activations/02_activations.ipynb #ReLU
@@ -195,7 +195,7 @@ class GELU(Module):
 
 class Softmax(Module):
     @numpy_spellings
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._support import masks
 from .._support.arguments import at_least
+from .._support.precision import in_float32
 from .autograd import fused_gradient_of
 from .layers import Layer, Linear
 from .layers import dropout as drop
@@ -45,6 +46,7 @@ def masked_softmax(scores: Tensor, allowed: Tensor) -> Tensor:
     ### END SOLUTION
 
 # %% ../../modules/12_attention/12_attention.ipynb #scaled_dot_product_attention
+@in_float32("Q", "K", "V")
 def scaled_dot_product_attention(
     Q: Tensor, K: Tensor, V: Tensor, mask: Any = None
 ) -> tuple[Tensor, Tensor]:
@@ -94,6 +96,7 @@ def attention_backward(
     return attention_gradients(grad, weights, q, k, v, attrs["scale"])
 
 
+@in_float32("query", "key", "value")
 def attend(
     query: Tensor,
     key: Tensor,
@@ -137,6 +140,8 @@ Cache = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Heads(Layer):
+    check_mask = True  # refuses one that seems to be true where it hides, as PyTorch's layer has it
+
     def __init__(
         self, embed_dim: int, num_heads: int, *, dropout: float = 0.0, bias: bool = True
     ) -> None:
@@ -152,6 +157,8 @@ class Heads(Layer):
     def attend_heads(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
         shape = masks.scores_shape(q, k, v)
         allowed, (queries, keys) = masks.for_heads(mask, shape), shape[-2:]
+        if allowed is not None and self.check_mask:
+            masks.require_our_convention(allowed._array, queries)
         # PyTorch's is_causal takes the queries to be the first tokens, and ours are the last.
         if is_causal and 1 < queries < keys:
             causal = causal_mask(queries, keys)

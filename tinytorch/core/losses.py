@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arguments import as_dim, numpy_spellings
+from .._support.arguments import as_dim, numpy_spellings, softmax_dim
+from .._support.precision import in_float32
 from .._support.targets import as_reduction, class_loss, paired, require_probabilities
 from .layers import Layer
 from .tensor import Array, Op, Tensor
@@ -104,8 +105,8 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 
 @numpy_spellings
-def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
-    x, dim = x._floating(), as_dim(dim, x.ndim)
+def log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    x, dim = x._floating(), softmax_dim(dim, x.ndim)
     return LOG_SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
@@ -115,6 +116,7 @@ def reduce_losses(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
+@in_float32("input", "target")
 def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_losses(squared_errors(*paired(input, target)), reduction)
 
@@ -131,6 +133,7 @@ def cross_entropy(
     return class_loss(CROSS_ENTROPY, input, target, ignore_index, reduction)
 
 
+@in_float32("input", "target")
 def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     p, targets = paired(input, target)
     require_probabilities(p, "predictions", ": for logits, use BCEWithLogitsLoss")
@@ -138,6 +141,7 @@ def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean")
     return reduce_losses(BINARY_CROSS_ENTROPY(p, targets), reduction)
 
 
+@in_float32("input", "target")
 def binary_cross_entropy_with_logits(
     input: Tensor, target: Any, *, reduction: str = "mean"
 ) -> Tensor:
@@ -146,7 +150,7 @@ def binary_cross_entropy_with_logits(
 # %% ../../modules/04_losses/04_losses.ipynb #LogSoftmax
 class LogSoftmax(Layer):
     @numpy_spellings
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._support import hooks, memory
-from .._support.optimizer import Bookkeeping, Group, State
+from .._support.optimizer import Bookkeeping, Group, State, buffer_dtype
 from .tensor import Array, Op, Tensor
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #descend
@@ -64,7 +64,7 @@ def run_update(
     arrays = [parameter._array, parameter.grad._array]
     for name in buffers:
         if state.get(name) is None:
-            state[name] = Tensor.wrap(np.zeros(parameter.shape, parameter.dtype))
+            state[name] = Tensor.wrap(np.zeros(parameter.shape, buffer_dtype(name, parameter)))
         arrays.append(state[name]._array)
     hooks.run(op, tuple(arrays), settings)
     memory.mark_written(parameter._array)

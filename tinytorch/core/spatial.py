@@ -8,8 +8,9 @@ __all__ = ['CONV2D', 'CONV_TRANSPOSE2D', 'MAX_POOL2D', 'AVG_POOL2D', 'BATCH_NORM
            'conv_transpose2d_forward', 'conv_transpose2d_backward', 'conv2d', 'conv_transpose2d', 'Conv2d',
            'ConvTranspose2d', 'max_pool2d_forward', 'max_pool2d_backward', 'avg_pool2d_forward', 'avg_pool2d_backward',
            'max_pool2d', 'avg_pool2d', 'adaptive_avg_pool2d', 'MaxPool2d', 'AvgPool2d', 'AdaptiveAvgPool2d',
-           'standardise', 'standardise_backward', 'running_statistics', 'norm_forward', 'norm_backward', 'batch_norm',
-           'instance_norm', 'BatchNorm2d', 'BatchNorm1d', 'InstanceNorm2d', 'SimpleCNN']
+           'standardise', 'standardise_backward', 'running_statistics', 'norm_forward', 'norm_backward',
+           'by_running_statistics', 'batch_norm', 'instance_norm', 'BatchNorm2d', 'BatchNorm1d', 'InstanceNorm2d',
+           'SimpleCNN']
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #imports
 import math
@@ -21,6 +22,7 @@ import numpy as np
 from .._support import norms, windows
 from .._support.adaptive import ADAPTIVE_AVG_POOL2D
 from .._support.arguments import require_one_float_dtype
+from .._support.precision import in_float32
 from .._support.windows import Pair, Size, Window, takes_images
 from .activations import ReLU
 from .autograd import fused_gradient_of
@@ -403,6 +405,14 @@ fused_gradient_of(BATCH_NORM)(norm_backward)
 fused_gradient_of(INSTANCE_NORM)(norm_backward)
 
 
+@in_float32("x", "mean", "variance", "weight", "bias")
+def by_running_statistics(
+    x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float
+) -> Tensor:
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    return x * scale + ((0 if bias is None else bias) - mean.clone() * scale)
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -417,11 +427,11 @@ def batch_norm(
     weight, bias, mean, variance = norms.per_channel(input, weight, bias, running_mean, running_var)
     if not training and mean is not None and variance is not None:
         require_one_float_dtype("batch_norm", input, mean, variance)
-        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        return input * scale + ((0 if bias is None else bias) - mean.clone() * scale)
+        return by_running_statistics(input, mean, variance, weight, bias, eps)
     out = norms.normalised(BATCH_NORM, input, weight, bias, dims, eps)
     if running_mean is not None and running_var is not None and input.numel():
-        new = running_statistics(input.detach(), dims, running_mean, running_var, momentum)
+        batch = input.detach().to(np.promote_types(input.dtype, np.float32))
+        new = running_statistics(batch, dims, running_mean, running_var, momentum)
         running_mean.copy_(new[0])
         running_var.copy_(new[1])
     return out

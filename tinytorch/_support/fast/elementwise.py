@@ -61,7 +61,8 @@ def _rectify_back(
     grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
     for n in range(len(x)):
         share = grad[n]
-        out[n] = share if x[n] > 0 else share * slope if leaky else f32(0)
+        passes = x[n] > 0 if leaky else not x[n] <= 0  # they differ at NaN, as in PyTorch
+        out[n] = share if passes else share * slope if leaky else f32(0)
 
 
 @fused

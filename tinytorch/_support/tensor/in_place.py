@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinytorch._support import hooks, memory
+from tinytorch._support.arguments import fitting
 from tinytorch._support.tensor.indexing import filled, split_key
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import KINDS, as_tensor
@@ -117,7 +118,7 @@ class InPlace:
     def fill_(self: Tensor, value: Any) -> Tensor:
         if np.ndim(value):
             raise ValueError(f"fill_ takes one number, not shape {np.shape(value)}: use copy_")
-        return self.copy_(value)
+        return self.copy_(fitting(value, self.dtype))
 
     def zero_(self: Tensor) -> Tensor:
         return self.copy_(0)

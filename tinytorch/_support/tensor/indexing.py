@@ -36,6 +36,11 @@ def _part(part: Any) -> Any:
     index: Any = part
     if not isinstance(part, Indexing):
         index = hooks.literal(core.Tensor.wrap(np.array(part)))
+    if index.dtype == np.uint8 and not isinstance(part, np.uint8):
+        raise IndexError(
+            "a uint8 index could be a mask, as PyTorch reads it, or positions, as NumPy does: "
+            "say which, with .bool() or .long()"
+        )
     whole = index.dtype.kind == "f" and (index.ndim or isinstance(part, Indexing))
     if whole and np.array_equal(index.data, np.floor(index.data)):
         index = index.long()
@@ -44,11 +49,21 @@ def _part(part: Any) -> Any:
     return index.item() if not index.ndim and index.dtype.kind != "b" else index
 
 
+def _is_nested(item: Any) -> bool:
+    return isinstance(item, Sequence | np.ndarray | Indexing)
+
+
 def split_key(key: Any, ndim: int) -> tuple[Key, Key, list[Tensor]]:
     """The plain part of a key, which makes a view, and the part with index tensors, which copies.
 
     PyTorch applies them in that order. NumPy would treat an int beside an array as an array.
     """
+    if isinstance(key, list) and len(key) <= ndim and any(map(_is_nested, key)):
+        raise IndexError(
+            "a list of lists or tensors could be one index for each dimension, as PyTorch reads "
+            "it, or one index for the first, as NumPy does: say which, with x[tuple(index)] or "
+            "x[tensor(index)]"
+        )
     plain: list[Any] = []
     advanced: list[Any] = []
     indices: list[Any] = []

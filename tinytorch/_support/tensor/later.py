@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tinytorch._support.arguments import Dims, as_dims, numpy_spellings
+from tinytorch._support.arguments import Dims, as_dims, numpy_spellings, softmax_dim
 from tinytorch._support.lessons import Deferred
+from tinytorch._support.precision import in_float32
 
 if TYPE_CHECKING:
     import tinytorch.core.activations as activations
@@ -66,14 +67,15 @@ class FromLaterLessons:
         return activations.tanh(self)
 
     @numpy_spellings
-    def softmax(self: Tensor, dim: int = -1) -> Tensor:
-        return activations.softmax(self, dim)
+    def softmax(self: Tensor, dim: int | None = None) -> Tensor:
+        return activations.softmax(self, softmax_dim(dim, self.ndim))
 
     @numpy_spellings
-    def log_softmax(self: Tensor, dim: int = -1) -> Tensor:
-        return losses.log_softmax(self, dim)
+    def log_softmax(self: Tensor, dim: int | None = None) -> Tensor:
+        return losses.log_softmax(self, softmax_dim(dim, self.ndim))
 
     @numpy_spellings
+    @in_float32("self")
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         if not self.numel():  # there is no maximum to shift by, and nothing to overflow
             return self.exp().sum(dim, keepdim).log()

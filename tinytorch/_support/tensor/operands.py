@@ -8,6 +8,7 @@ import numpy as np
 
 from tinytorch._support import hooks
 from tinytorch._support.arguments import new_array
+from tinytorch._support.precision import HALF
 from tinytorch._support.tensor.conversion import Conversion
 from tinytorch._support.tensor.lesson import core
 
@@ -18,6 +19,8 @@ KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 DEFAULTS = [np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)]
 PYTHON_NUMBERS = dict(zip([bool, int, float], DEFAULTS))
 PLAIN, SINGLE, FULL = range(3)
+SCALING = {"mul", "div", "floor_div"}
+WRAPPING = {"add", "sub", "mul", "and", "or", "xor"}
 
 
 def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
@@ -55,11 +58,25 @@ def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
 
 def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     """With `floating`, integers become float32, as they must for a division."""
+    return operands_for("", a, b, floating)[:2]
+
+
+def operands_for(op: str, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tensor, bool]:
+    """Like `operands`, where a number need not fit the tensor's dtype.
+
+    The flag says that they were widened, so that the result must be rounded to float16.
+    """
     if isinstance(a, Conversion) and isinstance(b, Conversion):
         dtype = a._array.dtype
         if dtype == b._array.dtype and (dtype.kind == "f" or not floating):
-            return a, b  # type: ignore[return-value]
-    dtype = common_dtype(a, b)
-    if floating and dtype.kind != "f":
-        dtype = DEFAULTS[2]
-    return as_tensor(a, dtype), as_tensor(b, dtype)
+            return a, b, False  # type: ignore[return-value]
+    dtype, widened = common_dtype(a, b), False
+    if dtype.kind != "f":
+        if floating:
+            dtype = DEFAULTS[2]
+        elif op in WRAPPING:  # whose results wrap around anyway. `bytes < 256` would mislead.
+            a, b = (np.int64(x).astype(dtype) if type(x) is int else x for x in (a, b))
+    elif op in SCALING and dtype == HALF:  # 1e4 * 1e-8 fits, though 1e-8 does not
+        widened = _standing(a)[0] != FULL or _standing(b)[0] != FULL
+        dtype = DEFAULTS[2] if widened else dtype
+    return as_tensor(a, dtype), as_tensor(b, dtype), widened

@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinytorch._support import hooks
+from tinytorch._support.arguments import fitting
+from tinytorch._support.memory import Array
+from tinytorch._support.precision import HALF
+from tinytorch._support.switch import Switched
 from tinytorch._support.tensor.lesson import core
-from tinytorch._support.tensor.operands import as_tensor, operands
+from tinytorch._support.tensor.operands import as_tensor, common_dtype, operands
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -20,6 +25,24 @@ def _binary(op: str, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
         return core.elementwise(getattr(core, op), *pair, floating=op == "DIV")
 
     return method
+
+
+def _whole_division(op: str, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
+    divide = _binary(op, reflected)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        if common_dtype(self, other).kind != "f":
+            divisor = self if reflected else other
+            _require_no_zero(np.asarray(getattr(divisor, "_array", divisor)))
+        return divide(self, other)
+
+    return method
+
+
+@hooks.rechecked
+def _require_no_zero(divisors: Array) -> None:
+    if not divisors.all():
+        raise ZeroDivisionError("integers cannot be divided by 0: they have no infinity")
 
 
 def _equality(op: str) -> Callable[[Any, Any], Any]:
@@ -55,17 +78,34 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Tensor:
     return core.WHERE(mask, a, b)
 
 
-def _bounded(x: Tensor, outside: Tensor, bound: Any) -> Tensor:
-    # Nothing compares as outside a bound of NaN, which would then vanish unnoticed.
-    return where(outside | bound.isnan() if isinstance(bound, Operators) else outside, bound, x)
+def _clamped(x: Tensor, low: Any, high: Any) -> Tensor:
+    with Switched(core.recording, False):
+        raised = x if low is None else x.maximum(low)
+        result = raised if high is None else raised.minimum(high)
+    # Each gradient goes to the one input that was chosen; and to none, if one is NaN.
+    if core.is_recorded(x):
+        inside = result.eq(x) if low is None or high is None else (x >= low) & (x <= high)
+        result = where(inside, x, result)
+    if isinstance(low, Operators) and core.is_recorded(low):
+        result = where(x < low if high is None else (x < low) & (low < high), low, result)
+    if isinstance(high, Operators) and core.is_recorded(high):
+        result = where(raised > high, high, result)
+    return result
+
+
+def _with_alpha(x: Tensor, other: Any, alpha: float) -> Tensor:
+    if common_dtype(x, other) == HALF:  # in which the product alone may overflow
+        scaled = other.float() * alpha if isinstance(other, Operators) else alpha * other
+        return (x.float() + scaled).half()
+    return x + alpha * other
 
 
 class Operators:
     __radd__, __rsub__ = _binary("ADD", reflected=True), _binary("SUB", reflected=True)
     __rmul__, __rtruediv__ = _binary("MUL", reflected=True), _binary("DIV", reflected=True)
-    __floordiv__, __rfloordiv__ = _binary("FLOOR_DIV"), _binary("FLOOR_DIV", reflected=True)
-    __mod__, __rmod__ = _binary("MOD"), _binary("MOD", reflected=True)
-    __pow__ = pow = _binary("POW")
+    __floordiv__ = _whole_division("FLOOR_DIV")
+    __rfloordiv__ = _whole_division("FLOOR_DIV", reflected=True)
+    __mod__, __rmod__ = _whole_division("MOD"), _whole_division("MOD", reflected=True)
     __rpow__ = _binary("POW", reflected=True)
     __and__ = __rand__ = _binary("AND")
     __or__ = __ror__ = _binary("OR")
@@ -100,10 +140,17 @@ class Operators:
         return left.matmul(right)
 
     def add(self: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-        return self + (other if alpha == 1 else alpha * other)
+        return self + other if alpha == 1 else _with_alpha(self, other, alpha)
 
     def sub(self: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-        return self - (other if alpha == 1 else alpha * other)
+        return self - other if alpha == 1 else _with_alpha(self, other, -alpha)
+
+    def pow(self: Tensor, exponent: Any) -> Tensor:
+        if isinstance(exponent, int | float):
+            fitting(exponent, common_dtype(self, exponent))
+        return core.elementwise(core.POW, self, exponent)
+
+    __pow__ = pow
 
     def square(self: Tensor) -> Tensor:
         return self * self
@@ -123,8 +170,10 @@ class Operators:
     def clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
         if min is None and max is None:
             raise ValueError("clamp needs a min, a max or both")
-        raised = self if min is None else _bounded(self, self < min, min)
-        return raised if max is None else _bounded(raised, raised > max, max)
+        for bound in (min, max):
+            if isinstance(bound, int | float):
+                fitting(bound, common_dtype(self, bound))
+        return _clamped(self, min, max)
 
     clip = clamp
 
@@ -132,7 +181,7 @@ class Operators:
         return where(condition, self, other)
 
     def masked_fill(self: Tensor, mask: Any, value: Any) -> Tensor:
-        return where(mask, as_tensor(value, self.dtype), self)
+        return where(mask, as_tensor(fitting(value, self.dtype), self.dtype), self)
 
     def isnan(self: Tensor) -> Tensor:
         return self.ne(self)

@@ -153,7 +153,7 @@ class Shaping:
                 f"index_select takes a row of positions, not {index.dtype} of shape {index.shape}"
             )
         as_indices(index._array, self.size(dim), "index")
-        return self._along(dim, index.flatten())
+        return self._along(dim, index.flatten().long())
 
     def flip(self: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
         named = as_sizes((dims, *more))
