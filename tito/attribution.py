@@ -94,7 +94,7 @@ class _Class:
 
     def identified(self, written: str, by_mailbox: bool = True) -> Students:
         found = self.ids.get(written) or self.unpadded.get(written.lstrip("0"))
-        return frozenset(found or (self.mailboxes.get(written, ()) if by_mailbox else ()))
+        return frozenset(found or (by_mailbox and self.mailboxes.get(written)) or ())
 
     def is_filler(self, word: str) -> bool:
         topic = words(self.lesson.topic)

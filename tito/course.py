@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import filterfalse
 from pathlib import Path
 
 from tito.errors import TitoError, nearest
 from tito.files import read_versioned
 from tito.lesson import LESSON_NAME, METADATA_FILE, Lesson, read_lesson
 from tito.settings import SETTINGS_FILE, Settings, inside, read_settings
+from tito.strays import is_copy
 
 STATE_FOLDER = Path(".tito")
 SNAPSHOT = STATE_FOLDER / "course"
@@ -18,6 +20,7 @@ MANIFEST = SNAPSHOT / "course.json"
 NEXT_SNAPSHOT = STATE_FOLDER / "next-course"
 LOCK = STATE_FOLDER / "lock"
 WORKSPACE_FORMAT = 1
+SUFFIXES = (".ipynb", ".py")
 
 
 class NotReleased(TitoError):
@@ -81,10 +84,11 @@ class Course:
 
     def saved_notebooks(self, lesson: Lesson) -> dict[Path, int]:
         """The lesson's notebook and script, where they exist, with the time of their last save."""
-        found = {}
-        for path in (self.notebook_path(lesson, suffix) for suffix in (".ipynb", ".py")):
-            with suppress(FileNotFoundError):
-                found[path] = path.stat().st_mtime_ns
+        names, found = [f"{lesson.name}{suffix}".lower() for suffix in SUFFIXES], {}
+        for path in sorted(self.notebook_path(lesson).parent.glob("*")):
+            if path.name.lower() in names:
+                with suppress(FileNotFoundError):
+                    found[path] = path.stat().st_mtime_ns
         return found
 
     def started_notebook(self, lesson: Lesson) -> Path | None:
@@ -170,7 +174,7 @@ def _read_lessons(materials: Path, settings: Settings) -> tuple[Lesson, ...]:
             f"folder, make another with `tito init DIR` and copy {settings.nbs_path}/ into it.",
         )
     lessons = []
-    for folder in sorted(sources.iterdir()):
+    for folder in filterfalse(is_copy, sorted(sources.iterdir())):
         if (folder / METADATA_FILE).is_file():
             lessons.append(read_lesson(materials, settings.src_path / folder.name, settings))
         elif LESSON_NAME.fullmatch(folder.name) and any(folder.glob("[!_.]*")):

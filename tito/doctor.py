@@ -1,5 +1,6 @@
 """`tito doctor`: try out each thing that the course depends on."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from tito.course import Course, find_root, open_course
+from tito.course import STATE_FOLDER, Course, find_root, open_course
 from tito.errors import TitoError
 from tito.extras import DISTRIBUTION, install_command
 from tito.files import write
@@ -65,19 +66,30 @@ def _packages() -> Finding:
 
 def _trial_export() -> Finding:
     with tempfile.TemporaryDirectory() as name:
-        root = Path(name).resolve()
-        write(root / SETTINGS_FILE, "[DEFAULT]\nlib_name = trial\n")
-        (root / "src").mkdir()
-        try:
-            new_lesson(open_course(root), "trial")
-            course = open_course(root)
-            _, report = test_lesson(course, course.lessons[0])
-        except Exception as error:  # whatever a broken install raises is the finding
-            return Finding("Trial export", f"{type(error).__name__}: {error}", REINSTALL, True)
+        if fault := _trial_fault(Path(name).resolve()):
+            return Finding("Trial export", fault, REINSTALL, fatal=True)
+    # Again under this folder's own path, whose signs or drive may be what a tool cannot take.
+    root = find_root(Path.cwd())
+    if root and os.access(root / STATE_FOLDER, os.W_OK):
+        with tempfile.TemporaryDirectory(dir=root / STATE_FOLDER, prefix="trial-") as name:
+            if fault := _trial_fault(Path(name)):
+                next_step = "It works elsewhere. Move this folder to a path with a plainer name."
+                return Finding("Trial export", f"in {root}: {fault}", next_step, fatal=True)
+    return Finding("Trial export", "a lesson went through jupytext, nbdev and pytest")
+
+
+def _trial_fault(root: Path) -> str:
+    write(root / SETTINGS_FILE, "[DEFAULT]\nlib_name = trial\n")
+    (root / "src").mkdir()
+    try:
+        new_lesson(open_course(root), "trial")
+        course = open_course(root)
+        _, report = test_lesson(course, course.lessons[0])
+    except Exception as error:  # whatever a broken install raises is the finding
+        return f"{type(error).__name__}: {error}"
     if report.passed:
-        return Finding("Trial export", "a lesson went through jupytext, nbdev and pytest")
-    detail = report.error.message if report.error else "the exported lesson failed its tests"
-    return Finding("Trial export", detail, REINSTALL, fatal=True)
+        return ""
+    return report.error.message if report.error else "the exported lesson failed its tests"
 
 
 def _folder() -> Iterator[Finding]:

@@ -1,5 +1,8 @@
 """The one kind of failure that tito expects."""
 
+import os
+import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -15,6 +18,12 @@ class TitoError(Exception):
         self.message = message
         self.next_step = next_step
         self.exit_code = exit_code
+
+
+def quoted(path: object) -> str:
+    """A path as a part of a command to paste."""
+    text = str(path)
+    return shlex.quote(text) if os.name != "nt" and re.search(r'[$`"\\!]', text) else f'"{text}"'
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

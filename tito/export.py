@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tito.answers import Answers, read_answers
+from tito.backups import attempts, keeping_edits, swap
 from tito.course import Course
 from tito.errors import TitoError
 from tito.files import back_up, file_digest, write
@@ -41,10 +42,9 @@ def export(
 
     origin = path if course.is_workspace or done.notebook_differs else course.root / lesson.source
     text = module_text(course, answers, own_header(course, origin))
-    edited_by_hand = file_digest(done.module) not in ("", record.module)
-    if course.is_workspace and edited_by_hand and done.module.read_bytes() != text.encode():
-        done.backups.append(back_up(done.module, course.backups))
-    done.changed = install(course, lesson, text)
+    is_edited = course.is_workspace and file_digest(done.module) not in ("", record.module)
+    put = keeping_edits(done.backups, course.backups) if is_edited else write
+    done.changed = install(course, lesson, text, put)
     record.notebook, record.code = notebook, answers.code_digest
     record.module = file_digest(done.module)
     record.source_file = file_digest(course.root / lesson.source)
@@ -84,10 +84,7 @@ def needs_export(course: Course, lesson: Lesson, progress: Progress) -> bool:
     return missing or edited_since_export(course, lesson, progress[lesson])
 
 
-def write_notebook(
-    course: Course, lesson: Lesson, cells: list[Cell], path: Path, record: Record
-) -> None:
-    write(path, notebook_text(cells, lesson.name, path.suffix))
+def note_written(course: Course, cells: list[Cell], record: Record) -> None:
     if not course.is_workspace:
         record.source = record.generated = content_digest(cells)
 
@@ -96,27 +93,42 @@ def _sync(
     course: Course, lesson: Lesson, given: list[Cell], record: Record, keep_notebook: bool
 ) -> list[Path]:
     """In a course, bring the notebook up to its source unless it was edited. Returns backups."""
-    path = course.started_notebook(lesson)
-    if path is None:
-        write_notebook(course, lesson, given, course.notebook_path(lesson), record)
-        return []
-    cells = read_notebook(path)
+    path, backups = course.started_notebook(lesson) or course.notebook_path(lesson), []
+    for seen in attempts(path):
+        if seen is not None:
+            cells = read_notebook(path)
+            if not _is_behind(course, lesson, cells, given, record, keep_notebook):
+                break
+            if any(cell.has_output for cell in cells):
+                backups.append(back_up(path, course.backups, seen))
+        fresh = notebook_text(given, lesson.name, path.suffix).encode()
+        if swap(path, seen, fresh, course.backups):
+            note_written(course, given, record)
+            break
+    return backups
+
+
+def _is_behind(
+    course: Course,
+    lesson: Lesson,
+    cells: list[Cell],
+    given: list[Cell],
+    record: Record,
+    keep_notebook: bool,
+) -> bool:
     source, notebook = content_digest(given), content_digest(cells)
     same_grading = [cell.grading for cell in cells] == [cell.grading for cell in given]
     if notebook == source and same_grading:
         record.source = record.generated = source
     elif notebook in (source, record.generated) and not keep_notebook:
-        was_run = any(cell.has_output for cell in cells)
-        backups = [back_up(path, course.backups)] if was_run else []
-        write_notebook(course, lesson, given, path, record)
-        return backups
+        return True
     elif keep_notebook:
         record.source, record.generated = source, ""
     elif source != record.source:
-        name = course.short_name(lesson)
+        name, path = course.short_name(lesson), course.started_notebook(lesson)
         raise TitoError(
             f"{lesson.name}: both {course.root / lesson.source} and {path} have changed.",
             f"To go on from the source, run `tito reset {name}`, which backs the notebook up. "
             f"To go on from the notebook, run `tito export {name} --keep-notebook`.",
         )
-    return []
+    return False

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from typing import TYPE_CHECKING
 
+from tito.errors import quoted
 from tito.lesson import Lesson
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ EXTRA = re.compile(r"""(?:;| and) extra == ['"]([\w.-]+)['"]$""")
 
 
 def install_command(packages: Iterable[str]) -> str:
-    return f'Install it with: "{sys.executable}" -m pip install {" ".join(packages)}'
+    return f"Install it with: {quoted(sys.executable)} -m pip install {' '.join(packages)}"
 
 
 def requirements(extras: Iterable[str]) -> list[str]:

@@ -33,22 +33,29 @@ def write(path: Path, content: str | bytes) -> bool:
     data = content.encode() if isinstance(content, str) else content
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
         return False
+    staged(path, data).replace(path)
+    return True
+
+
+def staged(path: Path, data: bytes) -> Path:
+    """A file beside `path`, with all of the data on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Writers hold the folder's lock, so one name serves, and a leftover gets overwritten.
+    # Writers hold the folder's lock, so one name serves. A leftover may be a link to the file.
     partial = path.with_name(f".{path.name}.partial")
+    if partial.exists():
+        partial.unlink()
     with partial.open("wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
-    return True
+    return partial
 
 
-def back_up(path: Path, folder: Path) -> Path:
+def back_up(path: Path, folder: Path, content: bytes | None = None) -> Path:
     stamp = time.strftime("%Y%m%d-%H%M%S")
     names = (folder / f"{path.stem}-{stamp}-{number}{path.suffix}" for number in count(1))
     backup = next(name for name in names if not name.exists())
-    write(backup, path.read_bytes())
+    write(backup, path.read_bytes() if content is None else content)
     return backup
 
 
@@ -69,12 +76,18 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
+def unix_lines(data: bytes) -> bytes:
+    """git may change a text's line ends, and that is no edit."""
+    return data if b"\0" in data else data.replace(b"\r\n", b"\n")
+
+
+def holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and unix_lines(path.read_bytes()) == unix_lines(data)
+
+
 def file_digest(path: Path) -> str:
-    """A digest of the file's bytes; empty if there is no such file."""
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    """A digest of the file, whatever its line ends; empty if there is no such file."""
+    return hashlib.sha256(unix_lines(path.read_bytes())).hexdigest()[:16] if path.is_file() else ""
 
 
 def files_under(path: Path) -> Iterator[Path]:

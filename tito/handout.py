@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from urllib.parse import quote
 
 from tito.course import Course
 from tito.errors import TitoError
-from tito.files import digest
-from tito.hidden import HIDDEN_MARKER, HIDDEN_REGION
+from tito.files import digest, file_digest
+from tito.hidden import HIDDEN_MARKER, HIDDEN_REGION, public_cells
 from tito.lesson import Lesson
 from tito.names import defined_in
 from tito.notebook import Cell, read_notebook
@@ -20,11 +22,24 @@ SOLUTION = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 MARKER = re.compile(r"^\s*#+\s*(BEGIN|END)\s+SOLUTION", re.MULTILINE | re.IGNORECASE)
+# nbgrader's markers, however they are dressed: `### ...`, `=== ... ===` or `<!-- ... -->`
+_LINE = r"^[^\w\n`]*{}[ _]+{}[^\w\n`]*$"
+_FLAGS = re.MULTILINE | re.DOTALL | re.IGNORECASE
+ANY_MARKER = re.compile(
+    _LINE.format("(?:BEGIN|END)", "(?:SOLUTION|MARK[ _]SCHEME|HIDDEN[ _]TESTS?)"), _FLAGS
+)
+WRITTEN_ANSWER, MARK_SCHEME, HIDDEN_TEXT = (
+    re.compile(f"{_LINE.format('BEGIN', name)}(.*?){_LINE.format('END', name)}", _FLAGS)
+    for name in ("SOLUTION", "MARK[ _]SCHEME", "HIDDEN[ _]TESTS?")
+)
+WRITTEN_PLACEHOLDER = "YOUR ANSWER HERE"
+VALID_ID = re.compile(r"[\w-]{1,60}", re.ASCII)
 PLACEHOLDER = ("# YOUR CODE HERE", "raise NotImplementedError()")
 
 SET_UP = """\
 # Run this cell first. It finds this folder's {package} and makes this notebook one of its modules.
 import sys
+from functools import lru_cache
 from pathlib import Path
 
 _here = Path(globals().get("__file__", "notebook")).resolve()
@@ -68,12 +83,21 @@ def handout(course: Course, lesson: Lesson) -> list[Cell]:
             f"{lesson.name} has no source at {path}.",
             "Add it, or set `files.dev_file` in its module.yaml.",
         )
-    cells = read_notebook(path)
+    cells = source_cells(path)
     _validate(path, cells)
     cells = _with_verdicts(cells)
     after_title = int(bool(cells) and cells[0].kind == "markdown")
     cells.insert(after_title, _set_up_cell(course, lesson))
     return with_stable_ids(cells)
+
+
+def source_cells(path: Path) -> list[Cell]:
+    return list(_read_once(path, file_digest(path)))
+
+
+@lru_cache(maxsize=100)
+def _read_once(path: Path, version: str) -> list[Cell]:
+    return read_notebook(path)
 
 
 def exercises(cells: list[Cell]) -> list[Exercise]:
@@ -93,8 +117,40 @@ def blanked(cells: list[Cell], only: Container[str] | None = None) -> list[Cell]
         replace(cell, source=SOLUTION.sub(blank, cell.source))
         if cell.is_exercise and (only is None or cell.grade_id in only)
         else cell
-        for cell in cells
+        for cell in map(_without_model_answer, cells)
     ]
+
+
+def _without_model_answer(cell: Cell) -> Cell:
+    """Nor a mark scheme, nor what it showed when the solved notebook was run."""
+    source = MARK_SCHEME.sub("", cell.source)
+    if cell.kind != "code":
+        source, regions = WRITTEN_ANSWER.subn(WRITTEN_PLACEHOLDER, HIDDEN_TEXT.sub("", source))
+        is_unclear = not regions or re.search(r"(?i)(BEGIN|END)[ _]+(SOLUTION|MARK)", source)
+        source = WRITTEN_PLACEHOLDER if cell.written.get("solution") and is_unclear else source
+    pictures = cell.attached.get("attachments", {})
+    shown = {x: y for x, y in pictures.items() if x in source or quote(x) in source}
+    attached = {"attachments": shown} if shown else {}
+    return replace(cell, source=source, attached=attached, has_output=False)
+
+
+def model_answers(cell: Cell) -> list[str]:
+    answers = WRITTEN_ANSWER.findall(cell.source) if cell.kind != "code" else []
+    whole = [cell.source] if cell.written.get("solution") and not answers else []
+    return answers + whole + MARK_SCHEME.findall(cell.source)
+
+
+def students_cells(course: Course, lesson: Lesson) -> list[Cell]:
+    """The notebook with no answer, mark scheme or hidden test."""
+    cells = public_cells(blanked(handout(course, lesson)))
+    for cell in cells:
+        if marker := ANY_MARKER.search(cell.source):
+            raise TitoError(
+                f"{course.materials / lesson.source}: the marker `{marker[0].strip()}` is "
+                "unmatched, or is not written as in the author guide.",
+                "Put BEGIN and END on lines of their own, in one cell.",
+            )
+    return cells
 
 
 def unique(names: Iterable[str]) -> list[str]:
@@ -111,8 +167,14 @@ def unique(names: Iterable[str]) -> list[str]:
 
 def with_stable_ids(cells: list[Cell]) -> list[Cell]:
     # jupytext draws ids at random, which would make every conversion differ.
-    ids = unique(cell.grade_id or digest(cell.source)[:8] for cell in cells)
+    ids = unique(map(_stable_id, cells))
     return [replace(cell, id=cell_id) for cell, cell_id in zip(cells, ids)]
+
+
+def _stable_id(cell: Cell) -> str:
+    name = cell.grade_id or str(cell.written.get("grade_id", ""))
+    # Of the blank, since a short answer could be found from its digest.
+    return name if VALID_ID.fullmatch(name) else digest(_without_model_answer(cell).source)[:8]
 
 
 def _set_up_cell(course: Course, lesson: Lesson) -> Cell:
@@ -150,7 +212,7 @@ def _fault(cell: Cell, earlier_ids: set[str]) -> tuple[str, str] | None:
     markers, regions = len(MARKER.findall(cell.source)), len(SOLUTION.findall(cell.source))
     if "incorrectly_encoded_metadata" in cell.metadata:
         return "its `# %%` line has malformed metadata.", "Write valid JSON after `nbgrader=`."
-    if cell.grading and not re.fullmatch(r"[\w-]{1,60}", cell.grade_id, re.ASCII):
+    if cell.grading and not VALID_ID.fullmatch(cell.grade_id):
         return "its grade_id is missing or invalid.", "Use letters, digits, _ and -."
     if cell.grading and cell.grade_id in earlier_ids:
         return f"the grade_id {cell.grade_id} is used twice.", "Rename one of them."

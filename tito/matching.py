@@ -33,6 +33,7 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
     # Of several copies of an exercise, the last exported one is in force.
     in_force = sorted(range(len(cells)), key=lambda at: says_export(cells[at]))
     pair_by(lambda cell: cell.grade_id, everything, in_force)
+    pair_by(lambda cell: str(cell.written.get("grade_id", "")), everything, in_force)
     pair_by(first_definition, [at for at in everything if given[at].is_exercise], in_force)
     pair_by(lambda cell: (cell.kind, cell.source.strip()), everything, first_wins)
     pair_by(lambda cell: cell.id and (cell.kind, cell.id), everything, first_wins)
@@ -51,6 +52,14 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
             pairs[at] = best
             del words[best]
     return pairs
+
+
+def answers_in(cells: list[Cell], given: list[Cell]) -> dict[str, list[str]] | None:
+    """The words of each exercise that is not blank; None if the notebook has none of them."""
+    pairs = [(given[at], cells[own]) for at, own in match_cells(given, cells).items()]
+    found = [(blank, cell.source.split()) for blank, cell in pairs if blank.is_exercise]
+    answers = {blank.grade_id: words for blank, words in found if words != blank.source.split()}
+    return answers if found else None
 
 
 def _role(cell: Cell) -> tuple[str, bool]:

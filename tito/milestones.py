@@ -9,6 +9,8 @@ from tito.errors import NOT_PASSING, TitoError, nearest
 from tito.fields import Field, read_yaml
 from tito.lesson import Lesson
 
+LIST_FILE = "milestones.yaml"
+
 
 @dataclass(frozen=True)
 class Milestone:
@@ -20,10 +22,10 @@ class Milestone:
 
 def milestones(course: Course, arguments: Sequence[str] = ()) -> list[Milestone]:
     folder = course.materials / course.settings.milestones_path
-    if not (folder / "milestones.yaml").is_file():
+    if not (folder / LIST_FILE).is_file():
         return []
     found = []
-    for name, entry in read_yaml(folder / "milestones.yaml").entries().items():
+    for name, entry in read_yaml(folder / LIST_FILE).entries().items():
         fields, script = entry.section("title", "needs", "flags"), folder / f"{name}.py"
         if not name.isidentifier() or not script.is_file():
             raise entry.error(f"has no script {script.name} beside this file.", "Add the script.")
@@ -36,6 +38,12 @@ def milestones(course: Course, arguments: Sequence[str] = ()) -> list[Milestone]
         lessons = course.in_order(needs + course.needed_by(*needs))
         found.append(Milestone(name, fields["title"].required_text(), script, lessons))
     return found
+
+
+def script_names(course: Course) -> list[str]:
+    """The list's own name, and those of the scripts in it."""
+    path = course.materials / course.settings.milestones_path / LIST_FILE
+    return [LIST_FILE, *(f"{x}.py" for x in read_yaml(path).entries())] if path.is_file() else []
 
 
 def _lessons(course: Course, field: Field) -> list[Lesson]:

@@ -41,6 +41,12 @@ class Cell:
         return str(self.grading.get("grade_id", ""))
 
     @property
+    def written(self) -> dict[str, Any]:
+        """What nbgrader knows of a cell of text, such as a question that is marked by hand."""
+        grading = self.metadata.get("nbgrader")
+        return grading if isinstance(grading, dict) and self.kind != "code" else {}
+
+    @property
     def is_exercise(self) -> bool:
         return bool(self.grading.get("solution"))
 
@@ -62,7 +68,7 @@ def read_notebook(path: Path) -> list[Cell]:
             f"{path}, line {line}: the file holds merge markers ({marker[1]}).",
             "Finish the merge in a text editor: keep one side and delete the markers.",
         )
-    content = _parse_script(path, text) if path.suffix == ".py" else _parse_json(path, text)
+    content = _parse(path, text)
     try:
         version = content.get("metadata", {}).get("tito", {}).get("format", NOTEBOOK_FORMAT)
         if version > NOTEBOOK_FORMAT:
@@ -77,19 +83,23 @@ def read_notebook(path: Path) -> list[Cell]:
 
 def notebook_metadata(path: Path) -> dict[str, Any]:
     """That of a notebook which has been read: the kernel that its owner chose, for one."""
-    text = read_text(path, SIZE_LIMIT)
-    return dict(
-        (_parse_script if path.suffix == ".py" else _parse_json)(path, text).get("metadata", {})
-    )
+    return dict(_parse(path, read_text(path, SIZE_LIMIT)).get("metadata", {}))
+
+
+def code_in(path: Path, content: bytes) -> str:
+    """Any file's text; of a notebook, that of its cells."""
+    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if path.suffix.lower() != ".ipynb":
+        return text
+    return "\n".join("".join(cell["source"]) for cell in _parse_json(path, text)["cells"])
 
 
 def notebook_text(
     cells: list[Cell], lesson: str, suffix: str = ".ipynb", metadata: dict[str, Any] | None = None
 ) -> str:
+    is_script = suffix.lower() == ".py"
     content = {
-        "cells": [
-            _raw_cell(cell) | (cell.attached if suffix == ".ipynb" else {}) for cell in cells
-        ],
+        "cells": [_raw_cell(cell) | ({} if is_script else cell.attached) for cell in cells],
         "metadata": {
             "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
             **(metadata or {}),
@@ -101,7 +111,7 @@ def notebook_text(
     # An output may hold half of a character, which only JSON's escapes can spell.
     text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
     text = text.encode(errors="backslashreplace").decode()
-    if suffix == ".ipynb":
+    if not is_script:
         return text
     notebook = _jupytext().reads(text, fmt="ipynb")
     notebook.metadata["jupytext"] = {"notebook_metadata_filter": "kernelspec,tito,-jupytext"}
@@ -117,16 +127,23 @@ def _jupytext() -> ModuleType:
     return jupytext
 
 
+def _parse(path: Path, text: str) -> Any:
+    return (_parse_script if path.suffix.lower() == ".py" else _parse_json)(path, text)
+
+
 def _parse_script(path: Path, text: str) -> Any:
     from yaml import YAMLError
 
     try:
-        return _jupytext().reads(text, fmt=dict(PERCENT))
+        notebook = _jupytext().reads(text, fmt=dict(PERCENT))
     except (YAMLError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise TitoError(
             f"{path} is not a valid percent script: {str(error).splitlines()[0]}",
             "Check its header, between the `# ---` lines, and its `# %%` lines.",
         ) from None
+    for cell in notebook.cells:
+        cell.pop("id", None)  # drawn at random, so no two readings would be alike
+    return notebook
 
 
 def _parse_json(path: Path, text: str) -> Any:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from tito.backups import recover
 from tito.course import STATE_FOLDER, Course, locked
 from tito.errors import TitoError
 from tito.files import read_versioned, write_versioned
@@ -63,6 +64,8 @@ class Progress:
 def changing(course: Course) -> Iterator[Progress]:
     """Take this process's turn at the folder, and save what was done even if it then fails."""
     with locked(course.root):
+        for folder in (course.root / course.settings.nbs_path, course.package):
+            recover(folder, course.backups)
         progress = Progress(course)
         try:
             yield progress

@@ -1,18 +1,18 @@
 """`tito release`: a workspace to hand out, with some lessons assigned."""
 
-import json
-import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from tito.course import LOCK, Course
-from tito.errors import NOT_PASSING, TitoError
-from tito.files import write
-from tito.handout import SOLUTION, exercises, handout
+from tito.course import LOCK, SNAPSHOT, Course
+from tito.errors import TitoError
+from tito.files import files_under, write
+from tito.leaks import refuse_solutions
 from tito.lesson import Lesson
-from tito.package import borrowed_header
-from tito.snapshot import Files, supplied_path
+from tito.package import borrowed_header, is_generated
+from tito.snapshot import supplied_path
+from tito.usage import Files
 from tito.workspace import (
     borrow,
     create_workspace,
@@ -22,13 +22,21 @@ from tito.workspace import (
     write_workspace,
 )
 
-DISTINCTIVE = 24  # characters; a shorter answer, such as `return x`, could be any code's line
+
+@dataclass(frozen=True)
+class Release:
+    supplied: list[Lesson]  # prerequisites, with their solutions
+    left_out: list[Path]  # files that are beside those of the lessons, and that none of them uses
 
 
-def make_release(course: Course, assigned: list[Lesson], root: Path) -> list[Lesson]:
-    """Returns the prerequisites that it supplies. Nothing is written if a solution would be."""
+def make_release(
+    course: Course, assigned: list[Lesson], root: Path, solved: Sequence[Lesson] = ()
+) -> Release:
+    """Nothing is written if a solution would be, but for those of `solved` and what they need."""
     refuse_occupied(root)
     supplied = [lesson for lesson in course.needed_by(*assigned) if lesson not in assigned]
+    allowed = [x for x in (*solved, *course.needed_by(*solved)) if x not in assigned]
+    _refuse_unnamed(course, assigned, solved, [x for x in supplied if x not in allowed])
     with tempfile.TemporaryDirectory() as name:
         draft = create_workspace(course, Path(name).resolve(), assigned=assigned)
         for lesson in supplied:
@@ -41,38 +49,42 @@ def make_release(course: Course, assigned: list[Lesson], root: Path) -> list[Les
         files = {path.relative_to(draft.root): path.read_bytes() for path in found}
     files.pop(LOCK, None)
     refuse_solutions(course, assigned, files)
+    # A lesson to come may have an answer in common with one that is supplied.
+    solutions = {SNAPSHOT / supplied_path(x) for x in supplied}
+    solutions |= {draft.module_path(x).relative_to(draft.root) for x in supplied}
+    others = [lesson for lesson in course.lessons if lesson not in (*allowed, *assigned)]
+    refuse_solutions(course, others, {x: files[x] for x in files if x not in solutions})
     write_workspace(root, files)
-    return supplied
+    return Release(supplied, _left_out(course, [*supplied, *assigned], files))
 
 
-def refuse_solutions(course: Course, lessons: list[Lesson], files: Files) -> None:
-    texts = {path: _squeezed(_text(path, content)) for path, content in files.items()}
-    for lesson in lessons:
-        for exercise in exercises(handout(course, lesson)):
-            for answer in _answers(exercise.cell.source):
-                if leak := next((path for path, text in texts.items() if answer in text), None):
-                    raise TitoError(
-                        f"{leak.as_posix()} would give away the solution of {exercise.name} in "
-                        f"{lesson.name}, so nothing was written.",
-                        "Take it out of that file in the course, or hide the test that holds it.",
-                        NOT_PASSING,
-                    )
+def _refuse_unnamed(
+    course: Course, assigned: list[Lesson], solved: Sequence[Lesson], unnamed: list[Lesson]
+) -> None:
+    if both := [lesson.name for lesson in assigned if lesson in solved]:
+        raise TitoError(
+            f"{both[0]} is both assigned and named after --solved.", "Name it in only one place."
+        )
+    if unnamed:
+        latest = [x for x in unnamed if x not in course.needed_by(*unnamed)]
+        names = " ".join(map(course.short_name, course.in_order([*solved, *latest])))
+        raise TitoError(
+            f"This release would hold the solutions of {', '.join(x.name for x in unnamed)}, "
+            "which it builds on. Nothing was written.",
+            f"If no work on them is still due, add `--solved {names}`. Or assign them too.",
+        )
 
 
-def _answers(source: str) -> Iterator[str]:
-    for region in SOLUTION.finditer(source):
-        answer = _squeezed(region[0])
-        lines_above = filter(None, map(_squeezed, source[: region.start()].splitlines()[::-1]))
-        if answer:
-            yield answer if len(answer) >= DISTINCTIVE else next(lines_above, "") + answer
-
-
-def _text(path: Path, content: bytes) -> str:
-    if path.suffix == ".ipynb":
-        return "\n".join("".join(cell["source"]) for cell in json.loads(content)["cells"])
-    return content.decode(errors="replace")
-
-
-def _squeezed(text: str) -> str:
-    """Without spaces, markers or remarks, so that a copy is found however it is laid out."""
-    return re.sub(r"(?m)### (BEGIN|END) SOLUTION|(?<=\S)  # .*|^[ \t]+# .*|^#|\s", "", text)
+def _left_out(course: Course, lessons: list[Lesson], files: Files) -> list[Path]:
+    tops = [course.settings.milestones_path, *(y for x in lessons for y in (x.tests, x.benchmarks))]
+    places = {
+        path: SNAPSHOT / path.relative_to(course.materials)
+        for top in tops
+        for path in files_under(course.materials / top)
+    }
+    places |= {
+        path: course.settings.lib_path / path.relative_to(course.package)
+        for path in files_under(course.package)
+        if not is_generated(path)
+    }
+    return [path for path, place in places.items() if place not in files]

@@ -17,7 +17,7 @@ from tito.errors import TitoError
 from tito.files import MB, digest
 from tito.handout import exercises
 from tito.lesson import Lesson
-from tito.matching import match_cells
+from tito.matching import answers_in
 from tito.notebook import SIZE_LIMIT, Cell, content_digest, read_notebook
 from tito.package import BORROWED, GENERATED
 
@@ -146,10 +146,9 @@ def read_submission(entry: Path, lesson: Lesson, given: list[Cell], scratch: Pat
         except TitoError as error:
             errors += [error] if is_likely or not file.lower().endswith(".py") else []
             continue
-        answered = _answers_in(cells, given)
-        if answered is None:
+        if (answers := answers_in(cells, given)) is None:
             continue
-        others += 1
+        answered, others = len(answers), others + 1
         if (answered, is_named) > best_rank:
             best, best_rank = [], (answered, is_named)
         if (answered, is_named) == best_rank and len(best) < 2:
@@ -182,10 +181,3 @@ def _cells(file: str, data: bytes, scratch: Path) -> list[Cell]:
         return read_notebook(path)
     except TitoError as error:
         raise TitoError(error.message.replace(str(path), file), RESUBMIT) from None
-
-
-def _answers_in(cells: list[Cell], given: list[Cell]) -> int | None:
-    """How many exercises are not blank; None if the notebook has none of them."""
-    pairs = [(given[at], cells[own]) for at, own in match_cells(given, cells).items()]
-    found = [(blank, cell) for blank, cell in pairs if blank.is_exercise]
-    return sum(a.source.split() != b.source.split() for a, b in found) if found else None

@@ -7,26 +7,42 @@ import json
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
+from tito.backups import attempts, content_of, keeping_edits, replace_work, swap
 from tito.course import MANIFEST, NEXT_SNAPSHOT, SNAPSHOT, Course, open_course, swap_in_snapshot
 from tito.errors import TitoError
 from tito.export import export, needs_export
-from tito.files import digest, file_digest, files_under, write
+from tito.files import back_up, digest, file_digest, files_under, holds, write
 from tito.handout import handout, snapshot_path
 from tito.lesson import Lesson
-from tito.merging import likeliest_origin, merge_notebook
+from tito.merging import Merge, likeliest_origin, merge_notebook
 from tito.notebook import Cell, notebook_metadata, notebook_text, read_notebook
 from tito.package import drop_all_compiled, install, is_borrowed, write_index
 from tito.progress import Progress, changing
 from tito.settings import SETTINGS_FILE
-from tito.snapshot import Files, lesson_files, package_files, supplied_path
+from tito.snapshot import lesson_files, package_files, supplied_path
+from tito.strays import own_files
+from tito.usage import Files
 from tito.workspace import borrowed_text, create_workspace
 
 OUTDATED = "outdated"  # in place of the digest that was tested, when the tests have changed since
 BACKUP_PREFIX = "update-"
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A notebook's work, merged into the lesson's newest blank."""
+
+    lesson: Lesson
+    blanks: list[list[Cell]]  # the newest first
+    path: Path
+    target: Path  # another, if the lesson was renamed
+    seen: bytes | None = None  # what was at `target` when it was merged
+    merged: bytes | None = None  # None, if it is as it should be
+    merge: Merge = field(default_factory=Merge)
 
 
 @dataclass
@@ -34,6 +50,7 @@ class Update:
     """What is to change. Paths are relative to the workspace."""
 
     snapshot: Files = field(default_factory=dict)  # the whole new one, or nothing if it is the same
+    notebooks: list[Carried] = field(default_factory=list)
     writes: Files = field(default_factory=dict)
     removals: list[Path] = field(default_factory=list)
     borrowed: dict[str, str] = field(default_factory=dict)  # each lesson's new module
@@ -80,7 +97,9 @@ def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: P
     shutil.copy(old.root / SETTINGS_FILE, scratch)
     new = open_course(scratch)  # a snapshot that cannot be opened is refused before it goes in
 
-    update = Update(snapshot={} if snapshot == _files_in(old.materials) else snapshot)
+    is_same = all(holds(old.materials / path, content) for path, content in snapshot.items())
+    is_same = is_same and len(snapshot) == len([*files_under(old.materials)])
+    update = Update(snapshot={} if is_same else snapshot)
     for lesson in new.lessons:
         former = _counterpart(lesson, old)
         changes = _plan_lesson(update, old, new, former, lesson, progress) if former else ["new"]
@@ -97,7 +116,7 @@ def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: P
 
 
 def _files_in(folder: Path) -> Files:
-    return {path.relative_to(folder): path.read_bytes() for path in files_under(folder)}
+    return {path.relative_to(folder): path.read_bytes() for path in own_files(folder)}
 
 
 def _counterpart(lesson: Lesson, course: Course) -> Lesson | None:
@@ -139,8 +158,7 @@ def _plan_lesson(
         merged = _plan_notebook(update, old, former, lesson, [after, before])
     except TitoError as error:
         merged = []
-        next_step = f"{error.next_step} Then run `tito update` again."
-        update.errors.append(TitoError(f"{error.message} It was left as it is.", next_step))
+        update.errors.append(_left_as_it_is(error))
     changes += merged or (["its blank notebook changed"] if before != after else [])
     if _tests_digest(old, former, before) != _tests_digest(new, lesson, after):
         changes.append("its tests changed")
@@ -150,8 +168,13 @@ def _plan_lesson(
     return changes
 
 
+def _left_as_it_is(error: TitoError) -> TitoError:
+    next_step = f"{error.next_step} Then run `tito update` again."
+    return TitoError(f"{error.message} It was left as it is.", next_step)
+
+
 def _tests_digest(course: Course, lesson: Lesson, cells: list[Cell]) -> str:
-    tests = map(file_digest, files_under(course.materials / lesson.tests))
+    tests = map(file_digest, own_files(course.materials / lesson.tests))
     return digest(json.dumps([*tests, *(cell.source for cell in cells if cell.is_check)]))
 
 
@@ -164,19 +187,32 @@ def _plan_notebook(
     earlier = old.backups.glob(f"{BACKUP_PREFIX}*/{SNAPSHOT.as_posix()}")
     stored = [folder / snapshot_path(former) for folder in sorted(earlier, reverse=True)]
     blanks = blanks + [read_notebook(each) for each in stored if each.is_file()]
-    mine, target = read_notebook(path), old.notebook_path(lesson, path.suffix)
-    origin = likeliest_origin(mine, blanks)
-    if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and path == target:
+    target = old.started_notebook(lesson) or old.notebook_path(lesson, path.suffix)
+    carried = _merged(Carried(lesson, blanks, path, target), content_of(target))
+    if carried.merged is None:
         return []
-    merge = merge_notebook(origin, mine, blanks[0])
-    if _contents(merge.cells) == _contents(mine) and path == target:
-        return []
-    text = notebook_text(merge.cells, lesson.name, path.suffix, notebook_metadata(path))
-    update.writes[target.relative_to(old.root)] = text.encode()
-    update.attention += [f"{lesson.name}: {note}" for note in merge.attention]
+    update.notebooks.append(carried)
+    update.attention += _to_look_at(carried)
     if path != target:
         update.attention.append(f"{lesson.name}: your work goes on in {target}, not in {path}")
-    return [f"your notebook is updated ({', '.join(merge.changes) or 'order and points'})"]
+    return [f"your notebook is updated ({', '.join(carried.merge.changes) or 'order and points'})"]
+
+
+def _merged(carried: Carried, seen: bytes | None) -> Carried:
+    path, blanks, is_in_place = carried.path, carried.blanks, carried.path == carried.target
+    mine = read_notebook(path)
+    origin = likeliest_origin(mine, blanks)
+    if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
+        return replace(carried, merged=None)
+    merge = merge_notebook(origin, mine, blanks[0])
+    if _contents(merge.cells) == _contents(mine) and is_in_place:
+        return replace(carried, merged=None)
+    text = notebook_text(merge.cells, carried.lesson.name, path.suffix, notebook_metadata(path))
+    return replace(carried, seen=seen, merged=text.encode(), merge=merge)
+
+
+def _to_look_at(carried: Carried) -> list[str]:
+    return [f"{carried.lesson.name}: {note}" for note in carried.merge.attention]
 
 
 def _contents(cells: list[Cell]) -> list[object]:
@@ -198,7 +234,7 @@ def _plan_module(
     is_wanted = is_supplied and not module.exists() and not old.saved_notebooks(former)
     if is_wanted or is_borrowed(old, former):
         text = borrowed_text(new if is_supplied else source, lesson)
-        if text and (is_wanted or module.read_bytes() != text.encode()):
+        if text and (is_wanted or not holds(module, text.encode())):
             update.borrowed[lesson.name] = text
             return ["borrowed" if is_wanted else "its borrowed module changed"]
     return []
@@ -209,7 +245,7 @@ def _plan_package(update: Update, old: Course, fresh: Course) -> None:
     changed = {
         library / path: content
         for path, content in given.items()
-        if not (old.package / path).is_file() or (old.package / path).read_bytes() != content
+        if not holds(old.package / path, content)
     }
     gone = [library / x for x in old.given if Path(x) not in given and (old.package / x).is_file()]
     update.writes |= changed
@@ -226,10 +262,15 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             path.suffix == ".py" and old.settings.lib_path in path.parents for path in update.writes
         ):
             drop_all_compiled(old)
-        for path, content in update.writes.items():
-            write(old.root / path, content)
-        for path in update.removals:
-            (old.root / path).unlink()
+        for carried in update.notebooks:
+            try:
+                _write_notebook(old, carried, update, update.backup)
+            except TitoError as error:
+                update.errors.append(_left_as_it_is(error))
+        for path, content in {**update.writes, **dict.fromkeys(update.removals)}.items():
+            seen = content_of(update.backup / path)
+            if not swap(old.root / path, seen, content, old.backups):
+                replace_work(old.root / path, content, (update.backup / path).parent)
         for name in update.retest:
             progress.records[name].tested = OUTDATED
         progress.save()
@@ -241,7 +282,8 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
     new = open_course(old.root)
     for lesson in new.lessons:
         if lesson.name in update.borrowed:
-            install(new, lesson, update.borrowed[lesson.name])
+            put = keeping_edits([], update.backup or new.backups)
+            install(new, lesson, update.borrowed[lesson.name], put)
             progress[lesson].module = file_digest(new.module_path(lesson))
         elif new.module_path(lesson).exists():
             _export_again(new, lesson, progress, update)
@@ -253,11 +295,24 @@ def _back_up(old: Course, update: Update) -> Path:
     folders = (old.backups / f"{BACKUP_PREFIX}{stamp}-{number}" for number in count(1))
     backup = next(folder for folder in folders if not folder.exists())
     backup.mkdir(parents=True)
-    modules = [old.module_path(x) for x in old.lessons if x.name in update.borrowed]
-    for path in [*(old.root / path for path in (*update.writes, *update.removals)), *modules]:
-        if path.is_file():
-            write(backup / path.relative_to(old.root), path.read_bytes())
+    replaced = {path: content_of(old.root / path) for path in (*update.writes, *update.removals)}
+    replaced |= {each.target.relative_to(old.root): each.seen for each in update.notebooks}
+    for path, content in replaced.items():
+        if content is not None:
+            write(backup / path, content)
     return backup
+
+
+def _write_notebook(old: Course, carried: Carried, update: Update, backup: Path) -> None:
+    """If it was saved since it was merged, that save is merged in its turn."""
+    target = carried.target
+    for seen in attempts(target):
+        if seen != carried.seen:
+            carried = _merged(replace(carried, path=target), seen)
+            update.attention += [x for x in _to_look_at(carried) if x not in update.attention]
+            back_up(target, (backup / target.relative_to(old.root)).parent, seen)
+        if carried.merged is None or swap(target, seen, carried.merged, old.backups):
+            return
 
 
 def _export_again(new: Course, lesson: Lesson, progress: Progress, update: Update) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tito
 from tito.answers import read_answers
+from tito.backups import attempts, keeping_edits, replace_work, swap
 from tito.course import (
     MANIFEST,
     SNAPSHOT,
@@ -18,15 +19,17 @@ from tito.course import (
     open_course,
 )
 from tito.errors import TitoError
-from tito.export import write_notebook
+from tito.export import note_written
 from tito.files import back_up, file_digest, write
 from tito.handout import handout, with_stable_ids
+from tito.leaks import refuse_solutions
 from tito.lesson import METADATA_FILE, Lesson
-from tito.notebook import read_notebook
+from tito.notebook import notebook_text, read_notebook
 from tito.package import borrowed_header, install, module_text, write_index
 from tito.progress import changing
 from tito.settings import DEFAULT_PATHS, SETTINGS_FILE, read_settings
-from tito.snapshot import Files, package_files, snapshot_files, supplied_path
+from tito.snapshot import package_files, public_package, snapshot_files, supplied_path
+from tito.usage import Files
 
 UNFINISHED = STATE_FOLDER / "unfinished"
 PYPROJECT = f"# nbdev refuses a {SETTINGS_FILE} unless this table exists.\n[tool.nbdev]\n"
@@ -54,7 +57,8 @@ def create_workspace(
     """With every lesson; or with those `assigned`, and their prerequisites."""
     refuse_occupied(root)
     lessons = course.in_order([*assigned, *course.needed_by(*assigned)] or course.lessons)
-    given = package_files(course)
+    snapshot = snapshot_files(course, lessons, hidden_tests)
+    given = package_files(course) if hidden_tests else public_package(course, snapshot)
     manifest = {
         "format": WORKSPACE_FORMAT,
         "version": tito.__version__,
@@ -65,10 +69,11 @@ def create_workspace(
     }
     files = {Path("pyproject.toml"): PYPROJECT.encode(), Path(".gitignore"): GITIGNORE.encode()}
     files |= {course.settings.lib_path / path: content for path, content in given.items()}
-    for path, content in snapshot_files(course, lessons, hidden_tests).items():
-        files[SNAPSHOT / path] = content
+    files |= {SNAPSHOT / path: content for path, content in snapshot.items()}
     files[MANIFEST] = (json.dumps(manifest, indent=1) + "\n").encode()
     files[Path(SETTINGS_FILE)] = (course.root / SETTINGS_FILE).read_bytes()
+    if not hidden_tests and not assigned:  # a release looks for itself, once it is whole
+        refuse_solutions(course, lessons, files)
     return write_workspace(root, files)
 
 
@@ -104,26 +109,40 @@ def start_lesson(
     """The lesson's notebook, whether it is new, and the backup if its format was changed."""
     with changing(course) as progress:
         old = course.started_notebook(lesson)
-        if old and suffix in (None, old.suffix):
+        if old and suffix in (None, old.suffix.lower()):
             return old, False, None
         path = course.notebook_path(lesson, suffix or ".ipynb")
-        cells = with_stable_ids(read_notebook(old)) if old else handout(course, lesson)
-        backup = back_up(old, course.backups) if old else None
-        write_notebook(course, lesson, cells, path, progress[lesson])
         if old:
-            old.unlink()
-        return path, old is None, backup
+            return path, False, _convert(course, lesson, old, path)
+        cells = handout(course, lesson)
+        blank = notebook_text(cells, lesson.name, path.suffix).encode()
+        note_written(course, cells, progress[lesson])
+        return path, swap(path, None, blank, course.backups), None
 
 
-def reset_lesson(course: Course, lesson: Lesson) -> tuple[Path, Path | None]:
-    """The fresh notebook, and the backup of the one that it replaced."""
+def _convert(course: Course, lesson: Lesson, old: Path, new: Path) -> Path:
+    """Returns the backup of the version that was converted."""
+    for seen in attempts(old):
+        text = notebook_text(with_stable_ids(read_notebook(old)), lesson.name, new.suffix).encode()
+        backup = back_up(old, course.backups, seen)
+        if not swap(new, None, text, course.backups):
+            raise TitoError(f"{new} has just been saved.", "Rename it, or work on in it.")
+        if swap(old, seen, None, course.backups):
+            break
+        swap(new, text, None, course.backups)  # it lacks a save that came meanwhile
+    return backup
+
+
+def reset_lesson(course: Course, lesson: Lesson) -> tuple[Path, list[Path]]:
+    """The fresh notebook, and the backups of the one that it replaced."""
     with changing(course) as progress:
-        cells, old = handout(course, lesson), course.started_notebook(lesson)
-        backup = back_up(old, course.backups) if old else None
-        path = old or course.notebook_path(lesson)
-        write_notebook(course, lesson, cells, path, progress[lesson])
+        cells = handout(course, lesson)
+        path = course.started_notebook(lesson) or course.notebook_path(lesson)
+        fresh = notebook_text(cells, lesson.name, path.suffix).encode()
+        backups = replace_work(path, fresh, course.backups)
+        note_written(course, cells, progress[lesson])
         progress[lesson].hints_shown = {}
-        return path, backup
+        return path, backups
 
 
 def reference_text(reference: Course, lesson: Lesson, header: str) -> str:
@@ -171,13 +190,13 @@ def borrow(course: Course, lessons: list[Lesson]) -> list[Path]:
             f"`tito info {assigned[0]}` lists its exercises, and `tito hint` helps with each.",
         )
     texts = [solution_for(course, lesson) for lesson in lessons]
-    backups = []
+    backups: list[Path] = []
     with changing(course) as progress:
         for lesson, text in zip(lessons, texts):
             module = course.module_path(lesson)
-            if file_digest(module) not in ("", progress[lesson].module):
-                backups.append(back_up(module, course.backups))
-            install(course, lesson, text)
+            is_edited = file_digest(module) not in ("", progress[lesson].module)
+            put = keeping_edits(backups, course.backups) if is_edited else write
+            install(course, lesson, text, put)
             progress[lesson].module = file_digest(module)
         write_index(course)
     return backups

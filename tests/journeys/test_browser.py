@@ -151,7 +151,7 @@ def test_a_cell_saved_in_jupyterlab_reaches_tito_watch(browser, tmp_path):
     root, runtime, lab, watch = (
         tmp_path / name for name in ("week", "run", "lab.log", "watch.log")
     )
-    tito("release", "01", "--out", root)
+    tito("release", "01", "--solved", "00", "--out", root)
     settings = tmp_path / "config/labconfig/page_config.json"
     settings.parent.mkdir(parents=True)
     # It would otherwise ask the internet for news.

@@ -36,7 +36,7 @@ def module(name, *arguments, cwd):
 
 def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
     week, root = tmp_path / "week", tmp_path / "autograder"
-    module("tito", "release", "01", "--out", week, "--gradescope", cwd=CHECKOUT)
+    module("tito", "release", "01", "--solved", "00", "--out", week, "--gradescope", cwd=CHECKOUT)
     wrong = SOLVED.replace("return np.promote_types(a, b)", "return a")
     (week / "modules/01_tensor/01_tensor.ipynb").write_text(wrong, encoding="utf-8")
     module("tito", "submit", "01", cwd=week)
@@ -79,7 +79,7 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
 def test_nbgrader_gives_the_solution_full_marks_and_the_blank_none(tmp_path):
     """As the instructor guide has it: nbgrader's folder is a release, for its prerequisites."""
     root = tmp_path / "nbgrader"
-    module("tito", "release", "01", "--out", root, cwd=CHECKOUT)
+    module("tito", "release", "01", "--solved", "00", "--out", root, cwd=CHECKOUT)
     notebook = Path("week1/01_tensor.ipynb")
 
     def put(folder, text):

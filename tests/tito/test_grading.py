@@ -318,7 +318,7 @@ def test_bad_arguments_are_refused_before_anything_runs(room):
 
 
 def test_the_real_reference_gets_exactly_full_marks_and_the_blank_none(nowhere, repository):
-    nowhere.ok("release", "01", "--out", "inbox/blank")
+    nowhere.ok("release", "01", "--solved", "00", "--out", "inbox/blank")
     shutil.copy(next(repository.glob("src/01_*/01_*.py")), nowhere / "inbox/reference.py")
     nowhere.ok("grade", "inbox", "--lesson", "01", "--out", "out")
     blank, reference = json.loads((nowhere / "out/grades.json").read_text())["students"]

@@ -8,7 +8,7 @@ import pytest
 from tito.course import open_course
 from tito.errors import TitoError
 from tito.hidden import public_tests
-from tito.release import refuse_solutions
+from tito.leaks import refuse_solutions
 from tito.snapshot import package_files, snapshot_files
 
 HIDDEN_CHECK = "### BEGIN HIDDEN TESTS\nassert halve(-77) == -38.5\n### END HIDDEN TESTS"
@@ -33,7 +33,7 @@ def everything_in(folder):
 
 
 def test_a_release_is_ready_with_prerequisites_borrowed(course, tmp_path):
-    release = released(course, tmp_path, "02")
+    release = released(course, tmp_path, "02", "--solved", "01")
     assert (release.state("01"), release.state("02")) == ("borrowed", "not tested")
     assert "sum(map(double" not in everything_in(release)
     assert str(course.root) not in everything_in(release)
@@ -52,7 +52,7 @@ def test_lessons_to_come_are_left_out_and_named(course, tmp_path):
 
 
 def test_a_supplied_lesson_can_be_borrowed_again_without_the_course(course, tmp_path):
-    release = released(course, tmp_path, "02")
+    release = released(course, tmp_path, "02", "--solved", "01")
     release.solve(double="return 0")
     release.ok("export", "01")
     release.ok("skip", "01")

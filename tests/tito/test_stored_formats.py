@@ -58,7 +58,7 @@ def test_a_release_keeps_its_assignment(samples, nowhere, course):
     shutil.copytree(samples / "release-1", nowhere.root, dirs_exist_ok=True)
     assert [nowhere.state("01"), nowhere.state("02")] == ["borrowed", "passed 2/2"]
     nowhere.tito("skip", "02").refused("assigned")
-    course.ok("release", "05", "--out", course / "next")
+    course.ok("release", "05", "--solved", "02", "--out", course / "next")
     assert "05_report: new" in nowhere.ok("update", "--from", course / "next")
     assert nowhere.outcomes("02")["doubled_total"] == "passed"
 

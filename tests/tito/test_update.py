@@ -213,8 +213,8 @@ def test_a_renumbered_lesson_keeps_its_work(student, course, update):
 
 
 def test_week_by_week_releases(course, tmp_path):
-    for week in ("01", "02", "05"):
-        course.ok("release", week, "--out", tmp_path / week)
+    for week, *solved in (["01"], ["02", "--solved", "01"], ["05", "--solved", "02"]):
+        course.ok("release", week, *solved, "--out", tmp_path / week)
     diligent, late = (course.at(shutil.copytree(tmp_path / "01", tmp_path / x)) for x in "ab")
     diligent.solve()
     diligent.ok("test", "01")

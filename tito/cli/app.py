@@ -50,7 +50,7 @@ for command in (
     authoring.check,
     authoring.new,
 ):
-    app.command()(command)
+    app.command(cls=release.ReleaseCommand if command is release.release else None)(command)
 app.command(context_settings=PASS_THROUGH | {"allow_interspersed_args": False})(running.run)
 
 module = typer.Typer(help="The same commands under their longer names.", no_args_is_help=True)

@@ -7,8 +7,9 @@ import typer
 
 from tito.cli import show
 from tito.cli.lessons import LessonName, current_workspace
+from tito.cli.status import show_overlooked_work
 from tito.course import Course, installed_course, open_course
-from tito.errors import NOT_PASSING, TitoError
+from tito.errors import NOT_PASSING, TitoError, quoted
 from tito.settings import SETTINGS_FILE
 from tito.submit import submit as write_submission
 from tito.update import update_workspace
@@ -25,6 +26,7 @@ def submit(
     """Write the zip to hand in, and show the score to expect."""
     course = current_workspace("submit")
     chosen = course.lesson(lesson)
+    show_overlooked_work(course, [chosen])
     target = out.expanduser().resolve() if out else course.root / SUBMISSIONS / f"{chosen.name}.zip"
     score, own = write_submission(course, chosen, target)
     verdicts = [v for v in score.verdicts if v.name != WHOLE_LESSON and not score.error]
@@ -96,7 +98,7 @@ def _usual_source(workspace: Course) -> Course:
         if not known.issuperset(lesson.name for lesson in origin.lessons):
             raise TitoError(
                 f"This workspace is from {origin.root}, whose lessons are not all installed.",
-                f'Run `tito update --from "{origin.root}"`.',
+                f"Run `tito update --from {quoted(origin.root)}`.",
             )
         show.say(f"This workspace is from {origin.root}. To follow that, give it after --from.")
     return installed

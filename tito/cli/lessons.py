@@ -11,8 +11,9 @@ import typer
 
 from tito import workspace
 from tito.cli import show
+from tito.cli.status import show_overlooked_work
 from tito.course import Course, current_course
-from tito.errors import TitoError
+from tito.errors import TitoError, quoted
 from tito.extras import missing_extras
 from tito.handout import exercises, handout
 from tito.hints import next_hints
@@ -48,7 +49,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folde
     course = workspace.create_workspace(workspace.course_to_copy(), folder.expanduser().resolve())
     show.say(f"Made a workspace with {len(course.lessons)} lessons in {course.root}")
     here = course.root == Path.cwd()
-    show.next_step("tito start" if here else f'cd "{folder}", then tito start')
+    show.next_step("tito start" if here else f"cd {quoted(folder)}, then tito start")
 
 
 def info(
@@ -144,10 +145,11 @@ def start(
             f"this lesson uses {', '.join(x.name for x in lacking)}, which you have not finished. "
             f"To borrow what you lack, run {' and '.join(skips)}.",
         )
+    show_overlooked_work(course, [chosen])
     if advice := missing_extras(chosen):
         show.say(("Note: ", "yellow"), advice)
     show.next_step(f"fill in the exercises, save, and run `tito test {course.short_name(chosen)}`")
-    if not no_open and path.suffix == ".ipynb":
+    if not no_open and path.suffix.lower() == ".ipynb":
         _open_in_lab(course, path)
 
 
@@ -208,7 +210,7 @@ def reset(
         if not sys.stdin.isatty():
             raise TitoError(f"This would replace {old}.", "Add --yes if that is what you want.")
         typer.confirm(f"Replace {old.name} with a fresh copy? A backup is kept.", abort=True)
-    path, backup = workspace.reset_lesson(course, chosen)
-    if backup:
+    path, backups = workspace.reset_lesson(course, chosen)
+    for backup in backups:
         show.say(f"Saved your notebook as {backup}")
     show.say(f"Wrote a fresh {path}. If it is open, close it without saving and open it again.")

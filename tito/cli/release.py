@@ -1,9 +1,10 @@
 """The command for handing lessons out."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tito.cli import show
 from tito.cli.authoring import authors_course
@@ -12,10 +13,31 @@ from tito.files import write
 from tito.gradescope import autograder_zip
 from tito.release import make_release
 
+SOLVED = "--solved"
+SOLVED_HELP = "Lessons whose solutions, and their prerequisites', may be in the release."
+
+
+class ReleaseCommand(TyperCommand):
+    """An option takes one word, so `--solved 01 02` would otherwise assign 02."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-"):
+                option = word.partition("=")[0]
+            elif option == SOLVED and spelt_out[-1] != SOLVED:
+                spelt_out.append(SOLVED)
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
 
 def release(
     lessons: Annotated[list[str], typer.Argument(metavar="LESSON...", help=LESSON_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    solved: Annotated[
+        list[str] | None, typer.Option(SOLVED, metavar="LESSON...", help=SOLVED_HELP)
+    ] = None,
     gradescope: Annotated[
         bool, typer.Option("--gradescope", help="Also write an autograder zip, beside DIR.")
     ] = False,
@@ -23,13 +45,18 @@ def release(
     """For instructors: make a workspace to hand out, with these lessons assigned."""
     course, root = authors_course("release", or_installed=True), out.expanduser().resolve()
     assigned = course.in_order(map(course.lesson, lessons))
+    named = [course.lesson(x) for word in solved or () for x in word.split(",") if x]
     autograder = root.with_name(f"{root.name}-autograder.zip")
     packed = autograder_zip(course, assigned) if gradescope else None
-    supplied = make_release(course, assigned, root)
+    done = make_release(course, assigned, root, named)
     show.say(f"Wrote a release in {root}, from the course at {course.root}")
     show.say(f"Assigned: {', '.join(x.name for x in assigned)}. No file holds their solutions.")
-    if supplied:
-        show.say(f"Supplied as borrowed, with solutions: {', '.join(x.name for x in supplied)}")
+    if done.supplied:
+        names = ", ".join(x.name for x in done.supplied)
+        show.say(f"Supplied as borrowed, with solutions: {names}")
+    if done.left_out:
+        show.say("Left out, as hidden or because no public code names them:")
+        show.indented("\n".join(map(str, done.left_out)), 2)
     if packed:
         write(autograder, packed)
         show.say(f"Wrote {autograder} for Gradescope. It holds solutions: do not hand it out.")

@@ -1,7 +1,13 @@
 """`tito status`, apart from the other commands so that it starts quickly."""
 
+from collections.abc import Iterable
+
+from rich.console import Console
+
 from tito.cli import show
-from tito.course import current_course
+from tito.copies import overlooked_work
+from tito.course import Course, current_course
+from tito.lesson import Lesson
 from tito.status import next_command, standings
 
 
@@ -15,4 +21,20 @@ def status() -> None:
         columns = f"{each.lesson.name:{name_width}}  {each.lesson.title:{title_width}}  "
         show.say(columns, show.state(each.state), f" {each.score}".rstrip())
     show.say()
+    show_overlooked_work(course, course.lessons)
     show.next_step(next_command(course, all_standings))
+
+
+def show_overlooked_work(
+    course: Course, lessons: Iterable[Lesson], console: Console = show.out
+) -> None:
+    for lesson in lessons:
+        for copy, names in overlooked_work(course, lesson).items():
+            main = next(iter(course.saved_notebooks(lesson)), course.notebook_path(lesson))
+            more = f" and {len(names) - 3} more" * (len(names) > 3)
+            show.say(
+                ("Note: ", "yellow"),
+                f"{copy} has answers that {main} lacks: {', '.join(names[:3])}{more}. "
+                "Only the latter is tested and handed in, so copy them into it.",
+                console=console,
+            )

@@ -11,6 +11,7 @@ import typer
 from tito import testing
 from tito.cli import show
 from tito.cli.lessons import LESSON_HELP, OptionalLesson
+from tito.cli.status import show_overlooked_work
 from tito.course import Course, current_course
 from tito.errors import TitoError
 from tito.export import Export, required_notebook
@@ -38,6 +39,7 @@ def chosen_lessons(course: Course, names: list[str] | None, everything: bool) ->
     if lessons := testing.own_lessons(course):
         return lessons
     if course.is_workspace:
+        show_overlooked_work(course, course.lessons, show.err)
         raise TitoError("No lesson of your own is started.", "Run `tito start`.")
     raise TitoError("This course has no lessons.", "Add one with `tito new NAME`.")
 
@@ -103,6 +105,7 @@ def test(
         reports = [testing.test_lesson(course, lesson)[1] for lesson in chosen]
         results = [_as_json(course, report) for report in reports]
         passed = all(report.passed for report in reports)
+        show_overlooked_work(course, chosen, show.err)
         print(json.dumps({"format": REPORT_FORMAT, "passed": passed, "lessons": results}, indent=1))
     else:
         reports = _test_and_show(course, chosen)
@@ -161,6 +164,7 @@ def _test_and_show(course: Course, lessons: list[Lesson]) -> list[Report]:
             note = f" (on borrowed {_briefly(borrowed)})" if borrowed else ""
             show.say((summary, "bold green" if report.passed else "bold"), note)
         show_export_notes(course, exports)
+        show_overlooked_work(course, [lesson])
         reports.append(report)
     for report in reports:
         if report.error:

@@ -11,8 +11,8 @@ from pathlib import Path
 from tito.course import Course, locked
 from tito.errors import NOT_PASSING, TitoError
 from tito.files import files_under, write
+from tito.leaks import refuse_solutions
 from tito.lesson import Lesson
-from tito.release import refuse_solutions
 from tito.site.pages import site_sources
 from tito.site.plots import Plots
 
@@ -30,7 +30,7 @@ def build_site(
 ) -> list[str]:
     """Returns what Sphinx warned of, such as a link that leads nowhere."""
     files = site_sources(course, lessons, plots)
-    refuse_solutions(course, lessons, files)
+    refuse_solutions(course, course.lessons, files)
     with tempfile.TemporaryDirectory() as name:
         source, built = Path(name).resolve() / "source", Path(name) / "html"
         for path, content in files.items():

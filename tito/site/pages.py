@@ -1,27 +1,26 @@
 """The site's pages, as the Markdown that Sphinx reads."""
 
+import os
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 from tito.course import Course
 from tito.files import MB, files_under, read_text
-from tito.handout import blanked, exercises, handout
-from tito.hidden import public_cells
+from tito.handout import exercises, students_cells
 from tito.lesson import Lesson
 from tito.notebook import Cell, notebook_text
 from tito.package import indexed_names
 from tito.site.lesson_map import lesson_map
 from tito.site.plots import Plots
-from tito.snapshot import Files
+from tito.usage import Files
 
 MANUAL = "docs"
+LINK = re.compile(r"""\][(:] *(?:<([^>#]+)|([^\s)#]+))|(?:src|href)=["']([^"'#]+)""")
 
 
 def site_sources(course: Course, lessons: list[Lesson], plots: dict[str, Plots]) -> Files:
-    files = {
-        path.relative_to(course.root): path.read_bytes()
-        for path in files_under(course.root / MANUAL)
-    }
+    files = _manual(course)
     files |= {Path(path.name): path.read_bytes() for path in course.root.glob("LICEN[CS]E")}
     files[Path("_static/course.css")] = Path(__file__).with_name("course.css").read_bytes()
     for lesson in lessons:
@@ -35,6 +34,20 @@ def site_sources(course: Course, lessons: list[Lesson], plots: dict[str, Plots])
     for path in (path for path in files if path.suffix == ".md"):
         files[path] = files[path].replace(b"/README.md", b"/index.md")
     return files | {Path(name): text.encode() for name, text in pages.items()}
+
+
+def _manual(course: Course) -> Files:
+    """The pages and pictures that the README links to, directly or not."""
+    unlinked = set(files_under(course.root / MANUAL))
+    files: Files = {}
+    pages = [page for page in [course.root / "README.md"] if page.is_file()]
+    for page in pages:
+        targets = ("".join(link) for link in LINK.findall(read_text(page, MB)))
+        linked = {Path(os.path.normpath(page.parent / unquote(x))) for x in targets} & unlinked
+        unlinked -= linked
+        files |= {path.relative_to(course.root): path.read_bytes() for path in sorted(linked)}
+        pages += [path for path in sorted(linked) if path.suffix == ".md"]
+    return files
 
 
 def _plain(text: str) -> str:
@@ -87,7 +100,7 @@ def _names(course: Course, lessons: list[Lesson]) -> str:
 
 
 def _lesson_files(course: Course, lesson: Lesson, shown: list[Lesson], plots: Plots) -> Files:
-    folder, cells = Path("lessons"), public_cells(blanked(handout(course, lesson)))
+    folder, cells = Path("lessons"), students_cells(course, lesson)
     files = {folder / f"{lesson.name}.ipynb": notebook_text(cells, lesson.name).encode()}
     points = {exercise.name: exercise.points for exercise in exercises(cells)}
     parts = []

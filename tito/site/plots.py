@@ -8,6 +8,7 @@ from tito.course import STATE_FOLDER, locked
 from tito.errors import TitoError
 from tito.files import digest, file_digest, read_versioned, write_versioned
 from tito.handout import handout
+from tito.hidden import public_cells
 from tito.kernel import run_notebook
 from tito.lesson import Lesson
 from tito.notebook import content_digest
@@ -19,10 +20,8 @@ PLOTS_FORMAT = 1
 
 def lesson_plots(bench: Bench, lesson: Lesson) -> Plots:
     course = bench.course
-    cells, path = (
-        handout(course, lesson),
-        course.root / STATE_FOLDER / "plots" / f"{lesson.name}.json",
-    )
+    cells = public_cells(handout(course, lesson))
+    path = course.root / STATE_FOLDER / "plots" / f"{lesson.name}.json"
     library = [bench.reference(earlier.name) for earlier in course.needed_by(lesson)]
     key = digest(
         json.dumps([content_digest(cells), library, *map(file_digest, given_files(course))])
