@@ -134,7 +134,7 @@ if __name__ == "__main__":
     print(f"Loading {chosen.data}", flush=True)
     try:
         name = TINY_LLAMA if chosen.data == "tiny" else chosen.data
-        source = model_folder(name, "tokenizer.json", *FILES)
+        source = model_folder(name, *FILES)
         model, layout = Llama.from_pretrained(source), ChatFormat(source)
         chat = Chat(model, layout, chosen.system)
     except (OSError, ValueError, ImportError) as error:

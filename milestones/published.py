@@ -16,7 +16,8 @@ Record = dict[str, Any]
 
 def record_for(source: hub.Source, records: Iterable[Record]) -> Record | None:
     """The one that was made from this very file of weights."""
-    checksum = hub.sha256_of(hub.model_folder(source, "config.json") / "model.safetensors")
+    folder = hub.model_folder(source, "config.json")
+    checksum = hub.sha256_of(folder / hub.weight_files(folder)[0])
     return next((each for each in records if each["weights_sha256"] == checksum), None)
 
 

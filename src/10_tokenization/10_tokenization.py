@@ -11,11 +11,12 @@
 # %%
 #| export
 import heapq
+import math
 import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -453,10 +454,16 @@ class Agenda:
             self.places[pair].append(place)
 
     def __iter__(self) -> Iterator[tuple[int, Pair]]:
-        while self.heap:
-            _, pair = heapq.heappop(self.heap)
+        return self.ranked_below(math.inf)
+
+    def ranked_below(self, limit: float) -> Iterator[tuple[int, Pair]]:
+        while self.heap and self.heap[0][0] < limit:
+            rank, pair = heapq.heappop(self.heap)
             for place in sorted(self.places.pop(pair)):
                 yield place, pair
+                # In some published lists, a join can make a pair of a lower rank than its own.
+                if self.heap and self.heap[0][0] < rank:
+                    yield from self.ranked_below(rank)
 
 
 # %% nbgrader={"grade": false, "grade_id": "apply_merges", "locked": false, "schema_version": 3, "solution": true}
@@ -562,18 +569,22 @@ class BPETokenizer(Tokenizer):
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
-        """A vocabulary in GPT-2's or SmolLM2's format, from a folder or from the Hugging Face hub."""
+        """A byte-level BPE vocabulary, such as GPT-2's, from a folder or from the Hugging Face hub."""
         return cls().use(vocabularies.read_published(name_or_folder))
 
-    def encode(self, text: str, *, allow_special: bool = True) -> list[int]:
-        """Without `allow_special`, text that spells a special token is encoded as plain text."""
+    def encode(
+        self, text: str, *, allow_special: bool = True, add_special_tokens: bool = True
+    ) -> list[int]:
+        """Without `allow_special`, text that spells a special token is encoded as plain text.
+
+        Some published vocabularies put tokens around every text, if `add_special_tokens`.
+        """
         self._require_vocabulary()
         ids: list[int] = []
         seen: dict[str, list[int]] = {}
-        special = self.special if allow_special else {}
-        for plain, marker in vocabularies.around_special(as_text(text), special):
-            stretches = vocabularies.stretches(plain, self._kind)
-            for word in chain.from_iterable(map(WORDS.findall, stretches)):
+        options = allow_special, add_special_tokens
+        for plain, marker in vocabularies.around_special(as_text(text), self.special, *options):
+            for word in vocabularies.words(plain, self._kind, WORDS):
                 if word not in seen:
                     start = vocabularies.byte_ids(as_bytes(word), self._byte_ids)
                     seen[word] = apply_merges(start, self.merges)

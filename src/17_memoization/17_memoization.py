@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 
 from tinytorch._support.arguments import as_dtype, at_least
 from tinytorch._support.decoding import as_batch
+from tinytorch._support.watching import WeightWatch
 from tinytorch.core.tensor import Array, Op, Tensor
 from tinytorch.models.transformer import LanguageModel
 from tinytorch.utils.profiler import MB
@@ -300,17 +301,28 @@ def new_cache(model: Any, batch_size: int = 1, length: int | None = None) -> KVC
 # %% nbgrader={"grade": false, "grade_id": "CachedDecoder", "locked": false, "schema_version": 3, "solution": true}
 #| export
 class CachedDecoder:
-    """Texts (B, T) -> the next token's logits (B, V). The model's weights must not change meanwhile."""
+    """Texts (B, T) -> the next token's logits (B, V). It starts again if the model's weights change."""
 
     def __init__(self, model: Any, batch_size: int, length: int) -> None:
-        self.model, self.cache = model, new_cache(model, batch_size, length)
+        self.model, self.length = model, length
+        self.start(batch_size)
+
+    def start(self, batch_size: int) -> None:
+        self.cache = new_cache(self.model, batch_size, self.length)
+        self.watch = WeightWatch(self.model)
         self.cached = np.zeros((batch_size, 0), np.int64)  # the tokens that are in the cache
 
     def __call__(self, tokens: Tensor) -> Tensor:
         tokens = as_batch(tokens, self.model.vocab_size)[:, -self.model.max_seq_len :]
         if len(tokens) != len(self.cached):
             raise ValueError(f"this decoder has batch_size={len(self.cached)}, not {len(tokens)}")
-        logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        if not (self.watch and self.watch.unchanged(self.model)):
+            self.start(len(tokens))
+        try:
+            logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        except BaseException:  # such as Ctrl-C, which leaves the cache half written
+            self.cached = self.cached[:, :0]
+            raise
         return logits
 
     def catch_up(self, tokens: Tensor) -> Tensor:
@@ -335,7 +347,8 @@ expect(costs, [3, 1, 1, 3, 1], hint="These are the numbers of tokens that the mo
 
 # %% [markdown]
 # Lesson 13 left a place for a decoder, so switching the cache on patches nothing. Each call of
-# `generate` gets a new one. That is why training the model in between can never leave it stale.
+# `generate` gets a new one. Keys and values are right only for the weights that made them, so the
+# decoder's given lines watch those, and empty the cache when they change.
 
 # %%
 #| export

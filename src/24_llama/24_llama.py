@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinytorch._support import decoding, hollow, hooks, llama
+from tinytorch._support import decoding, hollow, hooks, llama, watching
 from tinytorch._support.arguments import at_least, last_size, require_one_float_dtype
 from tinytorch._support.chat_format import ChatFormat, Message
 from tinytorch._support.containers import ModuleList
@@ -457,7 +457,7 @@ class Llama(LanguageModel):
         self, tokens: Any, cache: ModelCache | None = None, *, last_only: bool = False
     ) -> Tensor:
         tokens = decoding.as_batch(tokens, self.vocab_size)
-        start, length = cache.seq_pos if cache else 0, tokens.shape[1]
+        start, length = decoding.position_in(cache, self), tokens.shape[1]
         if start + length > self.max_seq_len:
             raise ValueError(
                 f"{start + length} tokens are more than max_seq_len={self.max_seq_len}"
@@ -536,55 +536,60 @@ class Chat:
     """A conversation. Its KV cache lasts from turn to turn, so only what is new is read."""
 
     def __init__(self, model: Llama, layout: ChatFormat, system: str | None = None) -> None:
-        if layout.tokenizer.vocab_size > model.vocab_size:
-            raise ValueError(
-                f"the tokenizer has {layout.tokenizer.vocab_size:,} tokens, "
-                f"but the model has only {model.vocab_size:,}"
-            )
+        layout.require_fit(model.vocab_size)
         self.model, self.layout = model, layout
         self.messages: list[Message] = [{"role": "system", "content": system}] if system else []
         self.forgotten = 0  # the exchanges that were dropped to make room
         self.ran_out = False  # whether the last reply reached its limit before its end
-        self._decoder = CachedDecoder(model, 1, model.max_seq_len)
+        self._decoder: CachedDecoder | None = None
+        self._checksums: list[int] = []  # of the weights that filled the decoder's cache
 
     def reply(
         self, text: str, max_new_tokens: int = 200, **sampling: Any
     ) -> Generator[str, None, None]:
-        """The answer, in pieces. It is greedy, unless given a `temperature`, `top_k` or `top_p`."""
-        sampling = {"temperature": 1 if sampling else 0, "top_k": None, "top_p": None} | sampling
-        decoding.require_sampling(**sampling)
-        ids, pieces = self._prompt(text, at_least(1, max_new_tokens, "max_new_tokens")), []
+        """The answer, in pieces. `temperature`, `top_k` and `top_p` override the model's own."""
+        sampling = self.layout.generation.sampling(sampling)
+        ids = self._prompt(text, at_least(1, max_new_tokens, "max_new_tokens"))
         tokens = self._tokens(ids, min(max_new_tokens, self.model.max_seq_len - len(ids)), sampling)
-        try:
-            for piece in stream_text(tokens, self.layout.tokenizer.vocab, self.layout.end_ids):
-                pieces.append(piece)
-                yield piece
-        finally:  # a reply that was interrupted counts, as far as it got
-            self.messages.append({"role": "assistant", "content": "".join(pieces)})
+        answer = {"role": "assistant", "content": ""}
+        self.messages.append(answer)  # so a reply that is interrupted counts, as far as it got
+        for piece in stream_text(tokens, self.layout.tokenizer.vocab, self.layout.end_ids):
+            answer["content"] += piece
+            yield piece
 
     def _prompt(self, text: str, wanted: int) -> list[int]:
-        system = [each for each in self.messages if each["role"] == "system"]
-        turns = [*self.messages[len(system) :], {"role": "user", "content": text}]
+        turns = [*self.messages, {"role": "user", "content": text}]
+        starts = [n for n, each in enumerate(turns) if each["role"] == "user"]
         limit = self.model.max_seq_len
-        for first in range(0, len(turns), 2):
-            ids = self.layout.encode(system + turns[first:])
+        for dropped, first in enumerate(starts):
+            before = [each for each in turns[:first] if each["role"] == "system" or not dropped]
+            ids = self.layout.encode(before + turns[first:])
             if len(ids) + min(wanted, limit // 4) <= limit:
                 break
         if len(ids) >= limit:
             raise ValueError(
                 f"that makes {len(ids):,} tokens, and the model takes {limit:,} in all"
             )
-        self.messages, self.forgotten = system + turns[first:], self.forgotten + first // 2
+        self.messages, self.forgotten = before + turns[first:], self.forgotten + dropped
         return ids
 
     def _tokens(self, ids: list[int], count: int, sampling: dict[str, Any]) -> Iterator[int]:
-        modules, known = self.model.modules(), self.layout.tokenizer.vocab_size
-        self.ran_out = False
+        vocab, generation = self.layout.tokenizer.vocab, self.layout.generation
+        # The decoder sees most changes itself, but not a write straight into a weight's array.
+        if self._checksums != (checksums := watching.checksums(self.model)):
+            self._decoder, self._checksums = None, checksums
+        modules, self.ran_out = self.model.modules(), False
         for _ in range(count):
+            if self._decoder is None or self._decoder.model is not self.model:
+                self.layout.require_fit(self.model.vocab_size)
+                self._decoder = CachedDecoder(self.model, 1, self.model.max_seq_len)
+                modules = self.model.modules()
             with decoding.predicting(modules):
-                logits = self._decoder(Tensor([ids], dtype=np.int64))
-            ids.append(int(choose_tokens(logits.data[:, :known], **sampling)[0]))
+                logits = self._decoder(Tensor([ids], dtype=np.int64)).data[:, : len(vocab)]
+            ids.append(int(choose_tokens(generation.adjusted(logits, ids), **sampling)[0]))
             yield ids[-1]
+            if generation.stops(ids, vocab):
+                return
         self.ran_out = True
 
 

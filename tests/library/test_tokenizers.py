@@ -110,7 +110,7 @@ def test_format_1_still_opens(kind, ids):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"tokenizer_format": 3}, "format 3, and needs a newer"),
+        ({"tokenizer_format": 4}, "format 4, and needs a newer"),
         ({"merges": ["q z"]}, "merge 1, 'q z'"),
         ({"merges": []}, "cut short"),
         ({"vocab": {"a": 5}}, "ids 0 to 0"),

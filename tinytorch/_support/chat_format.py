@@ -1,80 +1,76 @@
 """How a chat model expects a conversation to be laid out, from the files published with it."""
 
-import re
+import copy
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from tinytorch._support import hub
-from tinytorch._support.vocabularies import around_special, as_text
+from tinytorch._support import chat_templates, hub, tokenizer_files
+from tinytorch._support.generation_config import GenerationConfig
+from tinytorch._support.markers import any_of, around_special, as_markers
+from tinytorch._support.vocabularies import as_text
 from tinytorch.text.tokenization import BPETokenizer
 
 Message = Mapping[str, str]  # its "role" and its "content"
-FILES = "tokenizer_config.json", "chat_template.jinja", "generation_config.json"
-GUARD = "\ufdd0"  # which Unicode keeps for a program's own use
-
-
-def _raise_exception(message: str) -> NoReturn:
-    raise TemplateError(message)
+FILES = (
+    *tokenizer_files.FILES,
+    "generation_config.json",
+    chat_templates.DEFAULT_FILE,
+    chat_templates.OTHER_FILES,
+)
+PRIVATE_USE = range(0xF0000, 0x110000)  # characters that Unicode keeps for a program's own use
 
 
 class ChatFormat:
-    def __init__(self, name_or_folder: hub.Source) -> None:
-        self.tokenizer = BPETokenizer.from_pretrained(name_or_folder)
-        settings_file, template_file, generation_file = (
-            hub.model_folder(name_or_folder, *FILES) / name for name in FILES
-        )
-        settings, generation = (
-            hub.read_json(path) if path.is_file() else {}
-            for path in (settings_file, generation_file)
-        )
-        source = settings.get("chat_template")
-        if template_file.is_file():
-            source = template_file.read_text(encoding="utf-8-sig")
-        if not isinstance(source, str):
-            raise ValueError(
-                f"{name_or_folder} has no chat template, in {FILES[0]} or {FILES[1]}. Only a model "
-                "that was tuned to follow instructions has one: its name often ends in Instruct"
-            )
-        self._markers = {
-            name: value.get("content") if isinstance(value, dict) else value
-            for name in ("bos_token", "eos_token")
-            if (value := settings.get(name))
-        }
-        ends = generation.get("eos_token_id")
-        named = self.tokenizer.special.get(self._markers.get("eos_token") or "")
-        self.end_ids = {
-            x for x in [named, *(ends if isinstance(ends, list) else [ends])] if type(x) is int
-        }
+    def __init__(self, name_or_folder: hub.Source, template: str = "default") -> None:
+        folder = hub.model_folder(name_or_folder, *FILES)
+        vocabulary, self._roles = tokenizer_files.read_folder(folder)
+        self.tokenizer = BPETokenizer().use(vocabulary)
+        settings = hub.read_any(path := folder / "tokenizer_config.json")
+        self._template = chat_templates.read_template(folder, settings, template)
+        if settings.get("sanitize_control_tokens"):
+            hub.require_settings(settings, {"chat_control_tokens": (None, [])}, path)
+        self.generation = GenerationConfig(folder)
+        self.end_ids = set(self.generation.end_ids)
+        if end := self._roles.get("eos_token"):
+            self.end_ids.add(vocabulary.special[end])
         if not self.end_ids:
             raise ValueError(f"{name_or_folder} names no eos_token, so a reply could never end")
-        try:  # in a sandbox, since the template is a stranger's program
-            environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-            self._template = environment.from_string(source, {"raise_exception": _raise_exception})
-        except TemplateError as error:
-            raise ValueError(f"the chat template of {name_or_folder} is faulty: {error}") from None
+
+    def require_fit(self, vocab_size: int) -> None:
+        """An added token that the model lacks, often one for padding, matters only if used."""
+        added = sum(token >= vocab_size for token in self.tokenizer.special.values())
+        if self.tokenizer.vocab_size - added > vocab_size:
+            raise ValueError(
+                f"the tokenizer has {self.tokenizer.vocab_size:,} tokens, "
+                f"but the model has only {vocab_size:,}"
+            )
 
     def text(self, messages: Sequence[Message]) -> str:
         """The conversation, and then the opening of the model's turn."""
-        values: dict[str, Any] = {"messages": messages, "add_generation_prompt": True}
+        values: dict[str, Any] = {"tools": None, "documents": None, "add_generation_prompt": True}
         try:
-            return self._template.render(**values, **self._markers)
-        except TemplateError as error:
+            return self._template.render(self._roles | values, messages=list(map(dict, messages)))
+        except Exception as error:  # a template is a program, which can fail in any way
             raise ValueError(f"the chat template refuses this conversation: {error}") from None
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        """A marker that is spelled out inside a message stays text, so it cannot end a turn."""
-        special = self.tokenizer.special
-        starts = re.compile(
-            "|".join(f"{re.escape(x[0])}(?={re.escape(x[1:])})" for x in special) or "$^"
-        )
-        guarded = [
-            {**each, "content": starts.sub(rf"\g<0>{GUARD}", as_text(each["content"]))}
+        """A special token that is spelled out in a message stays text, and cannot end a turn."""
+        markers = as_markers(self.tokenizer.special)
+        special = any_of(text for text in markers if markers.flags_of(text).special)
+        # While the template's own are found, a character that no message has stands in for each.
+        used = {character for each in messages for character in as_text(each["content"])}
+        unused = (character for character in map(chr, PRIVATE_USE) if character not in used)
+        stand_ins: dict[str, str] = defaultdict(lambda: next(unused))
+        hidden = [
+            {**each, "content": special.sub(lambda found: stand_ins[found[0]], each["content"])}
             for each in messages
         ]
+        spelled_out = {ord(character): text for text, character in stand_ins.items()}
+        # The template writes any first token itself, so the tokenizer must not add another.
+        bare = copy.copy(self.tokenizer)
+        bare.special = {}
         ids: list[int] = []
-        for plain, marker in around_special(self.text(guarded), special):
-            ids += self.tokenizer.encode(plain.replace(GUARD, ""), allow_special=False) + marker
+        for plain, marker in around_special(self.text(hidden), markers, framed=False):
+            ids += bare.encode(plain.translate(spelled_out)) + marker
         return ids

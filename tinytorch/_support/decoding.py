@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from tinytorch._support.arguments import as_indices, at_least
 from tinytorch._support.creation import as_tensor
 from tinytorch._support.module import Module
+from tinytorch._support.watching import WeightWatch, set_mode
 from tinytorch.core.tensor import Tensor, no_grad
 
 
@@ -19,6 +20,21 @@ class ModelCache(Protocol):
     def update(self, layer_idx: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]: ...
 
     def advance(self, count: int = 1) -> None: ...
+
+
+def position_in(cache: ModelCache | None, model: Module) -> int:
+    """Where new tokens start. An empty cache is tied to the weights that the model has now."""
+    if cache is None:
+        return 0
+    watch = getattr(cache, "watch", None)
+    if watch is None or not watch.unchanged(model):
+        if watch is not None and cache.seq_pos:
+            raise RuntimeError(
+                "this cache was filled by other weights: the model has changed, or is another. "
+                "Call cache.reset(), and give the model the whole text again"
+            )
+        vars(cache)["watch"] = WeightWatch(model)
+    return cache.seq_pos
 
 
 def as_batch(tokens: Any, vocab_size: int) -> Tensor:
@@ -45,11 +61,9 @@ def require_sampling(temperature: float, top_k: int | None, top_p: float | None)
 def predicting(modules: Sequence[Module]) -> Iterator[None]:
     """No dropout and no recording. Afterwards each module has the mode that it had."""
     training = [module for module in modules if module.training]
-    for module in training:
-        module.training = False
+    set_mode(training, False)
     try:
         with no_grad():
             yield
     finally:
-        for module in training:
-            module.training = True
+        set_mode(training, True)

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tinytorch._support import hub
 from tinytorch._support.memory import Array
 
@@ -21,10 +19,25 @@ SIZES = {
     "num_heads": "n_head",
     "max_seq_len": "n_positions",
 }
+# What transformers takes for a size that is not given, and the other names that it knows them by
+DEFAULTS = {"vocab_size": 50257, "n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024}
+OTHER_NAMES = {
+    "hidden_size": "n_embd",
+    "num_hidden_layers": "n_layer",
+    "num_attention_heads": "n_head",
+    "max_position_embeddings": "n_positions",
+}
 # What our GPT computes. The first of each is also what an absent setting means.
 SUPPORTED: dict[str, tuple[Any, ...]] = {
     "model_type": ("gpt2",),
-    "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
+    "activation_function": (
+        "gelu_new",
+        "gelu_pytorch_tanh",
+        "gelu_fast",
+        "gelu_python_tanh",
+        "gelu_accurate",
+    ),
+    "add_cross_attention": (False,),
     "layer_norm_epsilon": (1e-5,),
     "scale_attn_weights": (True,),
     "scale_attn_by_inverse_layer_idx": (False,),
@@ -38,24 +51,25 @@ def tiny_expected() -> dict[str, Any]:
 
 def read_checkpoint(name_or_folder: hub.Source) -> tuple[dict[str, Any], dict[str, Array]]:
     """GPT's arguments, and the weights under their published names."""
-    folder = hub.model_folder(name_or_folder, "config.json", "model.safetensors")
-    sizes = _sizes(folder / "config.json")
+    sizes, folder = _sizes(name_or_folder), hub.weights_folder(name_or_folder)
     # Some copies also hold the causal mask, and some put "transformer." before each name.
     weights = {
         name.removeprefix("transformer."): array
         for name, array in hub.read_weights(folder).items()
         if not name.endswith((".attn.bias", ".attn.masked_bias"))
     }
-    if np.array_equal(weights.get("lm_head.weight", [0]), weights.get("wte.weight", [1])):
-        del weights["lm_head.weight"]
+    hub.share_tied(weights, "wte.weight")
     hub.require_shapes(weights, dict(_shapes(**sizes)), folder)
     return sizes, weights
 
 
-def _sizes(path: Path) -> dict[str, int]:
-    config = hub.read_json(path)
+def _sizes(name_or_folder: hub.Source) -> dict[str, int]:
+    config, path = hub.read_config(name_or_folder)
     hub.require_settings(config, SUPPORTED, path)
-    return hub.read_sizes(config, SIZES, path)
+    renamed = {name: config[other] for other, name in OTHER_NAMES.items() if other in config}
+    sizes = hub.read_sizes(DEFAULTS | config | renamed, SIZES, path)
+    hub.require_settings(config, {"n_inner": (4 * sizes["embed_dim"], None)}, path)
+    return sizes
 
 
 def _shapes(

@@ -1,5 +1,6 @@
 """Finding a published model's files: in a folder, or on the Hugging Face hub."""
 
+import glob
 import hashlib
 import json
 import os
@@ -8,18 +9,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from tinytorch._support.downloads import published_sha256
 from tinytorch._support.memory import Array
 
 Source = str | os.PathLike[str]
 PARTS = 64
 MOST_LAYERS = 1000
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+# The values that we compute. The first of each is also what an absent setting means.
+FOR_ANY_MODEL: dict[str, tuple[Any, ...]] = {
+    "attention_chunk_size": (None,),
+    "auto_map": (None, {}),
+    "is_causal": (True,),
+    "is_encoder_decoder": (False,),
+    "per_layer_config": (None, {}),
+    "quantization_config": (None,),
+    "sliding_window": (None,),
+    "transformers_weights": (None, WEIGHTS, INDEX),
+}
 
 
 def model_folder(name_or_folder: Source, *files: str) -> Path:
-    """A folder with those of `files` that the model has. A download is kept for next time."""
+    """A folder with the model's files that match these patterns. A download is kept."""
     folder = Path(name_or_folder).expanduser()
     if folder.is_dir():
         return folder
@@ -44,8 +59,9 @@ def model_folder(name_or_folder: Source, *files: str) -> Path:
             f"there is no folder {name_or_folder!r}, and no model of that name could be "
             f"downloaded. Check the name and the connection, or give a folder. The cause: {error}"
         ) from error
-    for name in files:
-        _require_intact((folder / name).resolve())
+    for path in sorted({path for pattern in files for path in folder.glob(pattern)}):
+        if path.is_file() and (expected := published_sha256(name_or_folder, folder, path)):
+            _require_intact(path.resolve(), expected)
     return folder
 
 
@@ -54,15 +70,13 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _require_intact(stored: Path) -> None:
-    """The hub's cache names each large file by its checksum, but compares only the size."""
-    if re.fullmatch(r"[0-9a-f]{64}", stored.name):
-        found = sha256_of(stored)
-        if found != stored.name:
-            raise ValueError(
-                f"the download {stored} is corrupt: its SHA-256 is {found}, and should be the "
-                "file's name. Delete it, and it will be downloaded again"
-            )
+def _require_intact(stored: Path, expected: str) -> None:
+    """The hub's client compares only the size."""
+    if (found := sha256_of(stored)) != expected:
+        raise ValueError(
+            f"the download {stored} is corrupt: its SHA-256 is {found}, and should be "
+            f"{expected}. Delete it, and it will be downloaded again"
+        )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -75,16 +89,55 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_any(path: Path) -> dict[str, Any]:
+    """Of a file that a model need not have."""
+    return read_json(path) if path.is_file() else {}
+
+
+def weights_folder(name_or_folder: Source, *more_files: str) -> Path:
+    folder = model_folder(name_or_folder, WEIGHTS, INDEX, *more_files)
+    if (shards := weight_files(folder)) != [WEIGHTS]:
+        model_folder(name_or_folder, *map(glob.escape, shards))
+    return folder
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The one file; or else the shards that the index names."""
+    if (folder / WEIGHTS).is_file():
+        return [WEIGHTS]
+    if not (folder / INDEX).is_file():
+        raise FileNotFoundError(
+            f"{folder} has no {WEIGHTS}, and no {INDEX} that names its shards. "
+            "Pickled weights, such as pytorch_model.bin, are never opened"
+        )
+    places = read_json(folder / INDEX).get("weight_map")
+    if not isinstance(places, dict) or not places:
+        raise ValueError(f"{folder / INDEX} needs a weight_map, with each weight's file")
+    for name in places.values():
+        if not re.fullmatch(r"[^/\\:]+\.safetensors", str(name)):
+            raise ValueError(
+                f"in {folder / INDEX}, weight_map names {name!r}, "
+                "but a shard is a safetensors file in the same folder"
+            )
+    return sorted(set(places.values()))
+
+
 def read_weights(folder: Path) -> dict[str, Array]:
     """As they are stored, but for bfloat16, which NumPy lacks, and which becomes float32."""
-    from ml_dtypes import bfloat16
+    files = weight_files(folder)
+    if absent := [name for name in files if not (folder / name).is_file()]:
+        raise FileNotFoundError(f"{folder} has no {absent[0]}, which {INDEX} names")
+    weights: dict[str, Array] = {}
+    for name in files:
+        shard = _read_file(folder / name)
+        if twice := sorted(shard.keys() & weights.keys()):
+            raise ValueError(f"{twice[0]} is in {folder / name}, and in another shard too")
+        weights |= shard
+    return weights
 
-    path = folder / "model.safetensors"
-    if not path.is_file():
-        raise FileNotFoundError(
-            f"{folder} has no model.safetensors. Weights must be in that one file: "
-            "pickled ones, such as pytorch_model.bin, are never opened"
-        )
+
+def _read_file(path: Path) -> dict[str, Array]:
+    from ml_dtypes import bfloat16
 
     def read(names: list[str]) -> Iterator[tuple[str, Array]]:
         with safe_open(path, "numpy") as file:
@@ -102,6 +155,28 @@ def read_weights(folder: Path) -> dict[str, Array]:
         raise ValueError(
             f"{path} cannot be read: it is cut short, damaged, or of an unusual dtype ({error})"
         ) from None
+
+
+def read_config(name_or_folder: Source) -> tuple[dict[str, Any], Path]:
+    """config.json and its path, if it has nothing that changes how any model is run."""
+    folder = model_folder(name_or_folder, "config.json", "adapter_config.json")
+    if (folder / "adapter_config.json").is_file():
+        raise ValueError(
+            f"{folder} has an adapter_config.json, and adapters are not supported: merge it into "
+            "the weights, or move that file away to load them without it"
+        )
+    config = read_json(path := folder / "config.json")
+    require_settings(config, FOR_ANY_MODEL, path)
+    kinds = config.get("layer_types") or []
+    if not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds):
+        raise ValueError(f"in {path}, layer_types is {kinds!r:.200}, but must be full_attention")
+    return config, path
+
+
+def share_tied(weights: dict[str, Array], table: str, head: str = "lm_head.weight") -> None:
+    """A tied weight may be stored under either of its names, or both. Leaves it under `table`."""
+    if head in weights and np.array_equal(weights.setdefault(table, weights[head]), weights[head]):
+        del weights[head]
 
 
 def require_settings(

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tinytorch._support import hub
 from tinytorch._support.memory import Array
 
@@ -24,6 +22,17 @@ SIZES = {
     "num_kv_heads": "num_key_value_heads",
     "hidden_dim": "intermediate_size",
 }
+# What transformers takes for a number that is not given
+DEFAULTS = {
+    "vocab_size": 32000,
+    "hidden_size": 4096,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "max_position_embeddings": 2048,
+    "intermediate_size": 11008,
+    "rms_norm_eps": 1e-6,
+    "rope_theta": 1e4,
+}
 # The first of each is also what an absent setting means.
 SUPPORTED: dict[str, tuple[Any, ...]] = {
     "model_type": ("llama",),
@@ -31,8 +40,6 @@ SUPPORTED: dict[str, tuple[Any, ...]] = {
     "hidden_act": ("silu", "swish"),
     "attention_bias": (False,),
     "mlp_bias": (False,),
-    "sliding_window": (None,),
-    "quantization_config": (None,),
     "rope_interleaved": (False,),
     "rope_type": ("default",),
     "partial_rotary_factor": (1, None),
@@ -59,18 +66,18 @@ def tiny_expected() -> dict[str, Any]:
 
 def model_folder(name_or_folder: hub.Source, *more_files: str) -> Path:
     """The settings come first, so that a model is refused before its weights are downloaded."""
-    _arguments(hub.model_folder(name_or_folder, "config.json") / "config.json")
-    return hub.model_folder(name_or_folder, "model.safetensors", *more_files)
+    _arguments(name_or_folder)
+    return hub.weights_folder(name_or_folder, *more_files)
 
 
 def read_checkpoint(name_or_folder: hub.Source) -> tuple[dict[str, Any], dict[str, Array]]:
     """Llama's arguments, and the weights under our names."""
-    folder = model_folder(name_or_folder)
-    arguments, weights = _arguments(folder / "config.json"), hub.read_weights(folder)
+    arguments, folder = _arguments(name_or_folder), hub.weights_folder(name_or_folder)
+    weights = hub.read_weights(folder)
     weights = {name: x for name, x in weights.items() if not name.endswith("rotary_emb.inv_freq")}
-    head, table = weights.get("lm_head.weight", [0]), weights.get("model.embed_tokens.weight", [1])
-    if arguments["tie_embeddings"] and np.array_equal(head, table):
-        del weights["lm_head.weight"]
+    if arguments["tie_embeddings"]:  # but a head that differs is kept, as transformers keeps it
+        hub.share_tied(weights, "model.embed_tokens.weight")
+        arguments["tie_embeddings"] = "lm_head.weight" not in weights
     hub.require_shapes(weights, dict(_shapes(arguments)), folder)
     state = {_our_name(name): x for name, x in weights.items()}
     return arguments, {"head.weight": state["embedding.weight"]} | state
@@ -82,18 +89,18 @@ def _our_name(name: str) -> str:
     return name
 
 
-def _arguments(path: Path) -> dict[str, Any]:
-    config: dict[str, Any] = {"model_type": None, "rms_norm_eps": 1e-6, "rope_theta": 1e4}
-    config |= hub.read_json(path)
-    # transformers has kept the rotary settings under each of these names.
+def _arguments(name_or_folder: hub.Source) -> dict[str, Any]:
+    given, path = hub.read_config(name_or_folder)
+    config = given = {"model_type": None} | DEFAULTS | given
+    hub.require_settings(config, SUPPORTED, path)
+    # transformers has kept the rotary settings under each of these names. The last one counts.
     for key in ("rope_parameters", "rope_scaling"):
         if rope := config.get(key):
             if not isinstance(rope, dict):
                 raise ValueError(f"in {path}, {key} should be an object, not {rope!r}")
             unnamed = "default" if rope.keys() <= {"rope_theta", *SUPPORTED} else rope
-            config |= {"rope_type": rope.get("type", unnamed)} | rope
+            config = given | {"rope_type": rope.get("type", unnamed)} | rope
             hub.require_settings(config, SUPPORTED, path)
-    hub.require_settings(config, SUPPORTED, path)
     if config.get("num_key_value_heads") is None:
         config["num_key_value_heads"] = config.get("num_attention_heads")
     sizes = hub.read_sizes(config, SIZES, path)

@@ -1,43 +1,60 @@
-"""Tokenizers on disk: our own format, and the two in which GPT-2's vocabulary is published."""
+"""What the tokenizers lesson is given: checks on text and ids, and our own format on disk."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import regex
 
 from tinytorch._support import hub
 from tinytorch._support.arguments import as_indices
+from tinytorch._support.markers import around_special as around_special
+from tinytorch._support.spellings import DigitVocabulary
+from tinytorch._support.spellings import Merge as Merge
+from tinytorch._support.spellings import Pair as Pair
+from tinytorch._support.spellings import Vocabulary as Vocabulary
+from tinytorch._support.spellings import from_spellings as from_spellings
+from tinytorch._support.spellings import spelled as spelled
+from tinytorch._support.spellings import understanding as understanding
+from tinytorch._support.tokenizer_files import read_published as read_published
 
-TOKENIZER_FORMAT = 2  # which is 1 with `single_digits`
-DIGIT = regex.compile(r"(\p{N})")
-# Control codes, and bytes that start no character in use. A published vocabulary may lack these.
-RARE_BYTES = {*range(32), 192, 193, *range(241, 256)} - set(b"\t\n\r")
-Pair = tuple[int, int]
+TOKENIZER_FORMAT = 3  # 2 is 1 with `single_digits`; in 3, `special` describes the markers
+# The letters and digits that came after Unicode 16. transformers takes them for other marks, and
+# ids must not depend on how new the installed `regex` is. Its Digits step knows Unicode 17.
+NEWEST_DIGITS = "1246f 12475-1247f 12550-12686"
+NEWER = f"""
+558 58b-58c 88f c5c cdc 208f 209d-209f a7ce-a7cf a7d2 a7d4 a7dd a7e2 a7f1 ab6c-ab6d 107bb-107bf
+10940-10959 10ec5-10ec7 10ed9-10eee 11b0a 11db0-11ddb 11de0-11de9 11df1 16ea0-16eb8 16ebb-16ed3
+16ff2-16ff6 187f8-187ff 18cd6-18cda 18d09-18d20 18d80-18df2 18e00-19191 191a0-191d2 1b123-1b128
+1b168 1d6a6 1df1f-1df24 1df2b-1df81 1df90-1df96 1dfcd-1dfff 1e6c0-1e6de 1e6e0-1e6e2 1e6e4-1e6e5
+1e6e7-1e6ed 1e6f0-1e6f4 1e6fe-1e6ff 2b73a-2b73f 2b81e 2cea2-2cead 323b0-33479 3d000-3fc3f
+{NEWEST_DIGITS}
+"""
 
 
-class Merge(NamedTuple):
-    rank: int  # 0 for the first that was learned
-    token: int  # the id that it makes
+def _one_of(ranges: str) -> str:
+    return "[" + regex.sub(r"\s*(\w+)\s*", lambda code: chr(int(code[1], 16)), ranges) + "]"
 
 
-class Vocabulary(NamedTuple):
-    tokens: list[bytes]  # by id
-    merges: dict[Pair, Merge]
-    special: dict[str, int]  # markers that no merge makes, such as <|endoftext|>
-
-
-class DigitVocabulary(Vocabulary):
-    """One whose text has each digit cut out, before it is cut into words."""
+NEWER_CHARACTER = regex.compile(_one_of(NEWER))
+DIGIT = regex.compile(rf"(\p{{N}})(?<!{_one_of(NEWEST_DIGITS)})")
 
 
 def stretches(text: str, kind: type[Vocabulary]) -> list[str]:
     return DIGIT.split(text) if kind is DigitVocabulary else [text]
+
+
+def words(text: str, kind: type[Vocabulary], rule: "regex.Pattern[str]") -> Iterable[str]:
+    """The text, cut by a rule that throws nothing away."""
+    parts = stretches(text, kind)
+    if text.isascii() or not NEWER_CHARACTER.search(text):
+        return chain.from_iterable(map(rule.findall, parts))
+    cut = (word for part in parts for word in rule.findall(NEWER_CHARACTER.sub("?", part)))
+    return (text[start:end] for start, end in pairwise(accumulate(map(len, cut), initial=0)))
 
 
 def byte_ids(word: bytes, ids: list[int | None]) -> list[int]:
@@ -45,7 +62,8 @@ def byte_ids(word: bytes, ids: list[int | None]) -> list[int]:
     if len(found) < len(word):
         text = word.decode(errors="replace")[:40]
         raise ValueError(
-            f"this vocabulary has no token for a control code or rare byte in {text!r}"
+            f"this vocabulary has no token for a control code or other byte in {text!r}. "
+            "None is dropped, or replaced by an unk_token or a byte_fallback"
         )
     return found
 
@@ -79,13 +97,6 @@ def require_known(text: str, known: Collection[str]) -> None:
         )
 
 
-def around_special(text: str, special: dict[str, int]) -> Iterator[tuple[str, list[int]]]:
-    """Each stretch of plain text, with the id of the special token that ends it, if one does."""
-    longest_first = "|".join(map(re.escape, sorted(special, key=len, reverse=True)))
-    pieces = re.split(f"({longest_first})", text) if special else [text]
-    yield from zip(pieces[::2], [*([special[marker]] for marker in pieces[1::2]), []])
-
-
 def as_ids(ids: Any, count: int) -> list[int]:
     array = np.asarray(list(ids) if isinstance(ids, Iterator) else ids)
     if array.ndim > 1 or array.dtype.kind not in "iuf":
@@ -98,6 +109,7 @@ def as_ids(ids: Any, count: int) -> list[int]:
 
 def stored(kind: str, **content: Any) -> bytes:
     version = 2 if "single_digits" in content else 1
+    version = 3 if isinstance(content.get("special"), dict) else version
     return json.dumps({"tokenizer_format": version, "kind": kind, **content}).encode()
 
 
@@ -112,94 +124,3 @@ def read_stored(path: Path) -> dict[str, Any]:
     if version > TOKENIZER_FORMAT:
         raise ValueError(f"{path} has format {version}, and needs a newer tinytorch")
     return content
-
-
-@contextmanager
-def understanding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"the tokenizer in {path} cannot be used: {cause}") from None
-
-
-def _byte_spellings() -> list[str]:
-    """GPT-2's files spell each byte as one visible character, so that a space is Ġ."""
-    spare = map(chr, range(256, 512))
-    return [c if c.isprintable() and c != " " else next(spare) for c in map(chr, range(256))]
-
-
-_SPELLINGS = _byte_spellings()
-_BYTES = {spelling: byte for byte, spelling in enumerate(_SPELLINGS)}
-
-
-def spelled(vocabulary: Vocabulary) -> dict[str, Any]:
-    """What `from_spellings` takes, as JSON can hold it."""
-    names = ["".join(_SPELLINGS[byte] for byte in token) for token in vocabulary.tokens]
-    for text, token in vocabulary.special.items():
-        names[token] = text
-    return {
-        "vocab": {name: token for token, name in enumerate(names)},
-        "merges": [f"{names[left]} {names[right]}" for left, right in vocabulary.merges],
-        "special": list(vocabulary.special),
-    } | ({"single_digits": True} if isinstance(vocabulary, DigitVocabulary) else {})
-
-
-def from_spellings(
-    vocab: dict[str, int], merges: list[Any], special: list[str], single_digits: bool = False
-) -> Vocabulary:
-    if sorted(vocab.values()) != list(range(len(vocab))):
-        raise ValueError(f"its {len(vocab)} tokens should have the ids 0 to {len(vocab) - 1}")
-    table: dict[Pair, Merge] = {}
-    for rank, merge in enumerate(merges):
-        parts = merge.split() if isinstance(merge, str) else merge
-        if len(parts) != 2 or any(name not in vocab for name in (*parts, "".join(parts))):
-            raise ValueError(f"merge {rank + 1}, {merge!r}, does not join two tokens into a third")
-        table.setdefault((vocab[parts[0]], vocab[parts[1]]), Merge(rank, vocab["".join(parts)]))
-    markers = {text: vocab[text] for text in special if text}
-    unmade = set(vocab.values()) - {merge.token for merge in table.values()}
-    tokens = []
-    for name in sorted(vocab, key=vocab.__getitem__):
-        if vocab[name] in unmade and name not in markers and name not in _BYTES:
-            raise ValueError(f"no merge makes the token {name!r}: are the merges cut short?")
-        tokens.append(name.encode() if name in markers else bytes(_BYTES[c] for c in name))
-    if absent := [
-        byte for name, byte in _BYTES.items() if name not in vocab and byte not in RARE_BYTES
-    ]:
-        raise ValueError(f"it has no token for the byte {absent[0]}, so it is not byte-level")
-    return (DigitVocabulary if single_digits else Vocabulary)(tokens, table, markers)
-
-
-def read_published(name_or_folder: hub.Source) -> Vocabulary:
-    folder = hub.model_folder(name_or_folder, "tokenizer.json", "vocab.json", "merges.txt")
-    if (folder / "tokenizer.json").is_file():
-        content = hub.read_json(folder / "tokenizer.json")
-        with understanding(folder / "tokenizer.json"):
-            return _from_one_file(content)
-    if not all((folder / name).is_file() for name in ("vocab.json", "merges.txt")):
-        raise FileNotFoundError(f"{folder} needs tokenizer.json, or vocab.json and merges.txt")
-    vocab = hub.read_json(folder / "vocab.json")
-    with understanding(folder):
-        lines = (folder / "merges.txt").read_text(encoding="utf-8-sig").splitlines()
-        merges = [line for line in lines if line.strip() and not line.startswith("#version")]
-        return from_spellings(vocab, merges, [name for name in ["<|endoftext|>"] if name in vocab])
-
-
-def _from_one_file(content: dict[str, Any]) -> Vocabulary:
-    model, splitting = content["model"], content["pre_tokenizer"] or {}
-    steps = splitting.get("pretokenizers", [])
-    single_digits = len(steps) == 2 and steps[0] == {"type": "Digits", "individual_digits": True}
-    splitting = steps[1] if single_digits else splitting
-    settings = {
-        "model": (model.get("type", "BPE"), "BPE"),
-        "normalizer": (content.get("normalizer"), None),
-        "pre_tokenizer": (splitting.get("type"), "ByteLevel"),
-        "add_prefix_space": (splitting.get("add_prefix_space", False), False),
-        "ignore_merges": (model.get("ignore_merges", False), False),
-        "use_regex": (splitting.get("use_regex", True), True),
-    }
-    for name, (found, wanted) in settings.items():
-        if found != wanted:
-            raise ValueError(f"its {name} is {found!r}, but only GPT-2's, {wanted!r}, is supported")
-    added = {token["content"]: token["id"] for token in content.get("added_tokens", [])}
-    return from_spellings(model["vocab"] | added, model["merges"], list(added), single_digits)

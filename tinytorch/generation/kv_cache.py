@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from .._support.arguments import as_dtype, at_least
 from .._support.decoding import as_batch
+from .._support.watching import WeightWatch
 from ..core.tensor import Array, Op, Tensor
 from ..models.transformer import LanguageModel
 from ..utils.profiler import MB
@@ -155,17 +156,28 @@ def new_cache(model: Any, batch_size: int = 1, length: int | None = None) -> KVC
 
 # %% ../../modules/17_memoization/17_memoization.ipynb #CachedDecoder
 class CachedDecoder:
-    """Texts (B, T) -> the next token's logits (B, V). The model's weights must not change meanwhile."""
+    """Texts (B, T) -> the next token's logits (B, V). It starts again if the model's weights change."""
 
     def __init__(self, model: Any, batch_size: int, length: int) -> None:
-        self.model, self.cache = model, new_cache(model, batch_size, length)
+        self.model, self.length = model, length
+        self.start(batch_size)
+
+    def start(self, batch_size: int) -> None:
+        self.cache = new_cache(self.model, batch_size, self.length)
+        self.watch = WeightWatch(self.model)
         self.cached = np.zeros((batch_size, 0), np.int64)  # the tokens that are in the cache
 
     def __call__(self, tokens: Tensor) -> Tensor:
         tokens = as_batch(tokens, self.model.vocab_size)[:, -self.model.max_seq_len :]
         if len(tokens) != len(self.cached):
             raise ValueError(f"this decoder has batch_size={len(self.cached)}, not {len(tokens)}")
-        logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        if not (self.watch and self.watch.unchanged(self.model)):
+            self.start(len(tokens))
+        try:
+            logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+        except BaseException:  # such as Ctrl-C, which leaves the cache half written
+            self.cached = self.cached[:, :0]
+            raise
         return logits
 
     def catch_up(self, tokens: Tensor) -> Tensor:

@@ -276,7 +276,7 @@ class GPT(GPTParts):
     ) -> Tensor:
         tokens = decoding.as_batch(tokens, self.vocab_size)
         caches = [partial(cache.update, n) if cache else None for n in range(len(self.blocks))]
-        x = self.run_blocks(tokens, cache.seq_pos if cache else 0, caches)
+        x = self.run_blocks(tokens, decoding.position_in(cache, self), caches)
         if cache:
             cache.advance(tokens.shape[1])
         return self.head(self.norm(x[:, -1:] if last_only else x))
