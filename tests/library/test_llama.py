@@ -18,12 +18,13 @@ from tinytorch._support.llama import TINY_LLAMA, tiny_expected
 from tinytorch.generation.kv_cache import disable_kv_cache, new_cache
 from tinytorch.models.llama import Chat, Int8Linear, Llama, RMSNorm, apply_rope, to_int8
 from tinytorch.optimization.acceleration import accelerate
-from tinytorch.optimization.quantization import load_quantized, quantize_model, save_quantized
+from tinytorch.optimization.quantization import load_quantized, save_quantized
 from tinytorch.profiling.profiler import OpMetrics
 from tinytorch.text.tokenization import BPETokenizer, Tokenizer
 
 RECORD = tiny_expected()
 PROMPT = [RECORD["prompt_ids"]]
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.fixture
@@ -145,9 +146,14 @@ def test_int8_gives_the_same_answer_and_can_be_saved(model, tmp_path):
     answers = {"".join(Chat(each, layout).reply("What is del?")) for each in (model, small)}
     assert len(answers) == 1 and "Deletion" in answers.pop()
     save_quantized(small, tmp_path / "small.safetensors")
-    expect(
-        load_quantized(model, tmp_path / "small.safetensors")(PROMPT), quantize_model(model)(PROMPT)
-    )
+    expect(load_quantized(model, tmp_path / "small.safetensors")(PROMPT), small(PROMPT))
+
+
+def test_int8_layers_are_stored_as_format_2():
+    model = load_quantized(nn.Sequential(nn.Linear(2, 1)), SAMPLES / "quantized-2.safetensors")
+    assert type(model[0]) is Int8Linear
+    # The weights are 127 and 1. Beside 127, the input 0.4 is rounded to 0.
+    expect_close(model(torch.tensor([[127, 0.4]])), [[127 * 127]], rtol=0, atol=0.01)
 
 
 def test_a_later_turn_reads_only_what_is_new(model):
@@ -204,6 +210,6 @@ def test_a_faulty_template_is_named(changed, template):
 def test_a_tokenizer_with_single_digits_is_stored_as_format_2(tmp_path):
     published = BPETokenizer.from_pretrained(TINY_LLAMA)
     published.save(tmp_path / "now.json")
-    for path in (tmp_path / "now.json", Path(__file__).parents[1] / "samples/tokenizer-bpe-2.json"):
+    for path in (tmp_path / "now.json", SAMPLES / "tokenizer-bpe-2.json"):
         assert Tokenizer.load(path).to_bytes() == published.to_bytes()
         assert hub.read_json(path)["single_digits"] and hub.read_json(path)["tokenizer_format"] == 2

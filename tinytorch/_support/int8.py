@@ -9,12 +9,13 @@ import numpy as np
 from tinytorch._support.arguments import at_least
 from tinytorch._support.creation import as_tensor
 from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
+from tinytorch._support.lessons import from_lesson
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
 from tinytorch.core.tensor import Op, Tensor
 from tinytorch.core.training import load, save
 
-QUANTIZED_FORMAT = 1
+QUANTIZED_FORMAT = 2  # which is 1 with `int8_layers`
 Granularity = int | str  # the weights that share a scale: a group's size, "channel" or "tensor"
 
 
@@ -84,10 +85,22 @@ def write_model(model: Module, granularity: Granularity, path: Any) -> None:
     names = {name: first.setdefault(id(tensor._array), name) for name, tensor in state.items()}
     tensors = {name: state[name] for name in first.values()}
     content = {"granularity": granularity, "stored_as": names, "tensors": tensors}
-    save({"quantized_format": QUANTIZED_FORMAT, **content}, path)
+    if layers := [n for n, each in model.named_modules() if type(each).__name__ == "Int8Linear"]:
+        content["int8_layers"] = layers
+    save({"quantized_format": 2 if layers else 1, **content}, path)
 
 
-def read_model(path: Any) -> tuple[Granularity, dict[str, Tensor]]:
+class SavedState(dict[str, Tensor]):
+    int8_layers: list[str]  # those that `to_int8` made, which compute other numbers
+
+    def load_into(self, quantized: Module) -> None:
+        quantized.load_state_dict(self)
+        for name, layer in quantized.named_modules():
+            if name in self.int8_layers:
+                layer.__class__ = from_lesson("tinytorch.models.llama", "Int8Linear", "Int8Linear")
+
+
+def read_model(path: Any) -> tuple[Granularity, SavedState]:
     content = load(path)
     if not isinstance(content, dict) or "quantized_format" not in content:
         raise ValueError(f"{Path(path)} was not written by save_quantized")
@@ -96,4 +109,6 @@ def read_model(path: Any) -> tuple[Granularity, dict[str, Tensor]]:
             f"{path} has format {content['quantized_format']}, and needs a newer tinytorch"
         )
     stored_as, tensors = content["stored_as"], content["tensors"]
-    return content["granularity"], {name: tensors[stored] for name, stored in stored_as.items()}
+    state = SavedState({name: tensors[stored] for name, stored in stored_as.items()})
+    state.int8_layers = content.get("int8_layers", [])
+    return content["granularity"], state

@@ -299,7 +299,7 @@ def load_quantized(model: Layer, path: str | os.PathLike[str]) -> Layer:
     """The saved model. `model` is a float one of the same design, whose weights do not matter."""
     granularity, state = int8.read_model(path)
     quantized = quantize_model(model, granularity=granularity)
-    quantized.load_state_dict(state)
+    state.load_into(quantized)
     return quantized
 
 
