@@ -88,7 +88,7 @@ CASES = {
     "a token that no merge makes": (with_merges("a b"), "aba", [2, 0]),
     "a merge before those of its parts": (with_merges("ab a", "a b"), "abab", [4, 1]),
     "a merge that is listed twice": (with_merges("a b", "b a", "a b"), "aba", [0, 3]),
-    "a letter newer than Unicode 16": ({}, "\u0558's", [145, 246, 6, 82]),
+    "a letter newer than Unicode 16": ({}, "\u0558'statement", [145, 246, 6, 411, 442]),
 }
 
 

@@ -64,7 +64,7 @@ CHANGES = {
 
 def next_reply(chat):
     torch.manual_seed(0)
-    return "".join(chat.reply("What is for?", 6, temperature=1.5))
+    return "".join(chat.reply("What is for?", 12, temperature=3))
 
 
 def require_a_fresh_chats_reply(chat):

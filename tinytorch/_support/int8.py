@@ -84,7 +84,7 @@ def write_model(model: Module, granularity: Granularity, path: Any) -> None:
     state = model.state_dict()
     names = {name: first.setdefault(id(tensor._array), name) for name, tensor in state.items()}
     tensors = {name: state[name] for name in first.values()}
-    content = {"granularity": granularity, "stored_as": names, "tensors": tensors}
+    content: dict[str, Any] = {"granularity": granularity, "stored_as": names, "tensors": tensors}
     if layers := [n for n, each in model.named_modules() if type(each).__name__ == "Int8Linear"]:
         content["int8_layers"] = layers
     save({"quantized_format": 2 if layers else 1, **content}, path)

@@ -91,7 +91,8 @@ def _our_name(name: str) -> str:
 
 def _arguments(name_or_folder: hub.Source) -> dict[str, Any]:
     given, path = hub.read_config(name_or_folder)
-    config = given = {"model_type": None} | DEFAULTS | given
+    given = {"model_type": None, **DEFAULTS, **given}
+    config = given
     hub.require_settings(config, SUPPORTED, path)
     # transformers has kept the rotary settings under each of these names. The last one counts.
     for key in ("rope_parameters", "rope_scaling"):
