@@ -92,23 +92,32 @@ def run(comm: Any, chosen: argparse.Namespace, data: Data | None) -> tuple[bool,
         parallel, optim.Adam(model.parameters(), 0.003), nn.CrossEntropyLoss()
     )
     epochs = chosen.epochs or (8 if len(images) < 10_000 else 3)
-    losses = trainer.fit(loader, epochs, checkpoint=chosen.checkpoint)["train_loss"]
+    if chosen.checkpoint:
+        try:
+            trainer.resume(chosen.checkpoint, loader)
+        except (OSError, ValueError) as error:  # which every rank gets
+            if comm.rank:
+                sys.exit(2)
+            refuse(str(error), "A --checkpoint resumes only the run that wrote it.")
+    if trainer.epoch < epochs:
+        trainer.fit(loader, epochs, checkpoint=chosen.checkpoint)
+    losses = trainer.history["train_loss"]
     accuracy = float(np.mean(logits_of(model, test[0]).argmax(1) == test[1]))
     print(f"Right on {len(test[1]):,} held-out images: {accuracy:.1%}")
 
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.subplots()
-    for rank, curve in enumerate(comm.allgather(losses)):
-        axes.semilogy(range(1, epochs + 1), curve, "o-", label=f"rank {rank}")
-    axes.set(title="one model, on each rank's share of the data", xlabel="epoch", ylabel="loss")
-    axes.legend()
+    axes.semilogy(range(1, len(losses) + 1), losses, "o-")
+    axes.set(title="one model, on all the ranks' shares of the data", xlabel="epoch", ylabel="loss")
     return is_same and distance <= TOLERANCE and (bool(data) or accuracy >= EMBEDDED_TARGET), figure
 
 
 if __name__ == "__main__":
     parser = options("distributed", __doc__)
     parser.add_argument("--ranks", type=positive, default=2, help="how many processes (2)")
-    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="for rank 0 to write")
+    parser.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="save here, and resume from it"
+    )
     parser.add_argument("--as-rank", action="store_true", help="it was started by your own mpiexec")
     chosen, data = parse_with_images(parser)
     if not chosen.as_rank:

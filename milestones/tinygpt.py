@@ -86,6 +86,8 @@ if __name__ == "__main__":
         except (OSError, ValueError) as error:
             resuming = "A --checkpoint resumes only the run that wrote it."
             refuse(str(error), f"{ADVICE} {resuming} {OR_YOUR_CODE}")
+        except FloatingPointError as error:
+            refuse(str(error), OR_YOUR_CODE)
         prompt = text.lstrip()[:20] if chosen.prompt is None else chosen.prompt
         print(f"\n{printable(pipeline.generate_text(prompt, 150))}\n")
     caveat = "a short text, or too few epochs, will miss it. Otherwise, "

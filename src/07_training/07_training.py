@@ -20,9 +20,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tinytorch._support import arguments, checkpoints, hooks, reporting, storage
+from tinytorch._support import arguments, checkpoints, hooks, reporting, runs, scoring, storage
 from tinytorch._support.creation import get_rng_state, set_rng_state
 from tinytorch._support.scoring import Batch, as_batches, count_correct, count_targets, with_targets
+from tinytorch._support.steps import Step
 from tinytorch.core.layers import Layer
 from tinytorch.core.optimizers import Optimizer
 from tinytorch.core.tensor import Array, Tensor, no_grad
@@ -357,7 +358,8 @@ with tempfile.TemporaryDirectory() as folder:
 
 # %% [markdown]
 # The given `save` and `load` use the *safetensors* format: a JSON header, and then the raw bytes
-# of each tensor. Unlike Python's pickle, it cannot run code when you open it.
+# of each tensor. Unlike Python's pickle, it cannot run code when you open it. A damaged byte is
+# still a valid number, so `save` adds a *checksum* of each tensor, and `load` compares them.
 
 
 # %%
@@ -370,12 +372,17 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], map_location: str | None = None, *, weights_only: bool = True
+    path: str | os.PathLike[str],
+    map_location: str | None = None,
+    *,
+    weights_only: bool = True,
+    verify: bool = True,
 ) -> Any:
+    """Without `verify`, a file opens even if its checksums show that it is damaged."""
     arguments.device(map_location)
     if not weights_only:
         raise ValueError("files hold only data, never pickled objects: leave weights_only on")
-    return storage.read_file(Path(path))
+    return storage.read_file(Path(path), verify)
 
 
 # %% [markdown]
@@ -438,12 +445,18 @@ expect_close(
 # The given class keeps count of where it is, and calls your functions. Read `train_epoch`. It also
 # tells a loader which epoch this is, if the loader has a `set_epoch` method. Yours will, in the
 # next lesson.
+#
+# It gives your functions a stand-in for the loss, and one for the optimizer. The first watches the
+# real loss, in case that leaves out targets which `count_targets` cannot know of. The second stops
+# before a NaN gets into the weights, since nothing can get it out again.
 
 
 # %%
 #| export
 class Trainer:
-    """Trains a model on batches of (inputs, targets), with a loss that is a mean."""
+    """Trains a model on batches of (inputs, targets), with a loss that is a mean or a sum."""
+
+    is_main = True  # of several processes, only one speaks
 
     def __init__(
         self,
@@ -453,14 +466,13 @@ class Trainer:
         scheduler: Any = None,
         grad_clip_norm: float | None = None,
     ) -> None:
-        if getattr(loss_fn, "reduction", "mean") != "mean":
-            raise ValueError(
-                "a Trainer weights batches by their size, so its loss needs reduction='mean'"
-            )
+        if getattr(loss_fn, "reduction", None) == "none":
+            raise ValueError("a Trainer needs one loss for a batch: use reduction='mean' or 'sum'")
         self.model, self.optimizer, self.loss_fn = model, optimizer, loss_fn
         self.scheduler, self.grad_clip_norm = scheduler, grad_clip_norm
         self.position, self.history = checkpoints.Position(), checkpoints.new_history()
         self._loaded_rng: dict[str, Any] | None = None  # held until training resumes
+        self._files = runs.OwnFiles()
 
     @property
     def epoch(self) -> int:
@@ -487,14 +499,8 @@ class Trainer:
             raise ValueError(f"max_steps is {max_steps}, but {self.step} steps are done already")
         at, batches = self.position, self._start(loader)
         for group in in_groups(as_batches(batches), accumulation_steps):
-            counted = [batch for batch in group if count_targets(batch[1], self.loss_fn)]
-            loss = self._step(counted)
-            if not math.isfinite(loss):
-                raise FloatingPointError(
-                    f"the loss is {loss} at step {at.step + 1}: look for NaN in the data, or "
-                    "start again with a lower learning rate or with grad_clip_norm"
-                )
-            count = sum(count_targets(targets, self.loss_fn) for _, targets in counted)
+            step = Step(group, self.model, self.loss_fn)
+            loss, count = step.run(self._step, at.step + 1), step.targets
             at.step, at.batches = at.step + 1, at.batches + len(group)
             at.loss_total, at.targets = at.loss_total + loss * count, at.targets + count
             if after_step:
@@ -503,17 +509,19 @@ class Trainer:
                 return at.loss_total / max(at.targets, 1)
         if not at.targets:
             raise ValueError(
-                "the loader gave nothing to train on. A generator lasts for only one epoch"
+                "the loader gave nothing to train on. A generator lasts for only one epoch, and "
+                "ignored labels do not count"
             )
         self.history["train_loss"].append(at.loss_total / at.targets)
         self.history["learning_rates"].append(self.optimizer.param_groups[0]["lr"])
-        self.position = checkpoints.Position(at.epoch + 1, at.step, loader_seed=at.loader_seed)
+        self.position = at.next_epoch()
         return self.history["train_loss"][-1]
 
-    def _step(self, group: Sequence[Batch]) -> float:
+    def _step(self, group: Step) -> float:
         if not group:
             return 0
-        return train_step(self.model, self.optimizer, self.loss_fn, group, self.grad_clip_norm)
+        optimizer, loss_fn = group.guarded(self.optimizer), group
+        return train_step(self.model, optimizer, loss_fn, group, self.grad_clip_norm)
 
     def _start(self, loader: Any) -> Iterator[Any]:
         at = self.position
@@ -533,7 +541,9 @@ class Trainer:
         """The mean loss and the accuracy, which is NaN for regression."""
         modes = [(module, module.training) for module in self.model.modules()]
         try:
-            return evaluate_model(self.model, self.loss_fn, with_targets(loader, self.loss_fn))
+            return scoring.Evaluation(self.loss_fn).run(
+                lambda loss_fn: evaluate_model(self.model, loss_fn, with_targets(loader, loss_fn))
+            )
         finally:
             for module, training in modes:
                 module.training = training
@@ -551,8 +561,11 @@ class Trainer:
     ) -> checkpoints.History:
         """Train until `epochs` or `max_steps` are done in all, counting those done before.
 
-        After each epoch it validates, and saves to `checkpoint`, if they are given.
+        After each epoch it validates, and saves to `checkpoint`, if they are given. A new
+        Trainer first resumes from that file, if it exists.
         """
+        if checkpoint is not None:
+            self.resume(checkpoint, loader, accumulation_steps)
 
         def unfinished() -> bool:
             return self.epoch < epochs and (max_steps is None or self.step < max_steps)
@@ -586,18 +599,31 @@ class Trainer:
         """A matplotlib figure of the loss, the accuracy and the learning rate."""
         return reporting.history_figure(self.history)
 
+    def resume(
+        self, path: str | os.PathLike[str], loader: Any, accumulation_steps: int = 1
+    ) -> None:
+        """Make `path` this run's checkpoint, and go on from it if this Trainer is new.
+
+        It raises if the file is from another run, which saving there would destroy.
+        """
+        if self._files.claim(Path(path), self, loader, accumulation_steps):
+            self.load_checkpoint(path)
+            if self.is_main:
+                print(f"Resuming from {path}, after epoch {self.epoch} and step {self.step}")
+
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        save(
-            checkpoints.checkpoint(
-                self.model, self.optimizer, self.position, self.history, self._loaded_rng
-            ),
-            path,
+        """Another run's file of that name is kept, under a new name."""
+        content = checkpoints.checkpoint(
+            self.model, self.optimizer, self.position, self.history, self._loaded_rng
         )
+        with self._files.writing(Path(path), self):
+            save(content | runs.schedule_of(self), path)
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Restore everything; or raise, having changed nothing."""
         self.position, self.history = checkpoints.restore(Path(path), self.model, self.optimizer)
         self._loaded_rng = get_rng_state()
+        self._files.note(Path(path))
 
 
 def set_rate(optimizer: Optimizer, lr: float) -> None:

@@ -20,6 +20,7 @@ import numpy as np
 from tinytorch._support import rewiring
 from tinytorch._support.decoding import predicting
 from tinytorch._support.probing import require_module
+from tinytorch._support.pruned import apply_mask, current_mask
 from tinytorch.core.layers import Layer, Linear, Parameter, Sequential
 from tinytorch.core.losses import cross_entropy
 from tinytorch.core.tensor import Array, Tensor
@@ -86,7 +87,8 @@ expect(
 # enough either, since Adam remembers the old ones.
 #
 # So the mask stays on the parameter, as `parameter.mask`, and every optimizer multiplies by it
-# after each step. We leave biases and norms alone. They are few, and each one matters.
+# after each step. It is saved and loaded with its weight. We leave biases and norms alone. They are
+# few, and each one matters.
 
 
 # %%
@@ -126,8 +128,8 @@ def magnitude_prune(model: Layer, sparsity: float = 0.9) -> Layer:
     weights = prunable_weights(model)
     count = round(sparsity * sum(weight.numel() for weight in weights))
     for weight, mask in zip(weights, global_masks([weight.data for weight in weights], count)):
-        weight.mask = mask.astype(bool) & (True if weight.mask is None else weight.mask)
-        weight.detach().mul_(weight.mask)
+        earlier = current_mask(weight)
+        apply_mask(weight, mask.astype(bool) & (True if earlier is None else earlier))
     return model
 
 
@@ -344,20 +346,25 @@ expect(teacher.grad, None, hint="The teacher should get no gradient.")
 # %%
 #| export
 class KnowledgeDistillation:
-    """`alpha` is the teacher's share of the loss, and the rest is the labels'."""
+    """`alpha` is the teacher's share of the loss, and the rest is the labels'.
+
+    A row whose label is `ignore_index` is padding, and counts in neither.
+    """
 
     def __init__(
-        self, teacher: Layer, student: Layer, temperature: float = 3.0, alpha: float = 0.7
+        self,
+        teacher: Layer,
+        student: Layer,
+        temperature: float = 3.0,
+        alpha: float = 0.7,
+        *,
+        ignore_index: int = -100,
     ) -> None:
         require_fraction(alpha, "alpha", whole=True)
         if not 0 < temperature < math.inf:
             raise ValueError(f"temperature must be a positive number, not {temperature}")
-        self.teacher, self.student, self.temperature, self.alpha = (
-            teacher,
-            student,
-            temperature,
-            alpha,
-        )
+        self.teacher, self.student = teacher, student
+        self.temperature, self.alpha, self.ignore_index = temperature, alpha, ignore_index
 
     def distillation_loss(
         self, student_logits: Tensor, teacher_logits: Tensor, labels: Any
@@ -367,8 +374,12 @@ class KnowledgeDistillation:
                 f"both logits must have one shape, (N, classes), not {student_logits.shape} and "
                 f"{teacher_logits.shape}. For a language model, flatten(0, 1) them"
             )
+        hard = cross_entropy(student_logits, labels, ignore_index=self.ignore_index)
+        counted = np.asarray(labels) != self.ignore_index
+        if not counted.all():
+            student_logits, teacher_logits = student_logits[counted], teacher_logits[counted]
         soft = soft_loss(student_logits, teacher_logits, self.temperature)
-        return self.alpha * soft + (1 - self.alpha) * cross_entropy(student_logits, labels)
+        return self.alpha * soft + (1 - self.alpha) * hard
 
     def loss(self, inputs: Tensor, labels: Any) -> Tensor:
         """Run both models on a batch."""

@@ -334,7 +334,7 @@ def share_right(model: Any, loader: Iterable[Any]) -> float:
         evaluating.right_answers(model, *batch).ravel() for batch in evaluating.batches(loader)
     ]
     if not sum(map(len, marks)):
-        raise ValueError("a data set is empty")
+        raise ValueError("a data set is empty, or all its labels are -100, which marks padding")
     return float(np.concatenate(marks).mean())
 
 

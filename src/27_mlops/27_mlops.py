@@ -22,12 +22,13 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tinytorch._support import evaluating, onnx_export, onnx_ops, registry
-from tinytorch._support.arguments import as_indices, at_least
+from tinytorch._support.arguments import at_least
 from tinytorch._support.creation import as_tensor
 from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.onnx_export import Step
 from tinytorch._support.onnx_graph import Graph, Value
 from tinytorch._support.probing import require_module
+from tinytorch._support.targets import IGNORED
 from tinytorch._support.windows import Window
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Shape, Tensor
@@ -336,7 +337,7 @@ class ModelMonitor:
     def record(
         self, predictions: Any = None, labels: Any = None, latency_ms: float | None = None
     ) -> None:
-        """`predictions` are class numbers, as `labels` are."""
+        """`predictions` are class numbers, as `labels` are. A label of -100 counts nowhere."""
         if latency_ms is not None and not 0 <= latency_ms < math.inf:
             raise ValueError(f"a latency is a finite number of milliseconds, not {latency_ms}")
         if labels is not None:
@@ -345,7 +346,7 @@ class ModelMonitor:
                 raise ValueError(
                     f"labels {truths.shape} need as many predictions, not {guesses.shape}, and all must be whole class numbers"
                 )
-            self.marks.extend((guesses == truths).ravel().tolist())
+            self.marks.extend((guesses == truths)[truths != IGNORED].tolist())
         if latency_ms is not None:
             self.latencies.append(float(latency_ms))
 
@@ -604,6 +605,8 @@ class MLOpsPipeline:
         self.events: list[Event] = []
         x, labels = as_features(validation[0]), np.asarray(validation[1])
         self.shape, self.dtype = x.shape[1:], evaluating.as_inputs(validation[0]).dtype
+        if (labels == IGNORED).all():
+            raise ValueError("every label of the validation data is -100, which marks padding")
         if registry.production is not None:
             self.model = registry.load(copy.deepcopy(model))
         self.settle(x, float(self.marks(self.model, x, labels).mean()))
@@ -630,13 +633,13 @@ class MLOpsPipeline:
             scores, seconds, _ = time_call(
                 lambda: evaluating.finite_output(self.model, Tensor(x, dtype=self.dtype))
             )
-        truths = (
-            None if labels is None else as_indices(np.asarray(labels), scores.shape[-1], "label")
-        )
+        classes = scores.shape[-1]
+        truths = None if labels is None else evaluating.class_labels(np.asarray(labels), classes)
         self.monitor.record(scores.argmax(-1), truths, 1000 * seconds)
         self.served += len(x)
         self.inputs.extend(x)
-        self.labelled.extend(() if truths is None else zip(x, truths))
+        if truths is not None:
+            self.labelled.extend(pair for pair in zip(x, truths) if (pair[1] != IGNORED).any())
         if not self.alarmed:
             drift = self.detector.detect_drift(np.array(self.inputs))
             if reasons := self.trigger.check(self.monitor, self.baseline_accuracy, drift):

@@ -24,6 +24,7 @@ def trained(steps, seed=0, **options):
 
 
 def everything_in(trainer, tmp_path):
+    (tmp_path / "everything").unlink(missing_ok=True)
     trainer.save_checkpoint(tmp_path / "everything")
     return (tmp_path / "everything").read_bytes()
 

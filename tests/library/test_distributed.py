@@ -59,7 +59,7 @@ def jobs():
             trainer = kind(
                 model, optimizer, nn.CrossEntropyLoss(ignore_index=3), grad_clip_norm=0.5
             )
-            if epochs > 1:
+            if epochs > 1 and count % 2:  # otherwise it resumes by itself
                 trainer.load_checkpoint(path)
             trainer.fit(loader, epochs, accumulation_steps=2, checkpoint=path)
         return weights(model)
@@ -75,7 +75,8 @@ def jobs():
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_reach_the_weights_of_one_process(ranks, tmp_path):
     everything, set_up, weights = jobs()
-    wanted, found = everything(None, tmp_path), on_ranks(ranks, everything, tmp_path)
+    wanted = everything(None, tmp_path / "alone")
+    found = on_ranks(ranks, everything, tmp_path)
     np.testing.assert_array_equal(found[0], found[-1])
     np.testing.assert_allclose(found[0], wanted, rtol=0, atol=1e-5)
     model, optimizer, _ = set_up(0, 1, 29)
@@ -120,7 +121,7 @@ def test_no_sync_grad_and_several_outputs():
         (out["a"] + out["b"][0]).sum().backward()
         return model.module.weight.grad.item(), comm.collectives["Allreduce"]
 
-    assert pretend_ranks(2, job) == [(4.5, 1)] * 2
+    assert pretend_ranks(2, job) == [(3 * (1 + 2), 1)] * 2  # three sums, of x
 
 
 def test_the_ring_takes_tensors_of_any_layout_and_leaves_them_alone():

@@ -88,7 +88,7 @@ def test_a_batch_whose_labels_are_all_ignored_counts_for_nothing():
         (lambda: trainer_of().evaluate([]), ValueError, "nothing to evaluate"),
         (lambda: trainer_of().train_epoch([X]), TypeError, "pair"),
         (lambda: trainer_of().train_epoch(CLASSES, 0), ValueError, "accumulation_steps"),
-        (lambda: trainer_of(nn.MSELoss(reduction="sum")), ValueError, "reduction='mean'"),
+        (lambda: trainer_of(nn.MSELoss(reduction="none")), ValueError, "reduction='mean'"),
         (
             lambda: trainer_of().train_epoch([(X * math.nan, CLASSES[0][1])]),
             FloatingPointError,

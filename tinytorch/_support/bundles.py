@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tinytorch._support import vocabularies
+from tinytorch._support import checkpoints, runs, vocabularies
 from tinytorch.core.training import load, save
 from tinytorch.optimization.quantization import Quantized, quantize_model
 from tinytorch.text.tokenization import BPETokenizer
@@ -13,6 +13,7 @@ SIZES = ("vocab_size", "embed_dim", "num_layers", "num_heads", "max_seq_len")
 
 
 def write_bundle(model: Any, tokenizer: BPETokenizer, path: Any) -> None:
+    checkpoints.require_finite(model)
     vocabulary = vocabularies.Vocabulary(tokenizer.vocab, tokenizer.merges, tokenizer.special)
     content = {
         "tinygpt_format": TINYGPT_FORMAT,
@@ -21,6 +22,7 @@ def write_bundle(model: Any, tokenizer: BPETokenizer, path: Any) -> None:
         "tokenizer": vocabularies.spelled(vocabulary),
         "state": model.state_dict(),
     }
+    runs.keep_checkpoint(Path(path))
     save(content, path)
 
 

@@ -17,6 +17,7 @@ from tinytorch._support import blueprints, storage
 from tinytorch._support.datasets import Examples, split_digits
 from tinytorch._support.evaluating import seeded
 from tinytorch._support.hub import read_json, sha256_of
+from tinytorch._support.pruned import without_masks
 from tinytorch._support.tasks import fitted, mlp
 from tinytorch.core.layers import Layer, Sequential
 from tinytorch.core.spatial import SimpleCNN
@@ -88,8 +89,8 @@ def rebuilt(blueprint: blueprints.Blueprint, state: Any) -> Sequential:
 
 def as_submitted(model: Any) -> Sequential:
     """The model that the judge will build from this one."""
-    blueprint = blueprints.describe(model)
-    return rebuilt(blueprint, Sequential(*blueprints.layers_of(model)).state_dict())
+    state = Sequential(*blueprints.layers_of(model)).state_dict()
+    return rebuilt(blueprints.describe(model), without_masks(state))
 
 
 def require_entry(name: Any, event: Any, division: Any, baseline: Any) -> None:
@@ -142,7 +143,10 @@ def read_submission(path: Path) -> tuple[dict[str, Any], Sequential]:
         )
     require_entry(*(content[key] for key in ("name", "event", "division", "baseline")))
     if sha256_of(weights) != content["weights_sha256"]:
-        raise ValueError(f"{weights.name} is damaged, or is not the file that was submitted")
+        raise ValueError(
+            f"{weights.name} is damaged, or is not the file that was submitted, so it cannot be "
+            f"judged. {storage.how_to_open(weights.name)}"
+        )
     try:
         return content, rebuilt(content["layers"], load(weights))
     except (KeyError, TypeError, AttributeError, IndexError) as error:

@@ -12,6 +12,7 @@ from tinytorch._support.decoding import predicting
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
 from tinytorch._support.scoring import Batch, as_batches
+from tinytorch._support.targets import IGNORED
 from tinytorch.core.tensor import Tensor, manual_seed
 from tinytorch.data.loader import DataLoader, Dataset, TensorDataset
 
@@ -128,14 +129,23 @@ def finite_output(model: Any, inputs: Tensor) -> Array:
 
 
 def right_answers(model: Any, inputs: Tensor, labels: Tensor) -> Array:
-    """Bools with the labels' shape, from a model that gives a score for each class, last."""
+    """A bool for each label but padding, from a model that gives a score for each class, last."""
     scores = finite_output(model, inputs)
     if scores.shape[:-1] != labels.shape or scores.ndim < 2 or scores.shape[-1] < 2:
         raise ValueError(
             f"its output has shape {scores.shape}, and the labels {labels.shape}. The output needs "
             "a score for each of two classes or more, and each label is one class number"
         )
-    return np.asarray(scores.argmax(-1) == as_indices(labels.data, scores.shape[-1], "label"))
+    truths = class_labels(labels.data, scores.shape[-1])
+    return np.asarray((scores.argmax(-1) == truths)[truths != IGNORED])
+
+
+def class_labels(labels: Array, classes: int) -> Array:
+    """Checked, and as int64. Those of padding stay as they are."""
+    is_padding = labels == IGNORED
+    return np.where(
+        is_padding, IGNORED, as_indices(np.where(is_padding, 0, labels), classes, "label")
+    )
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class Function:
 
         # `forward` is tied to these arguments, so the compiler needs a way to use others.
         template = [_A_TENSOR if isinstance(arg, Tensor) else arg for arg in args]
-        vars(forward)["again"] = again
+        vars(forward)["again"], vars(rule)["ctx"] = again, ctx
         inputs = [arg for arg in args if isinstance(arg, Tensor)]
         output = Op(PREFIX + cls.__name__, forward)(*inputs, **{OWN_RULE: rule})
         for each in inputs:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support import hooks
+from tinytorch._support import hooks, pruned
 from tinytorch._support.lessons import Deferred, from_lesson
 from tinytorch._support.tensor.conversion import Conversion, target_dtype
 from tinytorch._support.tensor.lesson import core
@@ -121,29 +121,52 @@ class Module:
     def _from_layers(self, function: str, subject: str) -> list[Any]:
         return list(from_lesson("tinytorch.core.layers", function, subject)(self))
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Parameters and buffers by name, a shared one under each of its names. Not copies."""
+    def _named_state(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = {}
         for prefix, module in self._from_layers("walk", "state_dict()"):
             own = [item for item in vars(module).items() if isinstance(item[1], layers.Parameter)]
             own += [item for item in module._own_buffers() if module._buffers[item[0]]]
-            state |= {dotted(prefix, name): tensor.detach() for name, tensor in own}
+            state |= {dotted(prefix, name): tensor for name, tensor in own}
+        return state
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Parameters and buffers by name, a shared one under each of its names. Not copies.
+
+        A pruned weight is followed by its mask, as "NAME.mask".
+        """
+        state: dict[str, Tensor] = {}
+        for name, tensor in self._named_state().items():
+            state[name] = tensor.detach()
+            if (mask := pruned.current_mask(tensor)) is not None:
+                state[name + pruned.SUFFIX] = core.Tensor.wrap(mask)
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyMismatch:
-        """Copy values in. Without `strict`, keys that only one side has are passed over."""
-        own = self.state_dict()
+        """Copy values in. Without `strict`, keys that only one side has are passed over.
+
+        A weight that is loaded takes the state's mask, or lack of one, in place of its own.
+        """
+        tensors, values = self._named_state(), dict(state_dict)
+        masks = {
+            name: pruned.checked_mask(key, values.pop(key), tensor)
+            for name, tensor in tensors.items()
+            if (key := name + pruned.SUFFIX) in values
+        }
+        # A subclass's state_dict may hold more, or less.
+        own = pruned.without_masks(self.state_dict())
         mismatch = KeyMismatch(
-            [key for key in own if key not in state_dict],
-            [key for key in state_dict if key not in own],
+            [key for key in own if key not in values],
+            [key for key in values if key not in own],
         )
         skipped = () if strict else {*mismatch.missing_keys, *mismatch.unexpected_keys}
         given = {
             key: value.detach() if isinstance(value, core.Tensor) else _as_tensor(value)
-            for key, value in state_dict.items()
+            for key, value in values.items()
             if key not in skipped
         }
         layers.load_state({key: value for key, value in own.items() if key not in skipped}, given)
+        for name in filter(tensors.__contains__, given):
+            pruned.settle_mask(tensors[name], masks.get(name))
         return mismatch
 
     def apply(self, function: Callable[[Module], object]) -> Self:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tinytorch._support.module import clear_gradients
+from tinytorch._support.pruned import apply_mask, current_mask
 from tinytorch.core.tensor import Tensor
 
 Group = dict[str, Any]
@@ -106,10 +107,10 @@ def _keeping_masks(step: Callable[..., Any]) -> Callable[..., Any]:
         parameters = optimizer.params
         if any(parameter.replaced for parameter in parameters):
             raise RuntimeError("pruning has replaced this optimizer's parameters: make a new one")
+        masks = [(each, current_mask(each)) for each in parameters if each.mask is not None]
         result = step(optimizer, *args, **kwargs)
-        for parameter in parameters:
-            if parameter.mask is not None:
-                parameter.detach().mul_(parameter.mask)
+        for parameter, mask in masks:
+            apply_mask(parameter, mask)
         return result
 
     return masked_step

@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from tinytorch._support.hub import read_json, sha256_of
 from tinytorch._support.module import Module
+from tinytorch._support.storage import how_to_open
 from tinytorch.core.training import load, write_atomically
 
 REGISTRY_FORMAT = 1
@@ -111,6 +112,7 @@ class RegistryFiles:
         if not path.is_file() or sha256_of(path) != entries[version]["sha256"]:
             raise ValueError(
                 f"{path} is missing or damaged. Nothing was changed, and other versions can be used"
+                + (f". {how_to_open(path)}" if path.is_file() else "")
             )
 
     def versions(self) -> list[Version]:

@@ -23,14 +23,21 @@ START = Op("start", lambda *outputs, seeds: _NOTHING)
 
 
 _afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
+_next_root: ContextVar[Tensor | None] = ContextVar("of the pass that is to come", default=None)
+# Each sees the root of a pass that fills `.grad`, while its records are whole, and may change it.
+before_backward: list[Callable[[Tensor], None]] = []
 
 
 @contextmanager
 def reverse_pass(fills_grad: bool) -> Iterator[None]:
     """Around a whole pass. If it fills `.grad`, what rules have asked for is done at its end."""
     jobs: list[Callable[[], object]] = []
-    token = _afterwards.set(jobs)
+    token, root = _afterwards.set(jobs), _next_root.get()
+    _next_root.set(None)
     try:
+        if fills_grad and root is not None:
+            for prepare in before_backward:
+                prepare(root)
         with hooks.section("backward"):
             yield
     finally:
@@ -62,6 +69,7 @@ def common_root(outputs: Tensors, gradients: Any) -> Tensor:
         raise ValueError(f"{len(tensors)} outputs need as many gradients, not {len(given)}")
     root = Tensor.wrap(_NOTHING)
     START.record(root, tensors, {"seeds": tuple(map(_seed, tensors, given))})
+    _next_root.set(root)
     return root
 
 

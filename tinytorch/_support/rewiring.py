@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tinytorch._support.containers import Identity
 from tinytorch._support.module import Module
+from tinytorch._support.pruned import apply_mask, current_mask
 from tinytorch.core import activations, spatial
 from tinytorch.core.layers import Dropout, Flatten, Linear, Parameter, Sequential
 from tinytorch.core.tensor import Array, Tensor
@@ -54,7 +55,8 @@ def _cut(layer: Module, name: str, cut: Callable[[Array], Array]) -> None:
     old = getattr(layer, name)
     new = Tensor(cut(old.data), dtype=old.dtype)
     new = Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
-    new.mask = None if old.mask is None else cut(old.mask)
+    if (mask := current_mask(old)) is not None:
+        apply_mask(new, cut(mask))
     old.replaced = True
     setattr(layer, name, new)
 

@@ -12,6 +12,8 @@ from tinytorch._support.precision import in_float32
 from tinytorch._support.tensor.operands import operands
 from tinytorch.core.tensor import Array, Op, Tensor
 
+IGNORED = -100  # the label of padding, unless a loss is told of another
+
 
 def as_reduction(reduction: str) -> str:
     if reduction not in ("mean", "sum", "none"):

@@ -15,23 +15,23 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice, repeat
-from pathlib import Path
 from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from .._support import bundles
+from .._support import bundles, runs
 from .._support.arguments import at_least
 from .._support.corpus import read_corpus
 from .._support.evaluating import seeded
 from .._support.reporting import progress_bar
+from .._support.steps import Step
 from .._support.vocabularies import as_texts
 from ..benchmarking.benchmark import interleaved
 from ..core.layers import Layer
 from ..core.losses import CrossEntropyLoss
 from ..core.optimizers import AdamW
 from ..core.tensor import Array, Tensor
-from ..core.training import CosineSchedule, Trainer, load, set_rate, train_step
+from ..core.training import CosineSchedule, Trainer, set_rate
 from ..data.loader import DataLoader, Dataset
 from ..generation.kv_cache import enable_kv_cache
 from ..models.transformer import GPT
@@ -121,6 +121,17 @@ class TinyGPTTrainer(Trainer):
         super().__init__(model, optimizer, NextTokenLoss(ignore_index=IGNORED), grad_clip_norm=1.0)
         self.tokenizer, self.context = tokenizer, model.max_seq_len
 
+    def resume(
+        self, path: str | os.PathLike[str], loader: Any, accumulation_steps: int = 1
+    ) -> None:
+        try:
+            super().resume(path, loader, accumulation_steps)
+        except runs.AnotherRun as error:
+            raise ValueError(
+                f"{path} is from another text, model, batch size, seed or run, since {error.reason}. "
+                "Nothing was changed: name another file"
+            ) from None
+
     def prepare_batch(
         self, texts: str | Iterable[str], max_length: int | None = None
     ) -> tuple[Tensor, Tensor]:
@@ -139,14 +150,10 @@ class TinyGPTTrainer(Trainer):
 
     def train_step(self, inputs: Tensor, targets: Tensor) -> float:
         """Update the model once, and return the loss."""
+        step = Step([(inputs, targets)], self.model.train(), self.loss_fn)
+        loss = step.run(self._step, self.step + 1)
         self.position.step += 1
-        return train_step(
-            self.model.train(),
-            self.optimizer,
-            self.loss_fn,
-            [(inputs, targets)],
-            self.grad_clip_norm,
-        )
+        return loss
 
 # %% ../../modules/20_capstone/20_capstone.ipynb #train_until
 def train_until(
@@ -295,20 +302,13 @@ class CompleteTinyGPTPipeline:
     ) -> list[float]:
         """Train until `epochs` are done in all, or pause at `max_steps`. Returns each epoch's mean loss.
 
-        It resumes from `checkpoint` if that file exists, and saves to it as it goes.
+        It resumes from `checkpoint` if that file exists, and saves to it as it goes. It refuses
+        the file of another run.
         """
         model, steps = self.float_model(), at_least(1, epochs, "epochs") * len(loader)
         trainer = self.trainer or TinyGPTTrainer(model, self.tokenizer, self.learning_rate)
-        if checkpoint is not None and Path(checkpoint).exists():
-            saved = load(checkpoint)
-            if (
-                isinstance(saved, dict)
-                and saved.get("position", {}).get("loader_seed", loader.seed) != loader.seed
-            ):
-                raise ValueError(
-                    f"{checkpoint} is from another text, model, batch size or seed: name another file"
-                )
-            trainer.load_checkpoint(checkpoint)
+        if checkpoint is not None:
+            trainer.resume(checkpoint, loader)
         self.trainer, stop = trainer, steps if max_steps is None else min(max_steps, steps)
         schedule = CosineSchedule(
             self.learning_rate, self.learning_rate / 10, steps, min(100, steps // 10)

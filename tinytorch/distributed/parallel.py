@@ -11,7 +11,6 @@ __all__ = ['reduce_scatter', 'all_gather', 'ring_allreduce', 'rank_indices', 'Di
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,17 +19,20 @@ from .._support import reverse
 from .._support.arguments import at_least
 from .._support.checkpoints import History
 from .._support.nesting import flatten, unflatten
-from .._support.ranks.world import as_chunks, require_same_model, roll_call, world
+from .._support.ranks.weighting import Weighting
+from tinytorch._support.ranks.world import (
+    as_chunks,
+    fail_together,
+    first_ranks_masks,
+    require_same_model,
+    roll_call,
+    world,
+)
+from .._support.steps import Step
 from ..core.autograd import Function
 from ..core.layers import Layer
 from ..core.tensor import Array, Tensor, is_recorded
-from tinytorch.core.training import (
-    Batch,
-    Trainer,
-    accumulate_gradients,
-    clip_grad_norm,
-    count_targets,
-)
+from ..core.training import Trainer, accumulate_gradients, clip_grad_norm
 from ..data.loader import epoch_order
 
 _all_ = ["world"]
@@ -163,48 +165,60 @@ def average_bucket(bucket: Sequence[Any], share: float, comm: Any) -> None:
 # %% ../../modules/26_distributed/26_distributed.ipynb #AfterBackward
 class AfterBackward(Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, *jobs: Callable[[], object]) -> Tensor:
-        ctx.jobs = jobs
+    def forward(
+        ctx: Any, x: Tensor, samples: int, weighting: Weighting, finish: Callable[[], object]
+    ) -> Tensor:
+        ctx.samples, ctx.weighting, ctx.finish = samples, weighting, finish
         return x
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        reverse.after_backward(*ctx.jobs)
-        return grad, None, None
+        reverse.after_backward(ctx.finish)
+        return grad, None, None, None
 
 
 class DistributedDataParallel(Layer):
-    """The loss must be a mean over the samples, which lie along the first input's first dimension."""
+    """The samples lie along the first input's first dimension.
 
-    def __init__(self, module: Layer, comm: Any = None, *, bucket_cap_mb: float = 25) -> None:
+    `reduction` is for a loss whose records do not show that it is a "mean" or a "sum" over them.
+    """
+
+    def __init__(
+        self,
+        module: Layer,
+        comm: Any = None,
+        *,
+        bucket_cap_mb: float = 25,
+        reduction: str | None = None,
+    ) -> None:
         if not isinstance(module, Layer):
             raise TypeError(f"this wraps a model, not a {type(module).__name__}")
         if not bucket_cap_mb > 0:
             raise ValueError(f"bucket_cap_mb must be above 0, not {bucket_cap_mb}")
         self.module, self.comm = module, world() if comm is None else comm
-        self.capacity = int(bucket_cap_mb * 2**20)
-        self._counts: list[int] = []  # the samples of each call that has gone backward
-        self._paused: list[bool] = []
-        require_same_model(self.comm, module.state_dict())
-        broadcast_state(module, self.comm)
+        self.capacity, self.weighting = int(bucket_cap_mb * 2**20), Weighting(self.comm, reduction)
+        with first_ranks_masks(self.comm, module):
+            require_same_model(self.comm, module.state_dict())
+            broadcast_state(module, self.comm)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         result = self.module(*args, **kwargs)
         inputs, _ = flatten([args, kwargs], lambda other: None)
-        count = len(inputs[0]) if inputs and inputs[0].ndim else len(args[0])
+        samples = len(inputs[0]) if inputs and inputs[0].ndim else len(args[0])
         outputs, nest = flatten(result, lambda other: None)
-        jobs = partial(self._counts.append, count), self._finish
+        self.weighting.watch()
+        about = samples, self.weighting, self._finish
         return unflatten(
-            nest, [AfterBackward.apply(x, *jobs) if is_recorded(x) else x for x in outputs]
+            nest, [AfterBackward.apply(x, *about) if is_recorded(x) else x for x in outputs]
         )
 
     def _finish(self) -> None:
-        if not self._paused:
-            self.synchronize(sum(self._counts))
-            self._counts.clear()
+        if not self.weighting.pauses:
+            self.synchronize()
 
-    def synchronize(self, count: int) -> None:
-        """Average the gradients, where this rank's are a mean over `count` samples."""
+    def synchronize(self, count: int = 1) -> None:
+        """Average the gradients. For those of `module` itself, say how many samples they are over."""
+        count, self.weighting.is_weighted = 1 if self.weighting.is_weighted else count, False
         parameters = [each for each in self.module.parameters() if each.requires_grad]
         answers = roll_call(
             self.comm, (count, [bool(count) and x.grad is not None for x in parameters])
@@ -221,39 +235,53 @@ class DistributedDataParallel(Layer):
     @contextmanager
     def no_sync(self) -> Iterator[None]:
         """Gradients only add up inside this block. The next backward pass averages them all."""
-        self._paused.append(True)
+        self.weighting.pauses += 1
         try:
             yield
         finally:
-            self._paused.pop()
+            self.weighting.pauses -= 1
 
 
 class DistributedTrainer(Trainer):
-    """A Trainer for each rank. Its history is of this rank's batches."""
+    """A Trainer for each rank. Its training losses are over all the ranks' batches."""
 
     def __init__(self, model: Layer, *args: Any, comm: Any = None, **kwargs: Any) -> None:
         if not isinstance(model, DistributedDataParallel):
             model = DistributedDataParallel(model, comm)
-        self.parallel, self.comm = model, model.comm
+        self.parallel, self.comm, self.is_main = model, model.comm, model.comm.rank == 0
         super().__init__(model.module, *args, **kwargs)
 
-    def _step(self, group: Sequence[Batch]) -> float:
-        self.optimizer.zero_grad()
-        loss = accumulate_gradients(self.model, self.loss_fn, group) if group else 0
-        self.parallel.synchronize(sum(count_targets(targets, self.loss_fn) for _, targets in group))
+    def _step(self, group: Step) -> float:
+        group.gather = lambda losses: (roll_call(self.comm, losses), self.comm.rank)
+        group.stated_reduction = self.parallel.weighting.reduction
+        optimizer = group.guarded(self.optimizer)
+        optimizer.zero_grad()
+        if group:
+            accumulate_gradients(self.model, group, group)
+        group.settle()
+        self.parallel.synchronize()
         if self.grad_clip_norm is not None:
-            clip_grad_norm(self.optimizer.params, self.grad_clip_norm)
-        self.optimizer.step()
-        return loss
+            clip_grad_norm(optimizer.params, self.grad_clip_norm)
+        optimizer.step()
+        return group.loss
 
     def fit(self, *args: Any, progress: bool = True, **kwargs: Any) -> History:
-        return super().fit(*args, progress=progress and self.comm.rank == 0, **kwargs)
+        return super().fit(*args, progress=progress and self.is_main, **kwargs)
+
+    def resume(
+        self, path: str | os.PathLike[str], loader: Any, accumulation_steps: int = 1
+    ) -> None:
+        resume = super().resume
+        fail_together(self.comm, lambda: resume(path, loader, accumulation_steps))
+        if len(set(roll_call(self.comm, self.step))) > 1:
+            raise ValueError(
+                f"the ranks are at different steps: every one must be able to read {path}"
+            )
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Every rank calls this. The file is an ordinary Trainer's, and exists when it returns."""
-        if self.comm.rank == 0:
-            super().save_checkpoint(path)
-        roll_call(self.comm, "saved")
+        save = super().save_checkpoint
+        fail_together(self.comm, lambda: save(path) if self.is_main else None)
 
 # %% ../../modules/26_distributed/26_distributed.ipynb #predicted_speedup
 def predicted_speedup(

@@ -1,16 +1,19 @@
 """Joining an MPI job in such a way that no rank is ever left waiting for one that has gone."""
 
 import atexit
+import copy
 import functools
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tinytorch._support.memory import Array
+from tinytorch._support.pruned import apply_mask, current_mask
 
 NO_MPI = "this needs the mpi extra: run `pip install cloudpickle mpi4py mpich`"
 
@@ -61,6 +64,34 @@ def roll_call(comm: Any, answer: Any) -> list[Any]:
             "must take the same number of steps, as they do with a DistributedSampler"
         )
     return list(answers)
+
+
+def fail_together(comm: Any, work: Callable[[], object]) -> None:
+    """Do some work with a file. If that fails on any rank, it raises on them all."""
+    try:
+        work()
+    except (OSError, ValueError, FloatingPointError) as error:
+        roll_call(comm, error)
+        raise
+    for answer in roll_call(comm, "done"):
+        if isinstance(answer, Exception):
+            raise answer
+
+
+@contextmanager
+def first_ranks_masks(comm: Any, model: Any) -> Iterator[None]:
+    """Around a broadcast of the weights. Each rank may have pruned its own, or none."""
+    weights = dict(model.named_parameters())
+    own = {name: current_mask(weight) for name, weight in weights.items()}
+    masks, chosen = roll_call(comm, {} if comm.rank else own)[0], own
+    for weight in weights.values():
+        apply_mask(weight, None)
+    try:
+        yield
+        chosen = copy.deepcopy(masks)
+    finally:
+        for name, weight in weights.items():
+            apply_mask(weight, chosen[name])
 
 
 def require_same_model(comm: Any, state: dict[str, Any]) -> None:
