@@ -56,6 +56,11 @@ def _numbers(student: Student) -> list[str]:
     return [each for each in student.ids if each.isdigit()]
 
 
+def _is_serial(word: str) -> bool:
+    """Whether it has too many digits to be there by chance."""
+    return sum(map(str.isdigit, word)) >= 4 and not YEAR.fullmatch(word)
+
+
 def _union(groups: Iterable[Students]) -> Students:
     return frozenset().union(*groups)
 
@@ -186,19 +191,19 @@ class _Class:
 
         if spans - names.keys() and spans & names.keys():  # an id, and apart from it the name
             return Match(student)
-        for number in (found[at] for at in rest if found[at].isdigit()):
-            lengths = [len(own) for own in _numbers(student) if len(own) >= 4]
-            if len(number) in lengths and not YEAR.fullmatch(number):
-                return Match(None, agreed, f"{number} is not their id")
+        shapes = {re.sub(r"\d", "0", own) for own in student.ids if _is_serial(own)}
+        for word in (found[at] for at in rest):
+            if _is_serial(word) and re.sub(r"\d", "0", word) in shapes:
+                return Match(None, agreed, f"{word} is not their id")
         others = [_unaccented(found[at]) for at in unknown]
         others = [word for word in others if student not in self.by_word.get(word, ())]
         for span in spans:
             written = "".join(parts[2 * span[0] : 2 * span[1] - 1])
             if span in names:
                 is_clear = not unknown or _stands_apart(parts, span, unknown)
-            else:  # two more words could be a name, and so could one beside a login of letters
+            else:  # two more words could be a name, and one could be a part of a login
                 is_lone = len(unknown) == 1 and not self.by_word.keys() & set(others)
-                is_clear = not others or (is_lone and bool(re.search(r"[\d@]", written)))
+                is_clear = not others or (is_lone and _is_serial(written))
             if is_clear:
                 return Match(student)
         return Match(None, agreed, "It has other words, which could be part of a name")
@@ -224,7 +229,7 @@ class _Class:
             word = found[start]
             if stop - start > 1 or not self.is_filler(word):
                 return False
-            if sum(map(str.isdigit, word)) >= 4 and not YEAR.fullmatch(word):
+            if _is_serial(word):
                 return False
             is_exact = word in self.ids and word != self.lesson.number
             return not (is_exact and unnamed == {start} and (len(word) > 1 or not names))
@@ -243,6 +248,8 @@ class _Class:
         for guess in {"".join(found), *found[:1]}:
             for near in get_close_matches(guess, self.names, n=1, cutoff=0.8):
                 shared |= {student: len(found) + 1 for _, student in self.names[near]}
+            for near in get_close_matches(guess, self.ids, n=1, cutoff=0.8):
+                shared |= dict.fromkeys(self.ids[near] - shared.keys(), 1)
         most = max(shared.values(), default=0)
         return frozenset(student for student, count in shared.items() if count == most)
 

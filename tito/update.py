@@ -7,19 +7,19 @@ import json
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from tito.backups import attempts, content_of, keeping_edits, replace_work, swap
+from tito.backups import content_of, keeping_edits, replace_work, swap
+from tito.carrying import Carried, merged, write_merged
 from tito.course import MANIFEST, NEXT_SNAPSHOT, SNAPSHOT, Course, open_course, swap_in_snapshot
 from tito.errors import TitoError
 from tito.export import export, needs_export
-from tito.files import back_up, digest, file_digest, files_under, holds, write
+from tito.files import digest, file_digest, files_under, holds, write
 from tito.handout import handout, snapshot_path
 from tito.lesson import Lesson
-from tito.merging import Merge, likeliest_origin, merge_notebook
-from tito.notebook import Cell, notebook_metadata, notebook_text, read_notebook
+from tito.notebook import Cell, read_notebook
 from tito.package import drop_all_compiled, install, is_borrowed, write_index
 from tito.progress import Progress, changing
 from tito.settings import SETTINGS_FILE
@@ -30,19 +30,6 @@ from tito.workspace import borrowed_text, create_workspace
 
 OUTDATED = "outdated"  # in place of the digest that was tested, when the tests have changed since
 BACKUP_PREFIX = "update-"
-
-
-@dataclass(frozen=True)
-class Carried:
-    """A notebook's work, merged into the lesson's newest blank."""
-
-    lesson: Lesson
-    blanks: list[list[Cell]]  # the newest first
-    path: Path
-    target: Path  # another, if the lesson was renamed
-    seen: bytes | None = None  # what was at `target` when it was merged
-    merged: bytes | None = None  # None, if it is as it should be
-    merge: Merge = field(default_factory=Merge)
 
 
 @dataclass
@@ -155,11 +142,11 @@ def _plan_lesson(
     changes = [f"it was {former.name}"] if former.name != lesson.name else []
     before, after = handout(old, former), handout(new, lesson)
     try:
-        merged = _plan_notebook(update, old, former, lesson, [after, before])
+        carried = _plan_notebook(update, old, former, lesson, [after, before])
     except TitoError as error:
-        merged = []
+        carried = []
         update.errors.append(_left_as_it_is(error))
-    changes += merged or (["its blank notebook changed"] if before != after else [])
+    changes += carried or (["its blank notebook changed"] if before != after else [])
     if _tests_digest(old, former, before) != _tests_digest(new, lesson, after):
         changes.append("its tests changed")
         update.retest += [lesson.name] if progress[lesson].tested else []
@@ -188,35 +175,14 @@ def _plan_notebook(
     stored = [folder / snapshot_path(former) for folder in sorted(earlier, reverse=True)]
     blanks = blanks + [read_notebook(each) for each in stored if each.is_file()]
     target = old.started_notebook(lesson) or old.notebook_path(lesson, path.suffix)
-    carried = _merged(Carried(lesson, blanks, path, target), content_of(target))
+    carried = merged(Carried(lesson, blanks, path, target), content_of(target))
     if carried.merged is None:
         return []
     update.notebooks.append(carried)
-    update.attention += _to_look_at(carried)
+    update.attention += carried.attention
     if path != target:
         update.attention.append(f"{lesson.name}: your work goes on in {target}, not in {path}")
     return [f"your notebook is updated ({', '.join(carried.merge.changes) or 'order and points'})"]
-
-
-def _merged(carried: Carried, seen: bytes | None) -> Carried:
-    path, blanks, is_in_place = carried.path, carried.blanks, carried.path == carried.target
-    mine = read_notebook(path)
-    origin = likeliest_origin(mine, blanks)
-    if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
-        return replace(carried, merged=None)
-    merge = merge_notebook(origin, mine, blanks[0])
-    if _contents(merge.cells) == _contents(mine) and is_in_place:
-        return replace(carried, merged=None)
-    text = notebook_text(merge.cells, carried.lesson.name, path.suffix, notebook_metadata(path))
-    return replace(carried, seen=seen, merged=text.encode(), merge=merge)
-
-
-def _to_look_at(carried: Carried) -> list[str]:
-    return [f"{carried.lesson.name}: {note}" for note in carried.merge.attention]
-
-
-def _contents(cells: list[Cell]) -> list[object]:
-    return [(cell.kind, cell.source.strip(), cell.grading) for cell in cells]
 
 
 def _plan_module(
@@ -264,7 +230,8 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             drop_all_compiled(old)
         for carried in update.notebooks:
             try:
-                _write_notebook(old, carried, update, update.backup)
+                notes = write_merged(carried, update.backup).attention
+                update.attention += [note for note in notes if note not in update.attention]
             except TitoError as error:
                 update.errors.append(_left_as_it_is(error))
         for path, content in {**update.writes, **dict.fromkeys(update.removals)}.items():
@@ -301,18 +268,6 @@ def _back_up(old: Course, update: Update) -> Path:
         if content is not None:
             write(backup / path, content)
     return backup
-
-
-def _write_notebook(old: Course, carried: Carried, update: Update, backup: Path) -> None:
-    """If it was saved since it was merged, that save is merged in its turn."""
-    target = carried.target
-    for seen in attempts(target):
-        if seen != carried.seen:
-            carried = _merged(replace(carried, path=target), seen)
-            update.attention += [x for x in _to_look_at(carried) if x not in update.attention]
-            back_up(target, (backup / target.relative_to(old.root)).parent, seen)
-        if carried.merged is None or swap(target, seen, carried.merged, old.backups):
-            return
 
 
 def _export_again(new: Course, lesson: Lesson, progress: Progress, update: Update) -> None:

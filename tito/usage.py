@@ -11,13 +11,14 @@ from tito.names import defined_in, parse
 Files = dict[Path, bytes]
 # Not by parsing, since a lesson may hold lines that only Jupyter understands.
 IMPORT = re.compile(r"^[ \t]*((?:from[ \t]+\S+[ \t]+)?import[ \t]+(?:\([^)]*\)|.*))", re.MULTILINE)
-QUOTED = re.compile(r"""(?=(["'`])([^"'`\n]{1,200})\1)""")
-REMARK = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+QUOTED = re.compile(r"""(?=(["'])([^"'\n]{1,200})\1)""")
+REMARK = re.compile(r"^[ \t]*#.*|  # .*", re.MULTILINE)
 RUN_BY_PYTEST = re.compile(r"test|Test|pytest|setup|teardown|collect_ignore|__")
 
 
 class _Mentions:
-    def __init__(self) -> None:
+    def __init__(self, with_code: set[Path]) -> None:
+        self.with_code = with_code  # the folders that hold Python files, and those above them
         self.modules: set[str] = set()
         self.names: set[str] = set()
         self.patterns: set[tuple[Path | None, str]] = set()  # each with the folder of its code
@@ -35,7 +36,8 @@ class _Mentions:
 
     def has(self, path: Path) -> bool:
         if path.suffix != ".py":
-            return path.name in self.names
+            folders = (up.name for up in path.parents if up not in self.with_code)
+            return self.names.issuperset([path.name, *folders])
         module = path.parent.name if path.stem == "__init__" else path.stem
         return module in self.modules or path.name in self.names
 
@@ -47,7 +49,8 @@ def files_used(
 
     One of `by_pattern` may instead fit a glob or an f-string, or be in a folder that is named.
     """
-    mentions = _Mentions()
+    with_code = {up for path in files if path.suffix == ".py" for up in path.parents}
+    mentions = _Mentions(with_code)
     for text in texts:
         mentions.add(text)
     used: set[Path] = set()
@@ -59,7 +62,6 @@ def files_used(
         packages = {up / "__init__.py" for path in new for up in path.parents}
         new = {x for x in files.keys() - used if mentions.has(x) or x in packages}
 
-    with_code = {path.parent for path in files if path.suffix == ".py"}
     named = {path.parent for path in files if path.parent.name in mentions.names} - with_code
     data = {path for path in by_pattern if path.suffix != ".py"}
     used |= {

@@ -133,7 +133,7 @@ def test_only_files_that_the_course_uses_are_handed_out(course, student):
             "test_scale.py~", "test_scale.py.orig", "#test_scale.py#", "test_scale 2.py",
             "test_scale (conflicted copy).py", "test_scale-LAPTOP.py", "test_scale_old.py",
             "test_scale_BASE_4242.py", "test_more.PY", "notes.txt", "make_cases.py", "marks.csv",
-            "old/test_scale.py", "data/hidden.json",
+            "old/test_scale.py", "data/hidden.json", "theirs/shown.json",
         ],
         "lib/abacus": [
             "__init__.py.bak", "__init__ (1).py", "scratch.py", "marks.json", "NOTES.md",

@@ -116,6 +116,8 @@ def test_an_exact_id_or_whole_name_is_matched(tmp_path, entry, owner):
     [
         ("Ann Smith - 01.py", {"20417"}),
         ("Ann.py", {"20417"}),
+        ("jo.ann@example.edu.py", {"20417"}),
+        ("tom_wli1.py", {"20420"}),
         ("Jo Ann Lee.py", {"20417"}),
         ("Ann Lee-Smith.py", {"20417"}),
         ("Ann Lee Jr.py", {"20417"}),
