@@ -99,6 +99,14 @@ def test_the_file_passes_the_checker_and_gives_our_outputs_for_any_batch(tmp_pat
         np.testing.assert_allclose(runtime(path)(x), model.eval()(x).data, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_each_model_is_followed_to_its_end_at_other_batch_sizes(tmp_path, name):
+    model, shape = MODELS[name][0]().eval(), MODELS[name][1]
+    branching = Of(lambda x, t: model(x) * (len(x) != 5))
+    with pytest.raises(ValueError, match="a batch of 5,"):
+        export_onnx(branching, batch(1, shape), tmp_path / "model.onnx")
+
+
 def test_several_outputs_are_numbered(tmp_path):
     path = export_onnx(
         Of(lambda x, t: (x, {"b": x.sum((0, 1))})), batch(1, ROWS), tmp_path / "two.onnx"

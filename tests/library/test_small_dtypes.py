@@ -35,6 +35,10 @@ IN_FLOAT16 = {
     "log_softmax": (lambda: ones(N, 2).log_softmax(0), -math.log(N)),
     "logsumexp": (lambda: ones(N, 2).logsumexp(0), 1 + math.log(N)),
     "cross_entropy": (lambda: F.cross_entropy(ones(1, 70_000), [0]), math.log(70_000)),
+    "many labels": (
+        lambda: gradient(lambda x: F.nll_loss(x, [0] * 300_000), ones(300_000, 1), 3e4),
+        -0.1,
+    ),
     "mse_loss": (lambda: F.mse_loss(half(300, 0, 0, 0), [0, 0, 0, 0]), 22_500),
     "attention": (lambda: F.scaled_dot_product_attention(LARGE, LARGE, ones(2, 1)), 1),
     "its weights": (lambda: scaled_dot_product_attention(LARGE, LARGE, LARGE)[1].amax(1), 1),

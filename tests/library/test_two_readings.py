@@ -71,6 +71,7 @@ UNUSUAL = {
     "all but itself": GAP.ne(0),
     "backwards": GAP <= 0,
     "padding on the left": (AT >= 1).unsqueeze(0),
+    "only filling": padding_mask([0, 0], T) & causal_mask(T, T),
     "a text of no tokens": padding_mask([0, 3], T),
 }
 

@@ -79,6 +79,8 @@ def _seems_inverted(mask: Array, queries: int) -> bool:
 
     So a mask of only the past, or of all but the token itself, passes.
     """
+    if not mask.any():  # one for each text may come from trying a model on ids that are all filling
+        return mask.ndim == 2
     if mask.shape[-2] == 1 or mask.shape[-1] == 1:  # of padding, which the longest text has none of
         rows = mask.reshape(-1, mask.shape[-2] * mask.shape[-1])
         return not rows[:, 0].any() and not rows.any(axis=1).all()
@@ -88,7 +90,7 @@ def _seems_inverted(mask: Array, queries: int) -> bool:
         return False
     future = mask[..., ~np.tri(queries, mask.shape[-1], start, dtype=bool)]
     if not itself.any():
-        return not mask.any() or (future.any() and not previous.all())
+        return bool(future.any() and not previous.all())
     # A causal mask joined with one of padding, whose filling then seems to see itself
     blind = ~(itself[..., :-1] | itself[..., 1:] | previous[..., 1 - queries :])
     return bool(future.all() and blind.any())

@@ -1,56 +1,21 @@
 """From two traces of a model, at two batch sizes, to one graph that takes any."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
+from tinytorch._support.onnx_batches import Expected, first_odd_size, numbers_named
 from tinytorch._support.onnx_graph import Graph, Operand, Value
 from tinytorch._support.onnx_ops import Converter
-from tinytorch._support.probing import outputs_of, undisturbed
-from tinytorch._support.switch import Switched
-from tinytorch.core.tensor import Tensor, recording
+from tinytorch._support.onnx_tracing import Sizes, Step, Trace, traced
+from tinytorch._support.probing import undisturbed
+
+__all__ = ["Step", "to_onnx"]
 
 BATCHES = (2, 3)  # not 1, which broadcasts, and which `squeeze` removes
-MOST_ROWS = 64  # of the example, for a third trace that only checks the other two
-ASSIGNS = "it assigns to a tensor's elements, or through a view. Use `cat` or `where` instead"
-Sizes = Callable[[Any, Any], list[tuple[int, int]]]
-
-
-class Step(NamedTuple):
-    name: str  # of the op
-    inputs: list[Any]  # each is the number of an earlier value, or else a constant array
-    attrs: dict[str, Any]
-    output: Array
-
-
-def traced(model: Module, x: Array, new_tracer: Any) -> tuple[list[Step], list[int]]:
-    """The steps, in eval mode, and the numbers of the values that the model returns."""
-    # While recording, a change in place is an ordinary op, which the tracer sees.
-    start, modes = (
-        Tensor.wrap(x).requires_grad_(x.dtype.kind == "f"),
-        {m: m.training for m in model.modules()},
-    )
-    with Switched(recording, True):
-        try:
-            with new_tracer(x) as tracer:
-                outputs = outputs_of(model.eval()(start.clone() if start.requires_grad else start))
-        except (ValueError, RuntimeError) as error:
-            if isinstance(error, NotImplementedError):
-                raise
-            cause = ASSIGNS if "in place while recording" in str(error) else error
-            raise ValueError(
-                f"cannot trace the model on a batch of shape {x.shape}, made from the "
-                f"example's first dimension: {cause}"
-            ) from error
-        finally:
-            for module, training in modes.items():
-                module.training = training
-    if not outputs or any(id(each._array) not in tracer.numbers for each in outputs):
-        raise ValueError("the model must return tensors that are computed from its input")
-    return tracer.steps, [tracer.numbers[id(each._array)] for each in outputs]
 
 
 def _differs(what: str) -> ValueError:
@@ -73,15 +38,33 @@ def to_onnx(
         )
     inputs = [example[np.arange(n) % len(example)] for n in BATCHES]
     with undisturbed(model):
-        (steps, ends), (others, other_ends) = (traced(model, x, new_tracer) for x in inputs)
-        at_its_size = (
-            traced(model, example[:MOST_ROWS], new_tracer)[0] if len(example) > 3 else steps
-        )
+        with numbers_named() as named:
+            two = traced(model, inputs[0], new_tracer)
+        three = traced(model, inputs[1], new_tracer)
+        file = _converted(inputs, two, three, sizes, converters)
+        expected = Expected(inputs[0], two, three, sizes)
+        if odd := first_odd_size(model, example, new_tracer, expected, named, file):
+            raise ValueError(
+                f"this model cannot take any batch size in ONNX: for a batch of {odd}, which ops "
+                "it runs, or on what, differs from batches of 2 and 3. Export a model that does "
+                "not branch on the batch size"
+            )
+    return file
+
+
+def _converted(
+    inputs: Sequence[Array],
+    two: Trace,
+    three: Trace,
+    sizes: Sizes,
+    converters: Mapping[str, Converter],
+) -> bytes:
+    steps, ends, others = two.steps, two.ends, three.steps
     if unknown := [step.name for step in steps if step.name not in converters]:
         raise NotImplementedError(
             f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"
         )
-    if not _wiring(steps) == _wiring(others) == _wiring(at_its_size) or ends != other_ends:
+    if two.wiring != three.wiring:
         raise _differs("which ops it runs")
     graph = Graph(inputs[0])
     values, constants = [graph.input], dict[int, Value]()
@@ -119,13 +102,6 @@ def to_onnx(
     return graph.to_bytes(
         [(values[n].name, _axes(values[n].shape, shapes[n]), values[n].dtype) for n in ends]
     )
-
-
-def _wiring(steps: Sequence[Step]) -> list[Any]:
-    return [
-        (s.name, s.output.ndim, [n if isinstance(n, int) else None for n in s.inputs])
-        for s in steps
-    ]
 
 
 def _axes(shape: Sequence[int], other: Sequence[int]) -> list[int | str | None]:

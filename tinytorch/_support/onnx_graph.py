@@ -109,13 +109,21 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-def runtime(model: Any) -> Callable[[Any], Array]:
-    """ONNX Runtime, as a function from the input to the first output. It takes a path or bytes."""
+def _session(model: Any) -> Any:
     library = needing_extra("onnxruntime")
     options = library.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, 1
     source = model if isinstance(model, bytes) else str(model)
-    session = library.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    return library.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def all_outputs(model: bytes, x: Array) -> list[Array]:
+    return list(_session(model).run(None, {"input": x}))
+
+
+def runtime(model: Any) -> Callable[[Any], Array]:
+    """ONNX Runtime, as a function from the input to the first output. It takes a path or bytes."""
+    session = _session(model)
     return lambda x: session.run(None, {"input": np.asarray(x)})[0]
 
 

@@ -71,11 +71,12 @@ def in_float32(*names: str) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
+        at = list(signature.parameters).index(names[0])
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            first = args[0] if args else kwargs.get(names[0])
-            if not hasattr(first, "_array") or first._array.dtype != HALF:  # type: ignore[union-attr]
+            first: Any = args[at] if len(args) > at else kwargs.get(names[0])
+            if not hasattr(first, "_array") or first._array.dtype != HALF:
                 return function(*args, **kwargs)
             bound = signature.bind(*args, **kwargs)
             given = {name: bound.arguments[name] for name in names}

@@ -55,8 +55,7 @@ def _extreme(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, keepdim: bool) -
     """For amax and amin: shared equally among the elements that tie."""
     kept = ops.reduced_shape(x.shape, dims, keepdim=True)
     chosen = x.eq(out.reshape(kept)) | x.isnan()
-    each = grad.reshape(kept) / chosen.sum(dims, keepdim=True)
-    return KEEP_WHERE(each.expand(x.shape), chosen)
+    return KEEP_WHERE(grad.reshape(kept) / chosen.sum(dims, keepdim=True), chosen)
 
 
 def _where(grad: Tensor, out: Tensor, mask: Tensor, a: Tensor, b: Tensor) -> Shares:
@@ -84,7 +83,7 @@ def _binary_cross_entropy(grad: Tensor, out: Tensor, p: Tensor, targets: Tensor)
 def _counted_total(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Shares:
     assert out.grad_fn is not None
     counted, scale = map(Tensor.wrap, out.grad_fn.saved)
-    return KEEP_WHERE((grad * scale).expand(counted.shape), counted)
+    return KEEP_WHERE(grad * scale, counted)
 
 
 PLAIN_RULES: dict[Op, Rule] = {

@@ -95,7 +95,7 @@ def _clamped(x: Tensor, low: Any, high: Any) -> Tensor:
 
 def _with_alpha(x: Tensor, other: Any, alpha: float) -> Tensor:
     if common_dtype(x, other) == HALF:  # in which the product alone may overflow
-        scaled = other.float() * alpha if isinstance(other, Operators) else alpha * other
+        scaled = other.float() * alpha if isinstance(other, core.Tensor) else alpha * other
         return (x.float() + scaled).half()
     return x + alpha * other
 
