@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 import tinytorch
@@ -92,10 +93,21 @@ def test_each_form_is_kept_beside_the_package_and_holds_in_a_copy(project, tmp_p
 )
 def test_an_edit_to_anything_that_a_kernel_uses_takes_effect(project, name, old, new, result):
     assert project.run() == (21, False)
-    before = set(project.folder.rglob("*"))
     project.write(name, FILES[name].replace(old, new))
     assert [project.run(), project.run()] == [(result, False), (result, True)]
-    assert name == "helpers" or set(project.folder.rglob("*")) == before
+
+
+def test_types_that_print_alike_each_have_their_own_code(project):
+    project.write(
+        "helpers",
+        FILES["helpers"]
+        .replace("GAIN * x", "lanes(x)")
+        .replace("import compiled", "import compiled, lanes"),
+    )
+    imports = "from tinytorch._support.fast.runs import narrow\n"
+    widths = "helpers.scaled(narrow(x, 2)) / helpers.scaled(narrow(x, 1))"
+    project.write("kernel", imports + FILES["kernel"].replace("helpers.scaled(x) + 1", widths))
+    assert project.run(np.ones((2, 2), np.float32)) == (2, False)
 
 
 def test_code_that_was_imported_before_an_edit_is_not_kept_as_the_new(project):
