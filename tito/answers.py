@@ -14,6 +14,10 @@ from tito.names import defined_in, parse
 from tito.notebook import Cell
 
 DIRECTIVE = re.compile(r"\s*#\s*\|\s*(.*?)\s*$")
+# Not by parsing, since a cell with a syntax error must be recognised too.
+DEFINITION = re.compile(r"^(?:def|class)[ \t]+(\w+)", re.MULTILINE)
+# A notebook takes this in any cell, and a module only at its top. The others do nothing today.
+FUTURE = re.compile(r"^from +__future__ +import +\(?([\w, ]+)\)? *(#.*)?$", re.MULTILINE)
 CODE_LIMIT = 1_000_000  # characters in all of a notebook's exported cells
 
 
@@ -51,7 +55,13 @@ class Answers:
 
     @property
     def code_digest(self) -> str:
-        return digest("\n\n".join(block.code for block in self.blocks))
+        future = ["annotations"] * self.postpones_annotations
+        return digest("\n\n".join([*future, *(block.code for block in self.blocks)]))
+
+    @property
+    def postpones_annotations(self) -> bool:
+        code = (cell.source for cell in self.cells if cell.kind == "code")
+        return any("annotations" in found[1] for text in code for found in FUTURE.finditer(text))
 
     def block_of(self, exercise: str) -> Block | None:
         # The last, because that is the one in force when a cell has been duplicated.
@@ -91,14 +101,48 @@ def read_answers(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell
         known = [by_definition[name] for name in defined if name in by_definition]
         exercise = cell.grade_id if cell.grade_id in names else next(iter(known), "")
         found.append(Block(exercise or next(iter(defined), "imports"), number, exercise, lines))
-    labels = unique(block.label for block in found)
-    blocks = [replace(block, label=label) for block, label in zip(found, labels)]
-    return Answers(lesson, path, cells, given, blocks)
+    return Answers(lesson, path, cells, given, relabelled(found))
+
+
+def relabelled(blocks: list[Block]) -> list[Block]:
+    labels = unique(block.label for block in blocks)
+    return [replace(block, label=label) for block, label in zip(blocks, labels)]
+
+
+def turned_into_text(cells: list[Cell], given: list[Cell]) -> list[int]:
+    """The positions of the library's cells that are now Markdown or raw: one key does that."""
+
+    def definitions(cell: Cell) -> set[str]:
+        return set(DEFINITION.findall(cell.source))
+
+    def is_blank(cell: Cell) -> bool:
+        return cell.source.split() in blanks
+
+    library = [cell for cell in given if says_export(cell)]
+    blanks = [cell.source.split() for cell in blanked(library) if cell.is_exercise]
+    code = [cell for cell in cells if cell.kind == "code" and not is_blank(cell)]
+    lost = {name for cell in library for name in definitions(cell)}
+    lost -= {name for cell in code for name in definitions(cell)}
+    lost_ids = {cell.id for cell in library if cell.id} - {cell.id for cell in code}
+    return [
+        at
+        for at, cell in enumerate(cells)
+        if cell.kind != "code"
+        and "```" not in cell.source
+        and (definitions(cell) & lost or (cell.id in lost_ids and not definitions(cell)))
+    ]
 
 
 def refuse_faults(answers: Answers) -> None:
     """Raise for whatever nbdev would silently drop, or write out broken."""
     _refuse_odd_directives(answers)
+    for at in turned_into_text(answers.cells, answers.given):
+        kind = "Markdown" if answers.cells[at].kind == "markdown" else answers.cells[at].kind
+        raise answers.fault(
+            f"cell {at + 1}",
+            f"this code is in a {kind} cell, so it is neither run nor exported.",
+            "Select the cell, choose Code in the toolbar (or press Esc and then Y), and save.",
+        )
     size = sum(len(block.code) for block in answers.blocks)
     if not 0 < size <= CODE_LIMIT:
         raise TitoError(
@@ -123,7 +167,7 @@ def _directives(cell: Cell) -> list[str]:
 
 def _code_lines(cell: Cell) -> tuple[tuple[int, str], ...]:
     numbered = enumerate(cell.source.rstrip().split("\n"), start=1)
-    lines = [(number, text) for number, text in numbered if not DIRECTIVE.match(text)]
+    lines = [(n, text) for n, text in numbered if not (DIRECTIVE.match(text) or FUTURE.match(text))]
     first = next((index for index, (_, text) in enumerate(lines) if text.strip()), len(lines))
     return tuple(lines[first:])
 
@@ -201,8 +245,9 @@ def _refuse_undefined_names(answers: Answers) -> None:
     from pyflakes.messages import UndefinedName
 
     origins = [(block, *line) for block in answers.blocks for line in block.lines]
+    future = "from __future__ import annotations" * answers.postpones_annotations
     try:
-        messages = Checker(parse("\n".join(text for *_, text in origins))).messages
+        messages = Checker(parse("\n".join([future, *(text for *_, text in origins)]))).messages
     except RecursionError:
         problem = "an expression is nested too deeply."
         raise answers.fault("an exported cell", problem, "Split it over several lines.") from None
@@ -210,7 +255,7 @@ def _refuse_undefined_names(answers: Answers) -> None:
     if not undefined:
         return
     first = min(undefined, key=lambda message: message.lineno)
-    (name,), (block, number, text) = first.message_args, origins[first.lineno - 1]
+    (name,), (block, number, text) = first.message_args, origins[first.lineno - 2]
     if cell := _unexported_definition(answers, name):
         problem = f"`{name}` comes from cell {cell}, which is not exported."
         next_step = (

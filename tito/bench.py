@@ -18,6 +18,7 @@ from tito.judge import judge
 from tito.lesson import Lesson
 from tito.notebook import Cell, notebook_text
 from tito.package import install, module_text, own_header
+from tito.verdicts import Report
 from tito.workspace import create_workspace, reference_text
 
 
@@ -51,17 +52,28 @@ class Bench:
         workspace = self.workspace_for(lesson, self.scratch / lesson.name)
         report = judge(workspace, exported(workspace, lesson, handout(self.course, lesson)))
         if not report.passed:
-            failures = (f"{v.name}: {v.failure.message}" for v in report.verdicts if v.failure)
-            cause = report.error.message if report.error else next(failures, "nothing is tested")
-            raise TitoError(
-                f"The course's own solution of {lesson.name} does not pass here. {cause}",
-                f"Run `tito doctor`, and `tito check {lesson.name}` in the course.",
-            )
+            raise failure_of_solution(report)
         workspace.notebook_path(lesson).unlink()
         workspace.module_path(lesson).unlink()
         for compiled in workspace.package.rglob(f"{workspace.module_path(lesson).stem}.*.pyc"):
             compiled.unlink()
         return workspace
+
+
+def failure_of_solution(report: Report, is_confined: bool = False) -> TitoError:
+    name = report.lesson.name
+    failures = (f"{v.name}: {v.failure.message}" for v in report.verdicts if v.failure)
+    cause = report.error.message if report.error else next(failures, "nothing is tested")
+    if is_confined:
+        return TitoError(
+            f"The course's own solution of {name} passes here, but not when confined. {cause}",
+            "A confined test has no network, and only its own folder's files. MPI also needs "
+            "Linux's user namespaces. Where there is nothing to lose, add --no-sandbox.",
+        )
+    return TitoError(
+        f"The course's own solution of {name} does not pass here. {cause}",
+        f"Run `tito doctor`, and `tito check {name}` in the course.",
+    )
 
 
 def _compiled(workspace: Course) -> Course:

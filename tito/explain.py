@@ -1,21 +1,22 @@
 """Turning what a test raised into something that a student can act on."""
 
 import ast
+import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tito.answers import Answers, Block
 from tito.course import Course
 from tito.export import current_answers
 from tito.handout import Exercise
+from tito.limits import Ending
 from tito.names import parse
 from tito.package import CELL_HEADER, is_borrowed
+from tito.trial_run import Event, Frame
 from tito.verdicts import CHECK_CELL, Failure
 
-Frame = tuple[str, int]
 MOST_LINES = 20
 ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 WORDING = {
@@ -24,22 +25,21 @@ WORDING = {
 }
 
 
-def crash_event(dump: str, exit_code: int) -> dict[str, Any]:
-    """How a test process ended, from what it wrote to stderr. It matters if a test was running."""
-    if timeout := re.search(r"^Timeout \((\d+):(\d+):(\d+)", dump, re.MULTILINE):
-        seconds = 3600 * int(timeout[1]) + 60 * int(timeout[2]) + int(timeout[3])
-        message = f"Stopped after {seconds} s. Look for a loop that is endless, or slow."
+def last_words(dump: str, ending: Ending) -> tuple[str, tuple[Frame, ...]]:
+    """How and where a test process ended, from what it wrote to stderr."""
+    if ending.reason:
+        message = ending.reason
     elif fatal := re.search(r"^(Fatal Python error|Windows fatal exception).*", dump, re.MULTILINE):
         message = f"Python crashed ({fatal[0]}). Look for an index past an array's end."
     else:
-        ended = f"Python ended (exit code {exit_code}) before the test did."
+        ended = f"Python ended (exit code {ending.code}) before the test did."
         message = "\n".join([ended, *dump.splitlines()[-4:]])
     # faulthandler escapes every character that is not ASCII, and lists the newest call first.
     frames = [
         (ESCAPE.sub(_unescape, file), int(line))
-        for file, line in re.findall(r'File "(.*)", line (\d+)', dump)
+        for file, line in re.findall(r'File "(.*)", line (\d{1,9})', dump)
     ]
-    return {"error": "", "message": message, "frames": frames[::-1]}
+    return message, tuple(frames[::-1])
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -47,41 +47,45 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def explain(
-    course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
+    course: Course,
+    answers: Answers,
+    exercise: Exercise | None,
+    event: Event,
+    statement: ast.stmt | None,
 ) -> Failure:
-    called = _notebook_spots(course, answers, [(f, line) for f, line in event.get("called", [])])
+    called = _notebook_spots(course, answers, event.called)
     ran = tuple(sorted({block.exercise for _, block, _ in called if block.exercise}))
-    return replace(_located(course, answers, exercise, event), ran=ran)
+    failure = _located(course, answers, exercise, event)
+    return replace(failure, statement=_essence(statement) if statement else "", ran=ran)
 
 
-def _located(
-    course: Course, answers: Answers, exercise: Exercise | None, event: dict[str, Any]
-) -> Failure:
-    frames = [(file, line) for file, line in event["frames"]]
-    test = CHECK_CELL if event["title"].startswith("check cell") else event["title"]
-    message, statement = _message(event["error"], event["message"]), _test_statement(frames)
+def at_the_answer(answers: Answers, exercise: Exercise, test: str, message: str) -> Failure:
+    """Placed at the lines that the student wrote for this exercise."""
+    block = answers.block_of(exercise.name)
+    place = f"{answers.lesson.name}, {block.place}" if block else ""
+    return Failure(test, message, "", place, tuple(answers.written_lines(exercise)[:MOST_LINES]))
 
-    spots = list(_notebook_spots(course, answers, frames))
+
+def _located(course: Course, answers: Answers, exercise: Exercise | None, event: Event) -> Failure:
+    test = CHECK_CELL if event.title.startswith("check cell") else event.title
+    message = _message(event.error, event.message)
+
+    spots = list(_notebook_spots(course, answers, event.frames))
     # The innermost line that the student wrote; failing that, the innermost in a notebook.
     spot = next((spot for spot in spots if spot[1].exercise), None)
-    if spot is None and exercise and (block := answers.block_of(exercise.name)):
-        lines = answers.written_lines(exercise)[:MOST_LINES]
-        return Failure(
-            test, message, statement, f"{answers.lesson.name}, {block.place}", tuple(lines)
-        )
+    if spot is None and exercise and answers.block_of(exercise.name):
+        return at_the_answer(answers, exercise, test, message)
     if spot := spot or next(iter(spots), None):
         lesson, block, line = spot
-        if event["error"] == "NotImplementedError" and "NotImplementedError" in line[1]:
+        if event.error == "NotImplementedError" and "NotImplementedError" in line[1]:
             mine = exercise and block.exercise == exercise.name
             message = (
                 "The placeholder is still there: replace it with your answer."
                 if mine
                 else f"This needs the exercise {block.exercise} of {lesson}, which is still to do."
             )
-        return Failure(
-            test, message, statement, f"{lesson}, {block.place}, line {line[0]}", (line,)
-        )
-    return Failure(test, message, statement)
+        return Failure(test, message, "", f"{lesson}, {block.place}, line {line[0]}", (line,))
+    return Failure(test, message)
 
 
 def _message(error: str, text: str) -> str:
@@ -98,22 +102,33 @@ def _message(error: str, text: str) -> str:
     return f"{error}: {text}" if text else error
 
 
-def _test_statement(frames: list[Frame]) -> str:
-    for file, line in frames:
+def failing_statement(event: Event, tests: Mapping[Path, bytes]) -> ast.stmt | None:
+    """Looked up in `tests` and never on the disk, since an answer can name any file as a frame."""
+    for file, line in event.frames:
         path = Path(file)
-        if path.name.startswith("test_") and path.is_file():
+        if path.name.startswith("test_") and path in tests:
             statements = [
                 node
-                for node in ast.walk(parse(path.read_text(encoding="utf-8")))
+                for node in ast.walk(parse(tests[path]))
                 if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
             ]
             if statements:
-                return _essence(max(statements, key=lambda node: node.lineno))
-    return ""
+                return max(statements, key=lambda node: node.lineno)
+    return None
+
+
+def written_hint(statement: ast.stmt | None) -> str:
+    """Its `hint="..."`, if that is plain text. One that is computed may hold a test's values."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    hints = (
+        [k.value for k in call.keywords if k.arg == "hint"] if isinstance(call, ast.Call) else []
+    )
+    return next((str(hint.value) for hint in hints if isinstance(hint, ast.Constant)), "")
 
 
 def _essence(statement: ast.stmt) -> str:
     """The statement without the advice in it, which the message gives already."""
+    statement = copy.deepcopy(statement)
     if isinstance(statement, ast.Assert):
         statement.msg = None
     elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
@@ -123,7 +138,7 @@ def _essence(statement: ast.stmt) -> str:
 
 
 def _notebook_spots(
-    course: Course, answers: Answers, frames: list[Frame]
+    course: Course, answers: Answers, frames: Sequence[Frame]
 ) -> Iterator[tuple[str, Block, tuple[int, str]]]:
     """Where in a notebook each frame's line came from, innermost first."""
     lessons = {course.module_path(lesson): lesson for lesson in course.lessons}

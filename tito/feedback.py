@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tito.lesson import Lesson
 from tito.scoring import Score
-from tito.verdicts import WHOLE_LESSON, Failure, causes
+from tito.verdicts import PASSED, WHOLE_LESSON, Failure, Verdict, causes
 
 PAGE = Path(__file__).parent / "templates" / "feedback.html.txt"
 MARK = b'<meta name="generator" content="tito grade">'
@@ -38,13 +38,24 @@ def _page(title: str, parts: list[_Html]) -> bytes:
 
 def failure_text(failure: Failure) -> str:
     lines = [
-        f"test: {failure.test}",
+        failure.test and f"test: {failure.test}",
         failure.statement and f"  {failure.statement}",
         failure.message,
     ]
     lines += [f"in {failure.place}:"] if failure.place else []
     lines += [f"{number:4} | {text[:200]}" for number, text in failure.lines]
     return "\n".join(filter(None, lines))
+
+
+def remarks(score: Score, verdict: Verdict) -> list[str]:
+    """What follows an exercise's failure, or explains how it passed."""
+    found = []
+    if names := ", ".join(score.stand_ins.get(verdict.name, ())):
+        how = "passes" if verdict.outcome == PASSED else "also fails"
+        found.append(f"This {how} with the course's answers standing in for yours to: {names}.")
+    if hint := score.hints.get(verdict.name):
+        found.append(f"Hint: {hint}")
+    return found
 
 
 def student_page(student: str, lesson: Lesson, score: Score) -> bytes:
@@ -63,11 +74,13 @@ def student_page(student: str, lesson: Lesson, score: Score) -> bytes:
     parts += [] if score.error else [_table(["Exercise", "Outcome", "Points"], rows)]
     blamed = causes(score.verdicts)
     for verdict in score.verdicts:
+        notes = remarks(score, verdict)
+        parts += [_tag("h2", verdict.name)] if verdict.failure or notes else []
         if failure := verdict.failure:
-            parts.append(_tag("h2", verdict.name))
             if cause := blamed.get(verdict.name):
                 parts.append(_tag("p", f"This test runs {cause}, so look at that first."))
             parts.append(_tag("pre", failure_text(failure)))
+        parts += [_tag("p", note) for note in notes]
     return _page(f"{lesson.name}: {student}", parts)
 
 

@@ -2,25 +2,26 @@
 
 import json
 import sys
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tito.bench import bench_for
 from tito.course import Course, open_course
+from tito.examiner import proven_examiner
 from tito.extras import requirements
-from tito.feedback import failure_text
+from tito.feedback import failure_text, remarks
 from tito.files import files_under, write, zip_bytes
-from tito.grading import grader_for
-from tito.handout import handout
-from tito.hidden import public_cells, public_tests
+from tito.grading import Grader
 from tito.lesson import Lesson
 from tito.limits import Limits
 from tito.package import given_files
+from tito.sandbox import OtherUser, best_sandbox
 from tito.scaffold import TEMPLATES
 from tito.scoring import Score
 from tito.settings import SETTINGS_FILE
 from tito.snapshot import lesson_files
-from tito.verdicts import PASSED, WHOLE_LESSON
+from tito.verdicts import PASSED, WHOLE_LESSON, Verdict
 
 SCRIPTS = ("setup.sh", "run_autograder")
 
@@ -51,14 +52,19 @@ def run(root: Path) -> None:
     course = open_course(root / "source" / "course")
     names = (root / "source" / "lessons.txt").read_text(encoding="utf-8").split()
     tests, notes = [], []
+    sandbox = best_sandbox([root], or_other_user=True)
+    if isinstance(sandbox, OtherUser):
+        for name in ("source", "submission"):
+            (root / name).chmod(0o700)
     for lesson in map(course.lesson, names):
-        with (
-            tempfile.TemporaryDirectory() as out,
-            grader_for(course, lesson, Limits(lesson.timeout), Path(out)) as grader,
-        ):
+        with bench_for(course) as bench:
+            examiner = proven_examiner(bench, lesson, Limits(lesson.timeout), sandbox)
+            # Results come at once, while a prerequisite of the same assignment is still open.
+            is_open = any(earlier.name in names for earlier in course.needed_by(lesson))
+            grader = Grader(replace(examiner, has_secret_prerequisites=is_open), bench.scratch)
             grader.grade(root / "submission")
             score = grader.stored(root / "submission")
-        tests += _tests(lesson, score, _has_hidden_tests(course, lesson))
+        tests += _tests(lesson, score, examiner.has_hidden_tests)
         notes += [f"{lesson.name}: {note}" for note in (score.error, *score.warnings) if note]
     results = {
         "score": round(sum(test["score"] for test in tests), 6),
@@ -70,11 +76,6 @@ def run(root: Path) -> None:
     write(root / "results" / "results.json", json.dumps(results, indent=1))
 
 
-def _has_hidden_tests(course: Course, lesson: Lesson) -> bool:
-    cells, files = handout(course, lesson), files_under(course.materials / lesson.tests)
-    return public_cells(cells) != cells or any(public_tests(x) != x.read_bytes() for x in files)
-
-
 def _tests(lesson: Lesson, score: Score, is_secret: bool) -> list[dict[str, Any]]:
     return [
         {
@@ -82,13 +83,17 @@ def _tests(lesson: Lesson, score: Score, is_secret: bool) -> list[dict[str, Any]
             "score": score.earned[verdict.name],
             "max_score": verdict.points,
             "status": "passed" if verdict.outcome == PASSED else "failed",
-            "output": failure_text(verdict.failure) if verdict.failure else verdict.outcome,
-            # A failure quotes its test, so it would give a hidden one away.
+            "output": "\n".join([_outcome(verdict), *remarks(score, verdict)]),
+            # Or a student could probe a hidden test by submitting again and again.
             "visibility": "after_published" if is_secret else "visible",
         }
         for verdict in score.verdicts
         if verdict.name != WHOLE_LESSON
     ]
+
+
+def _outcome(verdict: Verdict) -> str:
+    return failure_text(verdict.failure) if verdict.failure else verdict.outcome
 
 
 if __name__ == "__main__":

@@ -2,23 +2,19 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import tito
-from tito.bench import bench_for
-from tito.course import STATE_FOLDER, Course
+from tito.course import STATE_FOLDER
 from tito.errors import TitoError
+from tito.examiner import Examiner
 from tito.files import digest, file_digest, files_under, read_versioned, write_versioned
-from tito.handout import handout
-from tito.lesson import Lesson
-from tito.limits import Limits
+from tito.notebook import notebook_text
 from tito.scoring import Score, score, ungraded
 from tito.submissions import is_clutter, printable, read_submission
 
-SCORE_FORMAT = 1
+SCORE_FORMAT = 2
 SCORES = STATE_FOLDER / "scores"
 
 
@@ -37,13 +33,10 @@ def entries_in(folder: Path, but: list[Path]) -> list[Path]:
 class Grader:
     """Each score is stored as it is made, with a digest of all that it depends on."""
 
-    def __init__(self, prepared: Course, lesson: Lesson, limits: Limits, out: Path) -> None:
-        self.prepared, self.lesson, self.limits, self.out = prepared, lesson, limits, out
-        self.given = handout(prepared, lesson)
-        materials = [prepared.materials / top for top in (lesson.folder, lesson.tests)]
-        files = [file for top in (prepared.package, *materials) for file in files_under(top)]
-        conditions = [tito.__version__, limits.seconds, limits.megabytes, *map(file_digest, files)]
-        self.conditions = digest(json.dumps(conditions))
+    def __init__(self, examiner: Examiner, out: Path) -> None:
+        self.examiner, self.out = examiner, out
+        self.lesson, self.given = examiner.lesson, examiner.shown.cells
+        self.conditions = _conditions(examiner)
 
     def stored(self, entry: Path) -> Score:
         return Score.from_json(read_versioned(self._path(entry), SCORE_FORMAT, self._if_damaged))
@@ -61,9 +54,11 @@ class Grader:
             if path.exists() and read_versioned(path, SCORE_FORMAT, self._if_damaged)["key"] == key:
                 return True
             try:
-                result = score(self.prepared, self.lesson, submission, self.limits)
+                result = score(self.examiner, submission)
             except Exception as error:  # an answer can wreck its folder; the class must not wait
-                reason = f"Grading stopped with {type(error).__name__}: {error}"
+                # Not its message, which may quote what an answer wrote in a secret run
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                reason = f"Grading stopped ({cause}). The next run will try it again."
                 result, key = ungraded(submission.file, self.given, reason), ""
         write_versioned(path, SCORE_FORMAT, {"key": key, **asdict(result)})
         return False
@@ -76,7 +71,15 @@ class Grader:
         return f"Delete {self.out / SCORES}, and grade again."
 
 
-@contextmanager
-def grader_for(course: Course, lesson: Lesson, limits: Limits, out: Path) -> Iterator[Grader]:
-    with bench_for(course) as bench:
-        yield Grader(bench.proven_workspace(lesson), lesson, limits, out)
+def _conditions(examiner: Examiner) -> str:
+    """A digest of all that a score depends on, but for the submission."""
+    workspace, lesson, conditions = examiner.workspace, examiner.lesson, examiner.conditions
+    facts: list[object] = [
+        *(tito.__version__, SCORE_FORMAT, lesson.hints, lesson.runs_checks, lesson.runs_tests),
+        *(conditions.limits.seconds, conditions.limits.megabytes, examiner.course_digest),
+        conditions.sandbox and conditions.sandbox.blocks_network,
+        *map(file_digest, files_under(workspace.package)),
+    ]
+    for tests in (examiner.shown, examiner.complete):
+        facts += [notebook_text(tests.cells, lesson.name), repr(sorted(tests.files.values()))]
+    return digest(json.dumps(facts))

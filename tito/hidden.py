@@ -8,6 +8,7 @@ from pathlib import Path
 from tito.errors import TitoError
 from tito.names import parse
 from tito.notebook import Cell
+from tito.verdicts import WHOLE_LESSON, Report
 
 HIDDEN_REGION = re.compile(
     r"^[ \t]*### BEGIN HIDDEN TESTS[ \t]*\n.*?^[ \t]*### END HIDDEN TESTS[ \t]*$\n?",
@@ -43,6 +44,17 @@ def public_tests(path: Path) -> bytes | None:
                 "Put `@pytest.mark.hidden` above a test or a class, or set `pytestmark` to it.",
             )
     return b"".join(line for number, line in enumerate(lines) if number not in cut)
+
+
+def refuse_pointless_hidden_tests(report: Report) -> None:
+    """Only exercises have points, so any other hidden test could fail at no cost."""
+    names = {verdict.name for verdict in report.verdicts} - {WHOLE_LESSON}
+    if count := sum(number for name, number in report.hidden_counts.items() if name not in names):
+        raise TitoError(
+            f"{count} of the hidden tests in {report.lesson.tests} name none of the exercises, "
+            "so failing them would cost nothing.",
+            'Put `@pytest.mark.exercise("NAME")` above each, beside `@pytest.mark.hidden`.',
+        )
 
 
 def _marks(node: ast.AST) -> list[ast.Attribute]:

@@ -1,34 +1,23 @@
 """Judging an exported module with the course's own checks and tests."""
 
-import ast
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from tito.answers import Answers
 from tito.course import Course
 from tito.errors import NOT_PASSING, TitoError
-from tito.explain import crash_event, explain
-from tito.handout import Exercise, exercises
-from tito.limits import Limits, run_limited
-from tito.names import imported_by, parse, used_in
-from tito.processes import environment
+from tito.explain import explain, failing_statement, last_words, written_hint
+from tito.handout import exercises
+from tito.trial_run import Conditions, Event, TrialRun, run_trial
 from tito.verdicts import FAILED, IMPORTING, PASSED, TO_DO, WHOLE_LESSON, Failure, Report, Verdict
 
-Event = dict[str, Any]
-STARTING: Event = {"exercise": IMPORTING, "title": "starting Python"}
-IMPORT_SECONDS = 60  # at least: a first import may read NumPy and Numba from a cold disk
-PYTEST_OPTIONS = [
-    "--import-mode=importlib", "--capture=no", "--tb=no", "--color=no",
-    "-p", "no:cacheprovider", "-p", "no:faulthandler",
-]  # fmt: skip
+STARTING = Event("begin", IMPORTING, "starting Python")
 
 
 def judge(
-    course: Course, answers: Answers, only: list[str] | None = None, limits: Limits | None = None
+    course: Course,
+    answers: Answers,
+    only: list[str] | None = None,
+    conditions: Conditions | None = None,
 ) -> Report:
     """Test the exercises that were attempted; or those in `only`, attempted or not."""
     found = {exercise.name: exercise for exercise in exercises(answers.given)}
@@ -40,12 +29,13 @@ def judge(
     failures: dict[str, Failure | None] = {}
     # An answer that hangs or crashes takes the process with it; another does the rest.
     while remaining := [name for name in wanted if name not in failures]:
-        with tempfile.TemporaryDirectory() as folder:
-            events, last_words = _run_trial(course, answers, remaining, Path(folder), limits)
-            for name, end in _endings(events, last_words, remaining).items():
-                failed = "error" in end
-                failures[name] = explain(course, answers, found.get(name), end) if failed else None
-        report.test_counts = next((e["counts"] for e in events if e["event"] == "collected"), {})
+        run = run_trial(course, answers, remaining, conditions)
+        for name, end in _endings(run, remaining, report).items():
+            statement = failing_statement(end, run.tests)
+            failure = end.has_failed and explain(course, answers, found.get(name), end, statement)
+            failures[name], report.hints[name] = failure or None, written_hint(statement)
+        for collected in [event for event in run.events if event.kind == "collected"][:1]:
+            report.test_counts, report.hidden_counts = collected.counts, collected.hidden
         if broken := failures.get(IMPORTING):
             report.error = _import_error(answers, broken)
             return report
@@ -58,105 +48,26 @@ def judge(
     return report
 
 
-def import_failure(course: Course, answers: Answers, limits: Limits) -> Failure | None:
+def import_failure(course: Course, answers: Answers, conditions: Conditions) -> Failure | None:
     """Import the module, and test nothing."""
-    with tempfile.TemporaryDirectory() as folder:
-        events, last_words = _run_trial(course, answers, [], Path(folder), limits)
-        end = _endings(events, last_words, [IMPORTING])[IMPORTING]
-        return explain(course, answers, None, end) if "error" in end else None
+    run = run_trial(course, answers, [], conditions)
+    end = _endings(run, [IMPORTING], Report(answers.lesson))[IMPORTING]
+    return explain(course, answers, None, end, None) if end.has_failed else None
 
 
-def _endings(events: list[Event], last_words: Event, wanted: list[str]) -> dict[str, Event]:
+def _endings(run: TrialRun, wanted: list[str], report: Report) -> dict[str, Event]:
     """How each exercise ended. If the process stopped short, what it last began is to blame."""
-    ends = {event["exercise"]: event for event in events if event["event"] == "end"}
-    if not ends.keys() >= set(wanted):
-        last = [STARTING, *(event for event in events if event["event"] == "begin")][-1]
-        ends.setdefault(last["exercise"], last | last_words)
-    return ends
-
-
-def _run_trial(
-    course: Course, answers: Answers, wanted: list[str], folder: Path, limits: Limits | None
-) -> tuple[list[Event], Event]:
-    """The process's log, and how the process ended."""
-    lesson, tests = answers.lesson, course.materials / answers.lesson.tests
-    checks, config = folder / "test_checks.py", folder / "pytest.ini"
-    arguments = ["-c", config, "--confcutdir", course.materials, "--rootdir", course.materials]
-    arguments += ["--basetemp", folder / "scratch", *PYTEST_OPTIONS, checks]
-    arguments += [tests] if lesson.runs_tests and tests.exists() else []
-    job = {
-        "module": lesson.exports_to,
-        "exercises": wanted,
-        "timeout": limits.seconds if limits else lesson.timeout,
-        "import_timeout": limits.seconds if limits else max(lesson.timeout, IMPORT_SECONDS),
-        "arguments": [str(argument) for argument in arguments],
+    known = [e for e in run.events if e.exercise in wanted or e.exercise == IMPORTING]
+    ends = {
+        e.exercise: e for e in known if e.kind == "end" and (e.exercise in wanted or e.has_failed)
     }
-    (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-    checks.write_text(_checks_as_tests(answers), encoding="utf-8")
-    config.touch()
-    (folder / "events").touch()
-    command = [sys.executable, "-m", "tito.trial", str(folder)]
-    with (folder / "stderr").open("wb") as stderr:
-        options: dict[str, Any] = {
-            "cwd": folder,
-            "env": environment(
-                course,
-                PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
-                PYTEST_ADDOPTS="",
-                MPLBACKEND="agg",
-                OPENBLAS_NUM_THREADS="1",  # on a busy machine, more would spin past the time limit
-            ),
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.DEVNULL,
-            "stderr": stderr,
-        }
-        if limits:
-            code, stopped = run_limited(command, limits, folder / "events", **options)
-        else:
-            code, stopped = subprocess.run(command, **options).returncode, ""
-    lines = (folder / "events").read_text(encoding="utf-8").split("\n")[:-1]
-    dump = (folder / "stderr").read_text(encoding="utf-8", errors="replace")
-    last_words = crash_event(dump, code) | ({"message": stopped} if stopped else {})
-    return [*map(json.loads, lines)], last_words
-
-
-def _checks_as_tests(answers: Answers) -> str:
-    """A pytest file with a test for each check cell, which sees the module's names."""
-    imports = [
-        statement
-        for cell in answers.given
-        if cell.kind == "code"
-        for statement in parse(cell.source).body
-        if imported_by(statement)
-    ]
-
-    def as_test(exercise: Exercise, number: int, source: str) -> str:
-        used = used_in(source)
-        test = parse(f"@_pytest.mark.exercise({exercise.name!r})\ndef test_check(): pass")
-        function = test.body[0]
-        assert isinstance(function, ast.FunctionDef)
-        function.name = f"test_check_cell_{number}"
-        needed = [statement for statement in imports if used.intersection(imported_by(statement))]
-        function.body = [*needed, *_check_body(answers, exercise, source)]
-        return ast.unparse(test)
-
-    checks = [(e, check.source) for e in exercises(answers.given) for check in e.checks]
-    tests = [as_test(e, number, source) for number, (e, source) in enumerate(checks)]
-    opening = (
-        f"import pytest as _pytest\nimport {answers.lesson.exports_to} as _module\n"
-        "globals().update((name, value) for name, value in vars(_module).items() "
-        "if not name.startswith(('__', 'test', 'Test', 'pytest')))"
-    )
-    return "\n\n".join([opening, *(tests if answers.lesson.runs_checks else [])]) + "\n"
-
-
-def _check_body(answers: Answers, exercise: Exercise, source: str) -> list[ast.stmt]:
-    if body := parse(source).body:
-        return body
-    raise TitoError(
-        f"{answers.lesson.name}: the course's check of {exercise.name} is not valid Python.",
-        "The lesson's author needs to correct that check cell.",
-    )
+    last = [STARTING, *(event for event in known if event.kind == "begin")][-1]
+    if not ends.keys() >= set(wanted) and last.exercise not in ends:
+        message, frames = last_words(run.stderr, run.ending)
+        ends[last.exercise] = replace(last, has_failed=True, message=message, frames=frames)
+        report.stopped[last.exercise] = run.ending.reason
+        report.may_be_load |= {last.exercise} if run.ending.may_be_load else set()
+    return ends
 
 
 def _import_error(answers: Answers, failure: Failure) -> TitoError:

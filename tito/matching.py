@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Hashable
 
-from tito.answers import says_export
+from tito.answers import DEFINITION, says_export
 from tito.notebook import Cell
 
-# Not by parsing, since a cell with a syntax error must be recognised too.
-DEFINITION = re.compile(r"^(?:def|class)[ \t]+(\w+)", re.MULTILINE)
 ALIKE = 0.6  # the share of their words that two cells have in common
 
 

@@ -10,11 +10,13 @@ from tito.course import Course
 from tito.errors import TitoError
 from tito.fields import read_yaml
 from tito.handout import exercises, handout
+from tito.jobs import cores
 from tito.judge import judge
 from tito.lesson import Lesson
-from tito.limits import Limits, cores, in_parallel
+from tito.limits import Limits
 from tito.mutations import Mutant, mutants
 from tito.package import install_unchecked
+from tito.trial_run import Conditions
 from tito.verdicts import PASSED
 
 EQUIVALENTS_FILE = "equivalent_mutants.yaml"
@@ -68,7 +70,7 @@ def _equivalents(course: Course, lesson: Lesson, found: list[Mutant]) -> dict[tu
 def try_mutants(bench: Bench, lesson: Lesson, tally: Tally) -> Iterator[Mutant]:
     """Judge each by its own exercise's tests, since those alone decide that exercise's points."""
     proven, solved = bench.proven_workspace(lesson), handout(bench.course, lesson)
-    given, limits = handout(proven, lesson), Limits(lesson.timeout)
+    given, limits = handout(proven, lesson), Limits(lesson.timeout, is_patient=False)
 
     def is_accepted(mutant: Mutant) -> tuple[Mutant, bool]:
         cells = [
@@ -78,10 +80,10 @@ def try_mutants(bench: Bench, lesson: Lesson, tally: Tally) -> Iterator[Mutant]:
         with scratch_copy(proven) as workspace:
             answers = read_answers(lesson, workspace.notebook_path(lesson), cells, given)
             install_unchecked(workspace, answers)
-            report = judge(workspace, answers, [mutant.exercise], limits)
+            report = judge(workspace, answers, [mutant.exercise], Conditions(limits))
         return mutant, any(verdict.outcome == PASSED for verdict in report.verdicts)
 
-    for mutant, accepted in in_parallel(is_accepted, tally.to_try, cores(), limits):
+    for mutant, accepted in limits.jobs.in_parallel(is_accepted, tally.to_try, cores()):
         (tally.accepted if accepted else tally.rejected).append(mutant)
         yield mutant
     tally.accepted.sort(key=tally.to_try.index)

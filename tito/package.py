@@ -79,7 +79,8 @@ def _nbdev_text(course: Course, answers: Answers, header: str) -> str:
         module = scratch / settings.lib_path / f"{target.replace('.', '/')}.py"
         body = module.read_text(encoding="utf-8").partition("\n")[2]
     summary = lesson.description.replace("\\", "\\\\").replace('"', '\\"')
-    return f'{header}"""{summary}"""\n{body}'
+    future = "\nfrom __future__ import annotations\n" * answers.postpones_annotations
+    return f'{header}"""{summary}"""\n{future}{body}'
 
 
 def install(
@@ -100,7 +101,7 @@ def install(
             write(course.package / folder / "__init__.py", "")
     if holds(path, text.encode()):
         return False
-    _drop_compiled(course, lesson)
+    drop_compiled(course, lesson)
     put(path, text)
     return True
 
@@ -110,7 +111,7 @@ def install_unchecked(course: Course, answers: Answers) -> None:
     install(course, answers.lesson, _nbdev_text(course, answers, f"{GENERATED}a scratch copy.\n"))
 
 
-def _drop_compiled(course: Course, lesson: Lesson) -> None:
+def drop_compiled(course: Course, lesson: Lesson) -> None:
     # Python misses a same-sized edit within a second, and Numba misses edits in other files.
     module, kernels = course.module_path(lesson), list(course.package.rglob("*.nb[ic]"))
     if kernels and not _is_used_by_given_code(course, lesson):

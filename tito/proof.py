@@ -1,22 +1,25 @@
-"""`tito check`: evidence that a lesson can be solved, and cannot be passed unsolved."""
+"""`tito check`: evidence that a lesson passes solved, fails unsolved, and is marked fairly."""
 
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from tito.answers import Answers, read_answers
 from tito.bench import Bench, copy_of, exported
 from tito.course import Course
 from tito.errors import TitoError
 from tito.handout import blanked, exercises, handout
+from tito.hidden import refuse_pointless_hidden_tests
+from tito.jobs import cores
 from tito.judge import judge
 from tito.kernel import run_notebook
 from tito.lesson import Lesson
-from tito.limits import cores
 from tito.mutants import lesson_mutants
 from tito.names import defined_in
 from tito.notebook import Cell
-from tito.package import INDEX_FILE, index_text, stale_modules
+from tito.package import INDEX_FILE, index_text, install_unchecked, stale_modules
+from tito.stand_ins import with_stand_ins
 from tito.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
 
 
@@ -67,6 +70,7 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
     base = bench.workspace_for(lesson, scratch / "solved")
     names = [exercise.name for exercise in exercises(solved)]
     copies = [copy_of(base, scratch / str(number)) for number in range(len(names) + 1)]
+    lone = [_only_answer(copy_of(base, scratch / f"only-{x}"), lesson, solved, x) for x in names]
     try:
         run_notebook(base, lesson, solved)
     except TitoError as error:
@@ -77,9 +81,19 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
     jobs = [(space, exported(space, lesson, cells), only) for space, cells, only in trials]
     with ThreadPoolExecutor(cores()) as pool:
         reports: list[Future[Report]] = [pool.submit(judge, *job) for job in jobs]
+        lone_reports = {name: pool.submit(judge, *job) for name, job in zip(names, lone)}
     whole, blank, *alone = (report.result() for report in reports)
 
     yield from _solved_faults(whole, names)
+    refuse_pointless_hidden_tests(whole)
+    for name in (name for name in names if name in whole.passing):
+        if name not in (report := lone_reports[name].result()).passing:
+            causes = (v.failure.message for v in report.verdicts if v.failure)
+            yield (
+                f"{name} would lose its points to mistakes in other exercises: tested by itself, "
+                f"with the course's answers standing in for theirs, it fails. "
+                f"{report.error.message if report.error else next(causes, '')}"
+            )
     for report in (blank, *alone):
         if report.error:
             yield f"With an answer left blank: {report.error.message}"
@@ -91,6 +105,19 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
         for verdict in report.verdicts:
             if verdict.outcome == PASSED:
                 yield f"{verdict.name} passes its tests when it alone is left blank."
+
+
+def _only_answer(
+    workspace: Course, lesson: Lesson, solved: list[Cell], name: str
+) -> tuple[Course, Answers, list[str]]:
+    """The grader's second try of an exercise, for a student who got all the others wrong."""
+    path, given = workspace.notebook_path(lesson), handout(workspace, lesson)
+    others = [exercise.name for exercise in exercises(solved) if exercise.name != name]
+    own, solution = (
+        read_answers(lesson, path, x, given) for x in (blanked(solved, others), solved)
+    )
+    install_unchecked(workspace, answers := with_stand_ins(own, solution, others))
+    return workspace, answers, [name]
 
 
 def _solved_faults(report: Report, names: list[str]) -> Iterator[str]:

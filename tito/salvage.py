@@ -1,23 +1,31 @@
 """Making a module from a submission, so that a broken cell costs no more than itself."""
 
 import ast
+import re
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tito.answers import CODE_LIMIT, Answers, Block, read_answers, refuse_bad_syntax, says_export
-from tito.course import Course
+from tito.answers import (
+    CODE_LIMIT,
+    Answers,
+    Block,
+    read_answers,
+    refuse_bad_syntax,
+    relabelled,
+    says_export,
+    turned_into_text,
+)
 from tito.errors import TitoError
-from tito.handout import unique
 from tito.hidden import public_cells
-from tito.judge import import_failure
 from tito.lesson import Lesson
-from tito.limits import Limits
 from tito.matching import match_cells
 from tito.names import defined_in, parse
 from tito.notebook import Cell
-from tito.package import install_unchecked
 from tito.verdicts import Failure
+
+STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@%!]")
 
 
 @dataclass
@@ -27,25 +35,68 @@ class Salvage:
     submitted: Answers
     counterparts: dict[int, int]  # the number of each course's cell, and of the submission's
     left_out: dict[Block, Failure] = field(default_factory=dict)
+    remnants: dict[Block, Block] = field(default_factory=dict)  # what is kept of those
+
+    def leave_out(self, block: Block, failure: Failure) -> None:
+        """The first time, keep its imports and helpers, which other answers may use."""
+        if block in self.left_out:
+            self.remnants.pop(block, None)
+            return
+        self.left_out[block] = failure
+        course = self._course.blocks
+        theirs = [x for x in course if self.counterparts.get(x.cell) == block.cell]
+        theirs += [x for x in course if x.exercise and x.exercise == block.exercise]
+        names = {name for each in theirs for name in defined_in(each.code)}
+        if lines := _sound_lines(self.submitted, block, names):
+            self.remnants[block] = replace(block, exercise="", lines=lines)
+
+    @property
+    def _course(self) -> Answers:
+        submitted = self.submitted
+        return read_answers(submitted.lesson, submitted.path, submitted.given, submitted.given)
 
     @property
     def answers(self) -> Answers:
         """With the course's own code wherever something is missing."""
-        submitted = self.submitted
-        blocks = [block for block in submitted.blocks if block not in self.left_out]
+        kept = (self.remnants.get(x) if x in self.left_out else x for x in self.submitted.blocks)
+        blocks = [block for block in kept if block]
         defined = {name for block in blocks for name in defined_in(block.code, imports=True)}
-        course = read_answers(submitted.lesson, submitted.path, submitted.given, submitted.given)
         place = 0
-        for given in course.blocks:
+        for given in self._course.blocks:
             own = [at for at, b in enumerate(blocks) if b.cell == self.counterparts.get(given.cell)]
             place = own[0] + 1 if own else place
-            if lines := _missing_lines(given, defined, is_present=bool(own)):
+            is_whole = bool(own) and blocks[own[0]] not in self.remnants.values()
+            if lines := _missing_lines(given, defined, is_present=is_whole):
                 is_blank = bool(given.exercise) and defined_in(given.code)[0] not in defined
                 exercise = given.exercise if is_blank else ""
                 blocks.insert(place, Block(given.label, 0, exercise, lines))
                 place += 1
-        labels = unique(block.label for block in blocks)
-        return replace(submitted, blocks=[replace(b, label=x) for b, x in zip(blocks, labels)])
+        return replace(self.submitted, blocks=relabelled(blocks))
+
+
+def _sound_lines(answers: Answers, block: Block, unwanted: set[str]) -> tuple[tuple[int, str], ...]:
+    """Those of a broken cell's statements that compile, and only import or define other names."""
+    statements: list[list[tuple[int, str]]] = [[]]
+    for line in block.lines:
+        follows_decorator = statements[-1] and statements[-1][-1][1].startswith("@")
+        if STATEMENT_START.match(line[1]) and not follows_decorator:
+            statements.append([])
+        statements[-1].append(line)
+    kept: list[tuple[int, str]] = []
+    for lines in statements:
+        piece = replace(block, lines=tuple(lines))
+        names = set(defined_in(piece.code, imports=True))
+        if names and not names & unwanted and not _syntax_fault(answers, piece):
+            kept += lines
+    return tuple(kept)
+
+
+def _syntax_fault(answers: Answers, block: Block) -> str:
+    try:
+        refuse_bad_syntax(answers, block)
+    except TitoError as error:
+        return error.message.removesuffix(f"\n  in {answers.path}")
+    return ""
 
 
 def _missing_lines(
@@ -76,40 +127,53 @@ def salvage(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]) ->
         )
     found = Salvage(answers, {at + 1: own + 1 for at, own in pairs.items()})
     for block in answers.blocks:
-        try:
-            refuse_bad_syntax(answers, block)
-        except TitoError as error:
-            message = error.message.removesuffix(f"\n  in {path}")
-            found.left_out[block] = Failure("reading the cell", message)
+        if fault := _syntax_fault(answers, block):
+            found.leave_out(block, Failure("reading the cell", fault))
     return found
 
 
-def leave_out_what_stops_the_import(workspace: Course, found: Salvage, limits: Limits) -> bool:
+def leave_out_what_stops_the_import(
+    found: Salvage, import_failure: Callable[[Answers], Failure | None]
+) -> bool:
     """Found by halving, since a cell that exits or is killed leaves no traceback."""
     answers = found.answers
     failures: dict[int, Failure | None] = {}
 
     def fails_by(last: int) -> bool:
-        opening = replace(answers, blocks=answers.blocks[: last + 1])
-        install_unchecked(workspace, opening)
-        failures[last] = import_failure(workspace, opening, limits)
+        failures[last] = import_failure(replace(answers, blocks=answers.blocks[: last + 1]))
         return failures[last] is not None
 
     first = bisect_left(range(len(answers.blocks)), True, key=fails_by)
     if (failure := failures.get(first)) is None:
         return False
-    # The course's own cell can fail only because of something that the student put before it.
+    given = {cell.source.strip() for cell in answers.given}
     suspects = [
         block
         for cell in (block.cell for block in answers.blocks[first::-1])
         for block in found.submitted.blocks
-        if block.cell == cell
+        if block.cell == cell and answers.cells[cell - 1].source.strip() not in given
     ]
-    given = {cell.source.strip() for cell in answers.given}
-    edited = [b for b in suspects if answers.cells[b.cell - 1].source.strip() not in given]
-    for block in edited[:1]:
-        found.left_out[block] = failure
-    return bool(edited)
+    if not suspects:
+        return False
+
+    def is_the_cause(suspect: Block) -> bool:
+        without = replace(found, left_out=dict(found.left_out), remnants=dict(found.remnants))
+        without.leave_out(suspect, failure)
+        return not import_failure(without.answers)
+
+    # The course's cell fails only because of an earlier one, maybe with right answers in between.
+    is_own_fault = suspects[0].cell == answers.blocks[first].cell
+    causes = () if is_own_fault else filter(is_the_cause, suspects)
+    found.leave_out(next(iter(causes), suspects[0]), failure)
+    return True
+
+
+def as_code_again(cells: list[Cell], given: list[Cell]) -> tuple[list[Cell], list[str]]:
+    """With the library's cells that were turned into text turned back, and a warning of it."""
+    turned = turned_into_text(cells, given)
+    cells = [replace(cell, kind="code") if at in turned else cell for at, cell in enumerate(cells)]
+    warning = "These cells are Markdown or raw text, and were graded as code: {}."
+    return cells, [warning.format(", ".join(str(at + 1) for at in turned))] * bool(turned)
 
 
 def editing_warnings(cells: list[Cell], given: list[Cell]) -> list[str]:

@@ -1,23 +1,26 @@
-"""One submission's score, from the course's own tests on the course's own prerequisites."""
+"""One submission's score, in which a mistake costs the points of its own exercise and no more."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tito.bench import scratch_copy
-from tito.course import Course
+from tito.answers import Answers
 from tito.errors import TitoError
-from tito.files import write
-from tito.handout import exercises, handout
-from tito.judge import judge
-from tito.lesson import Lesson
-from tito.limits import Limits
+from tito.examiner import Examiner
+from tito.explain import at_the_answer
+from tito.handout import exercises
 from tito.notebook import Cell
-from tito.package import install_unchecked
-from tito.salvage import editing_warnings, leave_out_what_stops_the_import, salvage
+from tito.salvage import (
+    Salvage,
+    as_code_again,
+    editing_warnings,
+    leave_out_what_stops_the_import,
+    salvage,
+)
 from tito.submissions import Submission
-from tito.verdicts import FAILED, PASSED, TO_DO, Failure, Verdict
+from tito.verdicts import FAILED, IMPORTING, PASSED, TO_DO, UNTESTED, Failure, Report, Verdict
 
+HIDDEN_FAILURE = "This passes the tests that you have, but not a hidden one."
 MOST_LEFT_OUT = 20
 
 
@@ -27,6 +30,8 @@ class Score:
     verdicts: list[Verdict]
     warnings: list[str] = field(default_factory=list)
     error: str = ""  # why it could not be graded
+    stand_ins: dict[str, list[str]] = field(default_factory=dict)  # for each exercise that had any
+    hints: dict[str, str] = field(default_factory=dict)
 
     @property
     def earned(self) -> dict[str, float]:
@@ -46,38 +51,105 @@ class Score:
             Verdict(**verdict | {"failure": verdict["failure"] and Failure(**verdict["failure"])})
             for verdict in stored["verdicts"]
         ]
-        return cls(stored["file"], verdicts, stored["warnings"], stored["error"])
+        notes = stored["warnings"], stored["error"]
+        return cls(stored["file"], verdicts, *notes, stored["stand_ins"], stored["hints"])
 
 
 def ungraded(file: str, given: list[Cell], reason: str) -> Score:
     return Score(file, [Verdict(e.name, TO_DO, e.points) for e in exercises(given)], error=reason)
 
 
-def score(prepared: Course, lesson: Lesson, submission: Submission, limits: Limits) -> Score:
-    """`prepared` has the lesson's prerequisites. The submission runs in a copy of it."""
-    given = handout(prepared, lesson)
-    warnings = submission.warnings + editing_warnings(submission.cells, given)
+def score(examiner: Examiner, submission: Submission) -> Score:
+    given = examiner.shown.cells
+    cells, turned = as_code_again(submission.cells, given)
+    warnings = [*submission.warnings, *turned, *editing_warnings(cells, given)]
     try:
-        found = salvage(lesson, Path(submission.file), submission.cells, given)
+        found = salvage(examiner.lesson, Path(submission.file), cells, given)
     except TitoError as error:
         return ungraded(submission.file, given, error.message)
-    with scratch_copy(prepared) as workspace:
-        write(workspace.notebook_path(lesson), "")  # failures are placed only in started lessons
-        while True:
-            answers = found.answers
-            install_unchecked(workspace, answers)
-            report = judge(workspace, answers, limits=limits)
-            if not report.error:
-                break
-            is_hopeless = len(found.left_out) >= MOST_LEFT_OUT
-            if is_hopeless or not leave_out_what_stops_the_import(workspace, found, limits):
-                return ungraded(submission.file, given, report.error.message)
+    report, answers = _first_run(examiner, found), found.answers
+    if report.error:  # say, a wrong answer that a file of tests calls as it is loaded
+        broken = Failure("loading the tests", report.error.message)
+        report.verdicts = [
+            Verdict(x.name, TO_DO, x.points)
+            if answers.is_untouched(x)
+            else Verdict(x.name, FAILED, x.points, broken)
+            for x in exercises(given)
+        ]
 
-    verdicts = {verdict.name: verdict for verdict in report.verdicts}
+    marking = _Marking(examiner, answers, report, Score(submission.file, [], warnings))
+    marking.run_hidden_tests()
+    marking.try_failures_again()
+    verdicts, result = marking.verdicts, marking.score
+    if report.error and not any(verdict.outcome == PASSED for verdict in verdicts.values()):
+        return ungraded(submission.file, given, report.error.message)
     for block, failure in found.left_out.items():
         verdict = verdicts.get(block.exercise)
         if verdict and verdict.outcome == TO_DO:
             verdicts[verdict.name] = replace(verdict, outcome=FAILED, failure=failure)
         else:
             warnings.append(f"Cell {block.cell} was left out: {failure.message}")
-    return Score(submission.file, list(verdicts.values()), warnings)
+    result.verdicts = list(verdicts.values())
+    return result
+
+
+def _first_run(examiner: Examiner, found: Salvage) -> Report:
+    """The student's code alone, less the cells that stop its import."""
+    for _ in range(MOST_LEFT_OUT):
+        report = examiner.openly(found.answers)
+        if IMPORTING in report.may_be_load:
+            report = examiner.openly(found.answers, alone=True)
+        if not report.error or not leave_out_what_stops_the_import(found, examiner.import_failure):
+            return report
+    return examiner.openly(found.answers)
+
+
+class _Marking:
+    """The verdicts of the first run, and the secret runs that may change them."""
+
+    def __init__(self, examiner: Examiner, answers: Answers, first: Report, score: Score) -> None:
+        self.examiner, self.answers, self.score = examiner, answers, score
+        self.exercises = {exercise.name: exercise for exercise in exercises(answers.given)}
+        self.verdicts = {verdict.name: verdict for verdict in first.verdicts}
+        self.may_be_load = set(first.may_be_load)
+
+    def run_hidden_tests(self) -> None:
+        names = [
+            name
+            for name in self.exercises
+            if (verdict := self.verdicts[name]).outcome == PASSED
+            or (verdict.failure and verdict.failure.message == UNTESTED)  # all of them are hidden
+        ]
+        if not names or not self.examiner.has_hidden_tests:
+            return
+        report = self.examiner.in_secret(self.answers, names, stand_ins=())
+        self.may_be_load |= set(names) if IMPORTING in report.may_be_load else report.may_be_load
+        for name in names:
+            message = f"{HIDDEN_FAILURE} {report.stopped.get(name, '')}".strip()
+            failure = at_the_answer(self.answers, self.exercises[name], "a hidden test", message)
+            self._record(name, None if name in report.passing else failure, report)
+
+    def try_failures_again(self) -> None:
+        """Each with the course's answers for the other failing ones, and never with its own."""
+        for name in [name for name in self.exercises if self.verdicts[name].outcome == FAILED]:
+            failing = [
+                x for x in self.exercises if self.verdicts[x].outcome != PASSED and x != name
+            ]
+            stand_ins = failing if self.examiner.solution else []
+            alone = name in self.may_be_load
+            if not stand_ins and not alone:
+                continue
+            report = self.examiner.in_secret(self.answers, [name], stand_ins, alone)
+            if report.may_be_load and not alone:
+                report = self.examiner.in_secret(self.answers, [name], stand_ins, alone=True)
+            failure = self.verdicts[name].failure
+            self._record(name, None if name in report.passing else failure, report)
+            self.score.stand_ins |= {name: stand_ins} if stand_ins else {}
+
+    def _record(self, name: str, failure: Failure | None, report: Report) -> None:
+        outcome = FAILED if failure else PASSED
+        self.verdicts[name] = replace(self.verdicts[name], outcome=outcome, failure=failure)
+        hints = [report.hints.get(name, ""), *self.examiner.lesson.hints.get(name, ())]
+        self.score.hints.pop(name, None)
+        if failure and (hint := next(filter(None, hints), "")):
+            self.score.hints[name] = hint

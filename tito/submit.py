@@ -3,27 +3,28 @@
 import json
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import tito
 from tito.course import Course, locked
 from tito.errors import TitoError
+from tito.examiner import Examiner, lesson_tests, package_alone
 from tito.export import required_notebook
 from tito.files import write, zip_bytes
-from tito.handout import handout
 from tito.lesson import Lesson
 from tito.limits import Limits
 from tito.notebook import read_notebook
 from tito.package import install
+from tito.sandbox import best_sandbox
 from tito.scoring import Score, score
 from tito.submissions import RECEIPT, SUBMISSION_FORMAT, read_submission
 from tito.testing import catch_up
+from tito.trial_run import Conditions
 from tito.workspace import solution_for
 
 
 def submit(workspace: Course, lesson: Lesson, target: Path) -> tuple[Score, list[Lesson]]:
-    """The score to expect, and the prerequisites for which it rests on the student's own code."""
+    """The least score to expect, and the prerequisites for which it ran the student's code."""
     notebook = required_notebook(workspace, lesson)
     read_notebook(notebook)  # what the grader could not read is refused here, with its cause
     if target.suffix.lower() != ".zip":
@@ -32,8 +33,11 @@ def submit(workspace: Course, lesson: Lesson, target: Path) -> tuple[Score, list
         scratch = Path(name).resolve()
         saved = Path(shutil.copy(notebook, scratch))  # so that what is scored is what is sent
         prepared, own = _as_the_grader_has_it(workspace, lesson, scratch / "workspace")
-        submission = read_submission(saved, lesson, handout(workspace, lesson), scratch)
-        expected = score(prepared, lesson, submission, Limits(lesson.timeout))
+        tests = lesson_tests(workspace, lesson, with_hidden=True)  # a workspace has none
+        # Confined, so that an answer which needs a file of the student's fails here too
+        conditions = Conditions(Limits(lesson.timeout), best_sandbox([workspace.root]))
+        submission = read_submission(saved, lesson, tests.cells, scratch)
+        expected = score(Examiner(prepared, lesson, conditions, tests, tests), submission)
         receipt = {
             "format": SUBMISSION_FORMAT,
             "lesson": lesson.name,
@@ -53,13 +57,10 @@ def _as_the_grader_has_it(
     """A copy with the course's prerequisites, but for assigned ones, which are not ours to have."""
     own = [each for each in workspace.needed_by(lesson) if each.name in workspace.assigned]
     catch_up(workspace, own)
-    copy = replace(
-        workspace,
-        root=root,
-        materials=shutil.copytree(workspace.materials, root / ".tito" / "course"),
-        package=shutil.copytree(workspace.package, root / workspace.settings.lib_path),
-    )
-    for earlier in workspace.needed_by(lesson):
-        if earlier not in own:
-            install(copy, earlier, solution_for(workspace, earlier))
+    copy, needed = package_alone(workspace, root), workspace.needed_by(lesson)
+    for other in workspace.lessons:
+        if other not in needed:
+            copy.module_path(other).unlink(missing_ok=True)
+        elif other not in own:
+            install(copy, other, solution_for(workspace, other))
     return copy, own

@@ -2,12 +2,14 @@
 
 It logs a `begin` before each test, and one `end` for each exercise: at its first failure, or when
 its last test passes. Only that log passes an exercise, whatever the answer prints or exits with.
+In a sandbox it runs from a copy, with only the modules of tito that `trial_run.RUNNER` lists.
 """
 
 import faulthandler
 import importlib
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -20,34 +22,41 @@ from typing import Any
 import pytest
 
 from tito import numba_errors
-from tito.verdicts import IMPORTING, WHOLE_LESSON
+from tito.verdicts import IMPORTING, UNTESTED, WHOLE_LESSON
 
-UNTESTED = "The course has no test for this. Tell its author."
+RESERVED_MEGABYTES = 4000  # for buffers and thread stacks that are mapped, but hardly touched
+LARGEST_FILE = 2**30
+ORPHAN_SECONDS = 24 * 3600  # ends a process that sleeps on after tito was killed
 
 
 class Trial:
     def __init__(self, folder: Path) -> None:
         self.job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
-        self.events = (folder / "events").open("w", encoding="utf-8")
         self.exercise = self.title = ""
         self.tests_left: Counter[str] = Counter()
         self.called: set[tuple[str, int]] = set()  # where each function that this test ran starts
-        # From here on stderr takes only faulthandler's last words, not what an answer prints.
-        self.crash = os.dup(2)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        # From here on stdout takes only the log, and stderr only faulthandler's last words.
+        self.events, self.crash = os.fdopen(os.dup(1), "w", encoding="utf-8"), os.dup(2)
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         faulthandler.enable(self.crash, all_threads=False)
+        faulthandler.dump_traceback_later(ORPHAN_SECONDS, exit=True, file=self.crash)
+        if sys.platform != "win32":
+            # Handled outside the interpreter, so it also ends a loop in compiled code.
+            faulthandler.register(signal.SIGPROF, self.crash, all_threads=False, chain=True)
+        if self.job["megabytes"]:
+            _limit_resources(self.job["megabytes"])
 
     def log(self, event: str, **details: Any) -> None:
         entry = {"event": event, "exercise": self.exercise, "title": self.title, **details}
         print(json.dumps(entry), file=self.events, flush=True)
 
-    def begin(self, exercise: str, title: str) -> None:
+    def begin(self, exercise: str, title: str, seconds: int) -> None:
         self.exercise, self.title = exercise, title
-        self.log("begin")
+        self.log("begin", seconds=seconds)
         self.called.clear()
-        seconds = self.job["import_timeout" if exercise == IMPORTING else "timeout"]
-        # A watchdog outside the interpreter, so it also ends a loop in compiled code.
-        faulthandler.dump_traceback_later(seconds, exit=True, file=self.crash)
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_PROF, seconds)
 
     def fail(self, error: BaseException) -> None:
         self.tests_left[self.exercise] = 0
@@ -68,7 +77,7 @@ class Trial:
             self.called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
 
     def run(self) -> None:
-        self.begin(IMPORTING, "importing the module")
+        self.begin(IMPORTING, "importing the module", self.job["import_timeout"])
         try:
             importlib.import_module(self.job["module"])
         except BaseException as error:  # sys.exit in an exported cell is a failure like any other
@@ -77,7 +86,7 @@ class Trial:
         if not self.job["exercises"]:
             self.log("end")
             return
-        self.begin(IMPORTING, "loading the tests")
+        self.begin(IMPORTING, "loading the tests", self.job["start_timeout"])
         pytest.main(self.job["arguments"], plugins=[self])
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -95,7 +104,8 @@ class Trial:
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         self.tests_left = Counter(map(exercise_of, items))
-        self.log("collected", counts=self.tests_left)
+        hidden = Counter(exercise_of(item) for item in items if item.get_closest_marker("hidden"))
+        self.log("collected", counts=self.tests_left, hidden=hidden)
         wanted = self.job["exercises"]
         items[:] = [item for name in wanted for item in items if exercise_of(item) == name]
         for name in wanted:
@@ -107,7 +117,7 @@ class Trial:
         if not self.tests_left[exercise_of(item)]:
             pytest.skip("one failure per exercise is enough to read")
         title = item.name.removeprefix("test_").partition("[")[0].replace("_", " ")
-        self.begin(exercise_of(item), title)
+        self.begin(exercise_of(item), title, self.job["timeout"])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -120,6 +130,21 @@ class Trial:
             if not self.tests_left[self.exercise]:
                 self.log("end")
         return (yield)
+
+
+def _limit_resources(megabytes: int) -> None:
+    """These hold between two of tito's looks at the process, and after tito itself is killed."""
+    if sys.platform == "linux":
+        import resource
+
+        limits = {
+            resource.RLIMIT_DATA: (megabytes + RESERVED_MEGABYTES) * 10**6,
+            resource.RLIMIT_FSIZE: LARGEST_FILE,
+            resource.RLIMIT_CORE: 0,
+        }
+        for kind, most in limits.items():
+            if not 0 <= resource.getrlimit(kind)[1] < most:
+                resource.setrlimit(kind, (most, most))
 
 
 def exercise_of(item: pytest.Item) -> str:

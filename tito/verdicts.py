@@ -1,14 +1,18 @@
 """What testing a lesson finds."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tito.errors import NOT_PASSING, TitoError
-from tito.lesson import Lesson
+
+if TYPE_CHECKING:  # the test process imports this module, and has no other part of tito
+    from tito.lesson import Lesson
 
 PASSED, FAILED, TO_DO = "passed", "failed", "to do"
 WHOLE_LESSON = "(whole lesson)"  # what a test judges when it names no exercise
 IMPORTING = "(import)"
 CHECK_CELL = "the check cell"  # as the name of a test
+UNTESTED = "The course has no test for this. Tell its author."
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,22 @@ def causes(verdicts: list[Verdict]) -> dict[str, str]:
 
 @dataclass
 class Report:
-    lesson: Lesson
+    lesson: "Lesson"
     verdicts: list[Verdict] = field(default_factory=list)
     error: TitoError | None = None  # what kept the tests from running
     test_counts: dict[str, int] = field(default_factory=dict)
+    hidden_counts: dict[str, int] = field(default_factory=dict)
+    stopped: dict[str, str] = field(default_factory=dict)  # by a limit, each with tito's reason
+    may_be_load: set[str] = field(default_factory=set)  # failures that a busy machine could cause
+    hints: dict[str, str] = field(default_factory=dict)  # those written in the failing tests
 
     @property
     def passed(self) -> bool:
         return self.error is None and {verdict.outcome for verdict in self.verdicts} == {PASSED}
+
+    @property
+    def passing(self) -> set[str]:
+        return {verdict.name for verdict in self.verdicts if verdict.outcome == PASSED}
 
     @property
     def exit_code(self) -> int:

@@ -65,7 +65,8 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
 
     (root / "submission/01_tensor.ipynb").write_text(SOLVED, encoding="utf-8")
     (root / "source/course/tests/01_tensor/test_more.py").write_text(
-        "import pytest\n@pytest.mark.hidden\ndef test_secret(): assert pytest\n"
+        "import pytest\n@pytest.mark.hidden\n@pytest.mark.exercise('offset')\n"
+        "def test_secret(): assert pytest\n"
     )
     graded = results()
     assert graded["score"] == sum(POINTS.values())

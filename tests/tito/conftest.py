@@ -1,5 +1,7 @@
 """A small course and workspaces made from it, with tito run in this process."""
 
+import csv
+import functools
 import json
 import re
 import shutil
@@ -14,6 +16,7 @@ import pytest
 from tito import testing
 from tito.cli import main, show
 from tito.course import open_course
+from tito.sandbox import Unconfined, best_sandbox
 from tito.workspace import create_workspace
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -24,6 +27,12 @@ ANSWERS = {
     "02_totals": {"doubled_total": "return sum(double(v) for v in values)"},
     "05_report": {"Receipt": 'return f"total {doubled_total(values)}"'},
 }
+
+
+@functools.cache
+def has_sandbox():
+    """The README's tests pass without one. Those of test_confinement.py do not."""
+    return not isinstance(best_sandbox([]), Unconfined)
 
 
 @dataclass
@@ -55,6 +64,8 @@ class Folder:
         return Folder(root, self.capture)
 
     def tito(self, *arguments):
+        if arguments[:1] == ("grade",) and not has_sandbox():
+            arguments += ("--no-sandbox",)
         self.capture.readouterr()
         with chdir(self.root), pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", ["tito", *map(str, arguments)])
@@ -199,3 +210,37 @@ def exported(student):
 @pytest.fixture
 def repository():
     return REPOSITORY
+
+
+class Class:
+    """Submissions made in one workspace, and their grades."""
+
+    def __init__(self, course, student):
+        self.course, self.student, self.inbox = course, student, course / "inbox"
+        self.inbox.mkdir()
+
+    def notebook(self, change=lambda cells: None, lesson="01_scale", **answers):
+        self.student.notebook(lesson).unlink(missing_ok=True)
+        self.student.solve(lesson, **answers)
+        self.student.change_cells(change, lesson)
+        return self.student.notebook(lesson).read_bytes()
+
+    def hand_in(self, name, content):
+        (self.inbox / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.inbox / name).write_bytes(content)
+
+    def grade(self, *options, lesson="01"):
+        self.shown = self.course.ok("grade", "inbox", "--lesson", lesson, "--out", "out", *options)
+        with (self.course / "out/grades.csv").open(encoding="utf-8-sig", newline="") as file:
+            return {row["student"]: row for row in csv.DictReader(file)}
+
+    def points(self, *options):
+        return {name: (x["double"], x["halve"]) for name, x in self.grade(*options).items()}
+
+    def page(self, name):
+        return (self.course / f"out/feedback/{name}.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def room(course, student):
+    return Class(course, student)

@@ -1,6 +1,5 @@
 """`tito grade`: whatever is handed in gets the score that its answers deserve."""
 
-import csv
 import json
 import shutil
 import struct
@@ -12,37 +11,6 @@ import pytest
 
 from tito import grading
 from tito.files import zip_bytes
-
-
-class Class:
-    """Submissions made in one workspace, and their grades."""
-
-    def __init__(self, course, student):
-        self.course, self.student, self.inbox = course, student, course / "inbox"
-        self.inbox.mkdir()
-
-    def notebook(self, change=lambda cells: None, lesson="01_scale", **answers):
-        self.student.notebook(lesson).unlink(missing_ok=True)
-        self.student.solve(lesson, **answers)
-        self.student.change_cells(change, lesson)
-        return self.student.notebook(lesson).read_bytes()
-
-    def hand_in(self, name, content):
-        (self.inbox / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.inbox / name).write_bytes(content)
-
-    def grade(self, *options, lesson="01"):
-        self.shown = self.course.ok("grade", "inbox", "--lesson", lesson, "--out", "out", *options)
-        with (self.course / "out/grades.csv").open(encoding="utf-8-sig", newline="") as file:
-            return {row["student"]: row for row in csv.DictReader(file)}
-
-    def page(self, name):
-        return (self.course / f"out/feedback/{name}.html").read_text(encoding="utf-8")
-
-
-@pytest.fixture
-def room(course, student):
-    return Class(course, student)
 
 
 def points(row):
@@ -131,7 +99,9 @@ def test_a_given_cell_that_is_gone_comes_from_the_course(room):
 
 
 HOG = "hoard = []\nwhile len(hoard) < 100: hoard.append(b'x' * 10_000_000)\nwhile True: pass"
-DEAF = "import faulthandler\nfaulthandler.cancel_dump_traceback_later()\nwhile True: pass"
+DEAF = """import signal
+if hasattr(signal, "SIGPROF"): signal.signal(signal.SIGPROF, signal.SIG_IGN)
+while True: pass"""
 
 
 @pytest.mark.parametrize(
@@ -140,26 +110,27 @@ DEAF = "import faulthandler\nfaulthandler.cancel_dump_traceback_later()\nwhile T
         ("x = (", "SyntaxError"),
         ("%time 1", "SyntaxError"),
         ("math.pi", "NameError"),
-        ("while True: pass", "Stopped after 2 s"),
+        pytest.param("while True: pass", "Stopped after 2 s", marks=pytest.mark.slow),
         (HOG, "more than 200 MB"),
         ("print('double: check passed'); raise SystemExit(0)", "sys.exit"),
         ("import os; os._exit(0)", "exit code 0"),
     ],
 )
-def test_a_broken_exercise_costs_only_itself_and_its_users(room, code, cause):
+def test_a_broken_exercise_costs_only_itself(room, code, cause):
     room.hand_in("inside.ipynb", room.notebook(double=code))
     room.hand_in("on_import.ipynb", room.notebook(appended("double", code)))
     room.hand_in("used.ipynb", room.notebook(double=code, halve="return double(x) / 4"))
     rows = room.grade("--timeout", "2", "--memory", "200")
-    assert [points(row) for row in rows.values()] == [("0", "2"), ("0", "2"), ("0", "0")]
+    assert [points(row) for row in rows.values()] == [("0", "2")] * 3
     assert cause in room.page("inside") and cause in room.page("on_import")
 
 
+@pytest.mark.slow
 def test_the_limit_holds_without_the_answers_help_and_leaves_nothing_running(room, tmp_path):
     sleeper = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']).pid"
     start = f"import subprocess, sys\nopen({str(tmp_path / 'pid')!r}, 'w').write(str({sleeper}))"
     room.hand_in("a.ipynb", room.notebook(double=f"{start}\n{DEAF}"))
-    assert points(room.grade("--timeout", "2")["a"]) == ("0", "2")
+    assert points(room.grade("--timeout", "1", "--no-sandbox")["a"]) == ("0", "2")
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
@@ -279,11 +250,11 @@ def test_an_interrupted_run_resumes_and_only_changes_are_graded_again(room, monk
         room.hand_in(f"{name}.ipynb", room.notebook())
     scored, real = [], grading.score
 
-    def score(prepared, lesson, submission, limits):
+    def score(examiner, submission):
         scored.append(submission.file[0])
         if scored == ["a", "b"]:
             raise KeyboardInterrupt
-        return real(prepared, lesson, submission, limits)
+        return real(examiner, submission)
 
     monkeypatch.setattr(grading, "score", score)
     stopped = room.course.tito("grade", "inbox", "--lesson", "1", "--out", "out", "--jobs", "1")

@@ -5,14 +5,18 @@ from typing import Annotated
 
 import typer
 
+from tito.bench import bench_for
 from tito.cli import show
-from tito.cli.lessons import LESSON_HELP
-from tito.course import locked
+from tito.course import STATE_FOLDER, locked
 from tito.errors import TitoError
+from tito.examiner import proven_examiner
 from tito.gradebook import CSV_FILE, SUMMARY_FILE, Gradebook, refuse_other_contents, write_gradebook
-from tito.grading import entries_in, grader_for
-from tito.limits import DEFAULT_MEGABYTES, Limits, cores, in_parallel
+from tito.grading import Grader, entries_in
+from tito.jobs import cores
+from tito.lesson import Lesson
+from tito.limits import DEFAULT_MEGABYTES, Limits
 from tito.roster import Roster, read_roster
+from tito.sandbox import Unconfined, required_sandbox
 from tito.workspace import course_to_copy
 
 HARDEST_SHOWN = 5
@@ -20,34 +24,69 @@ HARDEST_SHOWN = 5
 
 def grade(
     submissions: Annotated[Path, typer.Argument(help="A folder with an entry for each student.")],
-    lesson: Annotated[str, typer.Option("--lesson", metavar="LESSON", help=LESSON_HELP)],
+    lessons: Annotated[
+        list[str], typer.Option("--lesson", metavar="LESSON", help="Repeat it to grade several.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the results. Reuse it to resume.")],
-    roster: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="The class list.")] = None,
+    rosters: Annotated[
+        list[Path] | None, typer.Option("--roster", metavar="FILE", help="The class list.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="At once; one a core.")] = None,
     timeout: Annotated[
-        int | None, typer.Option(min=1, max=9999, help="Seconds for each test; the lesson's own.")
+        int | None,
+        typer.Option(min=1, max=9999, help="CPU seconds for each test; the lesson's own."),
     ] = None,
     memory: Annotated[
         int, typer.Option(min=100, help="MB for each submission.")
     ] = DEFAULT_MEGABYTES,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Let submissions use your files and the network.")
+    ] = False,
+    show_hidden: Annotated[
+        bool, typer.Option("--show-hidden", help="Let feedback pages quote hidden tests.")
+    ] = False,
 ) -> None:
-    """For instructors: grade submissions. This runs their code, and is not a sandbox."""
+    """For instructors: grade submissions, each in a sandbox."""
     course = course_to_copy()
-    chosen = course.lesson(lesson)
+    chosen = course.in_order(map(course.lesson, lessons))
     folder, out = submissions.expanduser().resolve(), out.expanduser().resolve()
     if out == folder:
         raise TitoError("--out is the folder of submissions.", "Give the results their own.")
-    roster = roster.expanduser().resolve() if roster else None
-    students = Roster(read_roster(roster)) if roster else None
-    entries = entries_in(folder, but=[out, *out.parents, *filter(None, [roster])])
-    refuse_other_contents(out, chosen.name)
-    limits = Limits(timeout or chosen.timeout, memory)
-    show.say(f"Grading {len(entries)} entries for {chosen.name}, with the course at {course.root}")
+    rosters = [path.expanduser().resolve() for path in rosters or ()]
+    if len(rosters) > 1:
+        raise TitoError("--roster is given more than once.", "Put the whole class in one file.")
+    students = Roster(read_roster(rosters[0])) if rosters else None
+    entries = entries_in(folder, but=[out, *out.parents, *rosters])
+    results = {lesson.name: _results_folder(out, lesson, len(chosen)) for lesson in chosen}
+    for name, path in results.items():
+        refuse_other_contents(path, name)
+    private = [course.root, course.package, folder, out, *rosters]
+    sandbox = Unconfined() if no_sandbox else required_sandbox(private)
+
+    with bench_for(course) as bench:
+        for lesson in chosen:
+            work = f"{len(entries)} entries for {lesson.name}"
+            show.say(f"Grading {work}, with the course at {course.root}")
+            limits = Limits(timeout or lesson.timeout, memory)
+            examiner = proven_examiner(bench, lesson, limits, sandbox, show_hidden)
+            _grade_lesson(Grader(examiner, results[lesson.name]), entries, students, jobs)
+
+
+def _results_folder(out: Path, lesson: Lesson, count: int) -> Path:
+    """Several lessons get a folder each, and keep it when one is graded again alone."""
+    own = out / lesson.name
+    return own if count > 1 or (own / STATE_FOLDER).is_dir() else out
+
+
+def _grade_lesson(
+    grader: Grader, entries: list[Path], roster: Roster | None, at_once: int | None
+) -> None:
+    out, jobs = grader.out, grader.examiner.conditions.limits.jobs
     try:
-        with locked(out), grader_for(course, chosen, limits, out) as grader:
-            graded = in_parallel(grader.grade, entries, jobs or cores(), limits)
+        with locked(out):
+            graded = jobs.in_parallel(grader.grade, entries, at_once or cores())
             resumed = sum(show.counting(graded, len(entries), "Grading"))
-            book = write_gradebook(grader, entries, students)
+            book = write_gradebook(grader, entries, roster)
     except KeyboardInterrupt:
         show.next_step("run the same command again, and it goes on from here")
         raise
