@@ -90,8 +90,8 @@ def _too_slow(seconds: int) -> str:
 
 def _ask_for_its_line(process: subprocess.Popen[bytes]) -> None:
     if TIMER_SIGNAL:
-        process.send_signal(TIMER_SIGNAL)
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, TIMER_SIGNAL)
             process.wait(GRACE_SECONDS)
 
 

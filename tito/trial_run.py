@@ -17,10 +17,11 @@ from typing import IO, Any
 from tito.answers import Answers
 from tito.check_cells import checks_as_tests
 from tito.course import Course
-from tito.files import MB, files_under
+from tito.files import MB
 from tito.limits import Ending, Limits, Step, run_limited
 from tito.processes import environment
 from tito.sandbox.base import Sandbox, clean_environment
+from tito.strays import own_files
 
 Frame = tuple[str, int]
 START_SECONDS = 60  # at least: a first import may have to compile NumPy's and Numba's sources
@@ -125,7 +126,7 @@ def run_trial(
 
 
 def _own_tests(course: Course, answers: Answers) -> dict[Path, bytes]:
-    found = files_under(course.materials / answers.lesson.tests)
+    found = own_files(course.materials / answers.lesson.tests)
     return {path.relative_to(course.materials): path.read_bytes() for path in found}
 
 

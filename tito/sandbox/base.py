@@ -36,6 +36,5 @@ def clean_environment(home: Path, *packages: Path) -> dict[str, str]:
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), programs]),
         "PYTHONPATH": os.pathsep.join(map(str, [*packages, *package_folders(unusual=True)])),
         "PYTHONUTF8": "1",
-        "UCX_TLS": "self,sm",  # MPI's ranks share memory, and look for no network card
         "PYTHONHASHSEED": "0",  # so that the order of a set cannot change a mark from run to run
     }

@@ -6,18 +6,20 @@ It runs as a script with no packages, since it starts before every test process.
 import ctypes
 import json
 import os
+import signal
 import struct
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
-# Of users, the network, shared memory, the host's name, and mounts
-NEW_NAMESPACES = 0x10000000 | 0x40000000 | 0x08000000 | 0x04000000 | 0x00020000
+# Of users, processes, the network, shared memory, the host's name, and mounts
+NEW_NAMESPACES = 0x10000000 | 0x20000000 | 0x40000000 | 0x08000000 | 0x04000000 | 0x00020000
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # Landlock's system calls
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE = 1, 2, 4, 8, 1 << 14
 MAKE_DEVICES = 1 << 6 | 1 << 11
 SCOPES = 3  # abstract sockets and signals stay inside
 SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 22, 36, 38
 SET_INTERFACE_FLAGS = 0x8914
+NO_PROGRAMS_OR_DEVICES = 14
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -39,9 +41,28 @@ def enter_namespaces() -> None:
     call("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, b"size=1g")
     # MPI's ranks find each other by the host's name, and this one needs no looking up.
     call("sethostname", b"127.0.0.1", 9)
+    os.environ["MPIR_CVAR_CH4_NETMOD"] = "ofi"  # MPICH's other transport needs Unix sockets
     handle = call("socket", 2, 2, 0)
     call("ioctl", handle, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))
     os.close(handle)
+    # Only a child is in the new namespace of processes. It is the first there, so when it ends
+    # all the others are killed. No signal can end it from inside, so it is not the command.
+    if first := os.fork():
+        _end_like(first, is_outside=True)
+    call("mount", b"proc", b"/proc", b"proc", NO_PROGRAMS_OR_DEVICES, None)
+    if command := os.fork():
+        _end_like(command, is_outside=False)
+
+
+def _end_like(child: int, is_outside: bool) -> NoReturn:
+    signal.signal(signal.SIGPROF, signal.SIG_IGN)  # which is meant for the command
+    while (ended := os.wait())[0] != child:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    if is_outside and code - 128 in (signal.SIGPROF, signal.SIGKILL):
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.raise_signal(code - 128)
+    os._exit(code if code >= 0 else 128 - code)
 
 
 def restrict_files(rules: dict[str, Any]) -> None:
@@ -72,7 +93,7 @@ def restrict_files(rules: dict[str, Any]) -> None:
             if entry.path not in rules["hidden"] and not entry.is_symlink():
                 allow_reading(entry.path)
 
-    for path in rules["read"]:
+    for path in rules["read"] + ["/proc"] * rules["namespaces"]:
         allow_reading(path)
     for path in rules["write"] + ["/dev/shm"] * rules["namespaces"]:
         allow(path, handled & ~MAKE_DEVICES)

@@ -1,7 +1,7 @@
 """Linux: Landlock for files, seccomp for the rest, and namespaces where they are allowed.
 
 The first two need no privileges and no other program, and work inside a container. Namespaces
-add a network and shared memory of the submission's own, which MPI's ranks need. Without them
+add processes, a network and shared memory of the submission's own, which MPI's ranks need. Without them
 it can open no socket at all.
 """
 
@@ -13,11 +13,10 @@ from tito.sandbox.readable import Readable
 from tito.sandbox.seccomp import filter_program
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
-# Not all of /proc, which shows every process's command line
+# Not all of the machine's /proc, which shows every process's command line
 ABOUT_THE_MACHINE = (
-    "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/sys/vm",
-    "/proc/sys/kernel/random/boot_id", "/sys/devices/system", "/sys/fs/cgroup",
-    "/dev/random", "/dev/urandom",
+    "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/dev/random", "/dev/urandom",
+    "/sys/devices/system", "/sys/fs/cgroup",
 )  # fmt: skip
 DEVICES = ("/dev/null", "/dev/zero")
 

@@ -23,9 +23,9 @@ IGNORED: dict[str, Numbers] = {
     "utime": (132, None), "utimes": (235, None), "futimesat": (261, None),
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
-    # Every process stays in the one group, which is killed at the end.
-    "setsid": (112, 157), "setpgid": (109, 154),
 }  # fmt: skip
+# Without a namespace, every process has to stay in the one group, which is killed at the end.
+GROUPS: dict[str, Numbers] = {"setsid": (112, 157), "setpgid": (109, 154)}
 REFUSED: dict[str, Numbers] = {
     "truncate": (76, 45),  # which Landlock sees only since Linux 6.2
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219),
@@ -63,6 +63,7 @@ class Rule(NamedTuple):
 def _rules(has_namespaces: bool) -> list[Rule]:
     return [
         *(Rule(numbers, IGNORE) for numbers in IGNORED.values()),
+        *(Rule(numbers, IGNORE) for numbers in GROUPS.values() if not has_namespaces),
         *(Rule(numbers, REFUSE) for numbers in REFUSED.values()),
         *(Rule(numbers, REFUSE) for numbers in MESSAGING.values() if not has_namespaces),
         *(Rule(numbers, ABSENT) for numbers in MADE_ABSENT.values()),
