@@ -168,7 +168,7 @@ def test_submit_never_fetches_an_assigned_solution(course, tmp_path):
     release.solve(double="return 0")
     release.solve("02_totals")
     shown = release.ok("submit", "02")
-    assert "Expect 0 of 3" in shown and "your own 01_scale" in shown
+    assert "Expect at least 0 of 3" in shown and "your own 01_scale" in shown
 
 
 def test_submit_refuses_what_could_not_be_graded(student):
