@@ -11,10 +11,14 @@ from tito.course import Course
 
 
 def environment(course: Course, **extra: str) -> dict[str, str]:
-    paths = [str(course.package.parent), os.environ.get("PYTHONPATH", "")]
+    folder = str(course.package.parent)
+    # Split at a colon, it would name no folder, and the installed package would stand in unseen.
+    first = str(Path(__file__).with_name("startup")) if os.pathsep in folder else folder
+    paths = [first, os.environ.get("PYTHONPATH", "")]
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "TITO_PACKAGE_FOLDER": folder,
         # So that printing what the console cannot show is not an error.
         "PYTHONIOENCODING": f"{sys.stdout.encoding or 'utf-8'}:replace",
         **extra,

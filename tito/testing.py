@@ -6,11 +6,12 @@ from pathlib import Path
 from tito.course import Course, locked
 from tito.errors import TitoError
 from tito.export import Export, export, needs_export
-from tito.files import file_digest, files_under
+from tito.files import file_digest
 from tito.judge import judge
 from tito.lesson import Lesson
 from tito.package import is_borrowed, stale_modules, write_index
 from tito.progress import changing
+from tito.strays import own_files
 from tito.verdicts import Report
 
 
@@ -72,5 +73,5 @@ def test_lesson(course: Course, lesson: Lesson) -> tuple[list[Export], Report]:
 
 
 def benchmark_scripts(course: Course, lesson: Lesson) -> list[Path]:
-    scripts = files_under(course.materials / lesson.benchmarks) if lesson.runs_benchmarks else ()
+    scripts = own_files(course.materials / lesson.benchmarks) if lesson.runs_benchmarks else ()
     return [path for path in scripts if path.suffix == ".py" and not path.name.startswith("_")]

@@ -96,4 +96,4 @@ def test_on_real_processes_the_ring_gives_what_mpi_gives():
         comm.Allreduce(mine, theirs := np.empty_like(mine))
         return bool((lesson.ring_allreduce(mine, comm) == theirs).all())
 
-    expect(on_ranks(3, run, timeout=40), [True] * 3)
+    expect(on_ranks(3, run), [True] * 3)

@@ -1,5 +1,6 @@
 """run, milestone and doctor."""
 
+import os
 import sys
 
 
@@ -56,3 +57,10 @@ def test_doctor_reports_a_broken_export_and_a_broken_folder(course, monkeypatch)
     assert result.code == 1
     assert "failed  Trial export: ModuleNotFoundError" in result.out
     assert "failed  Folder" in result.out and "`title` is required" in result.out
+
+
+def test_a_folder_whose_name_would_split_pythonpath_runs_its_own_package(exported):
+    moved = exported.at(exported.root.rename(exported.root.with_name(f"CS{os.pathsep} fall")))
+    (moved / "work/try.py").write_text("import abacus\nprint(abacus.__file__)")
+    assert moved.ok("run", "work/try.py") == f"{moved.root.as_posix()}/lib/abacus/__init__.py\n"
+    assert moved.outcomes("01") == {"double": "passed", "halve": "passed"}

@@ -29,7 +29,9 @@ def mpiexec(
     if (program := shutil.which("mpiexec", path=folders)) is None:
         raise FileNotFoundError(f"there is no mpiexec: {NO_MPI}")
     threads = dict.fromkeys(THREAD_SETTINGS, str(max(usable_cores() // ranks, 1)))
-    path = [str(Path(__file__).parents[3]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    root = str(Path(__file__).parents[3])
+    root = os.path.relpath(root) if os.pathsep in root else root  # or PYTHONPATH would split it
+    path = [root, *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = threads | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(path)}
     if seconds := options.pop("timeout", None):
         environment["MPIEXEC_TIMEOUT"] = str(seconds)  # so that mpiexec itself ends the ranks
