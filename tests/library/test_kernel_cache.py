@@ -28,6 +28,17 @@ FILES = {
     ),
     "unrelated": "",
 }
+TWO_WIDTHS = """
+from tinytorch._support.fast.runs import narrow, part
+from tinytorch._support.simd import compiled, lanes
+@compiled
+def width(x):
+    return lanes(x)
+@compiled
+def run(x):
+    view = part((x, 0, 0), 2, 2)
+    return width(narrow(view, 2)) / width(narrow(view, 1))
+"""
 
 
 class Project:
@@ -98,15 +109,7 @@ def test_an_edit_to_anything_that_a_kernel_uses_takes_effect(project, name, old,
 
 
 def test_types_that_print_alike_each_have_their_own_code(project):
-    project.write(
-        "helpers",
-        FILES["helpers"]
-        .replace("GAIN * x", "lanes(x)")
-        .replace("import compiled", "import compiled, lanes"),
-    )
-    imports = "from tinytorch._support.fast.runs import narrow\n"
-    widths = "helpers.scaled(narrow(x, 2)) / helpers.scaled(narrow(x, 1))"
-    project.write("kernel", imports + FILES["kernel"].replace("helpers.scaled(x) + 1", widths))
+    project.write("kernel", TWO_WIDTHS)
     assert project.run(np.ones((2, 2), np.float32)) == (2, False)
 
 

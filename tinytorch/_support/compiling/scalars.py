@@ -40,6 +40,8 @@ REDUCTIONS = {
 }
 LOG_SERIES = tuple(f32(2 / n) for n in (9, 7, 5, 3, 1))
 ROOT_HALF_BITS, NAN_BITS, ALL_BUT_SIGN = 0x3F3504F3, 0x7FF8 << 48, 2**63 - 1
+with np.errstate(invalid="ignore"):  # an older NumPy gives infinity here, as C does
+    POWER_TAKES_ROOTS = bool(np.isnan(np.power(np.full(2, -np.inf), 0.5)).all())
 INLINED: dict[str, Any] = {"forceinline": True, "error_model": "numpy"}
 
 
@@ -82,7 +84,8 @@ def power(x: Any, exponent: Any) -> Any:
     """When the exponent is a constant, the compiler keeps only one of these."""
     if exponent == 3:
         return x * x * x
-    return np.sqrt(x) if exponent == 0.5 else x**exponent
+    is_root = exponent == 0.5 and (POWER_TAKES_ROOTS or x != -math.inf)
+    return np.sqrt(x) if is_root else x**exponent
 
 
 @register_jitable(fastmath={"reassoc"}, **INLINED)

@@ -29,6 +29,12 @@ class Narrow(types.Array):
     def key(self) -> Any:
         return (*super().key, self.registers)
 
+    @property
+    def mangling_args(self) -> Any:
+        """Or two widths, compiled in two processes, could be cached with one symbol."""
+        name, args = super().mangling_args
+        return name, [*args, self.registers]
+
     def copy(self, *args: Any, **changes: Any) -> Any:
         plain = super().copy(*args, **changes)
         return self if plain.ndim == 2 else plain
