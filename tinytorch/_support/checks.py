@@ -1,6 +1,7 @@
 """What check cells and tests use to say what was expected and what came instead."""
 
 import dis
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -96,9 +97,14 @@ def no_warnings() -> Iterator[None]:
         yield
 
 
+def _undecorated(function: Any) -> Any:
+    function = getattr(function, "py_func", function)  # under Numba's wrapper
+    return inspect.unwrap(function) if isinstance(function, FunctionType) else function
+
+
 def instructions(function: Callable[..., Any]) -> Iterator[tuple[str, dis.Instruction]]:
     """The bytecode of a function and of its helpers in the same module, with whose each is."""
-    start: Any = getattr(function, "py_func", function)  # under Numba's wrapper
+    start = _undecorated(function)
     pending, seen = [start.__code__], set()
     while pending:
         code = pending.pop()
@@ -110,7 +116,7 @@ def instructions(function: Callable[..., Any]) -> Iterator[tuple[str, dis.Instru
             yield code.co_qualname.partition(".")[0], instruction
             if instruction.opname == "LOAD_GLOBAL":
                 named = start.__globals__.get(instruction.argval)
-                helper = getattr(named, "py_func", named)
+                helper = _undecorated(named)
                 if isinstance(helper, FunctionType) and helper.__globals__ is start.__globals__:
                     pending.append(helper.__code__)
 
@@ -171,7 +177,7 @@ def python_steps(function: Callable[..., Any], *args: Any) -> int:
 
     def count(frame: FrameType, event: str, arg: object) -> Any:
         nonlocal steps
-        if frame.f_globals is not function.__globals__:
+        if frame.f_globals is not _undecorated(function).__globals__:
             return None
         steps += event == "line"
         return count

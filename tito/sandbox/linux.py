@@ -1,8 +1,8 @@
 """Linux: Landlock for files, seccomp for the rest, and namespaces where they are allowed.
 
 The first two need no privileges and no other program, and work inside a container. Namespaces
-add processes, a network and shared memory of the submission's own, which MPI's ranks need. Without them
-it can open no socket at all.
+add processes, a network and shared memory of the submission's own, which MPI's ranks need.
+Without them it can open no socket at all.
 """
 
 import json
