@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tito.lesson import Lesson
 from tito.scoring import Score
-from tito.verdicts import PASSED, WHOLE_LESSON, Failure, Verdict, causes
+from tito.verdicts import WHOLE_LESSON, Failure, Verdict, causes
 
 PAGE = Path(__file__).parent / "templates" / "feedback.html.txt"
 MARK = b'<meta name="generator" content="tito grade">'
@@ -49,10 +49,12 @@ def failure_text(failure: Failure) -> str:
 
 def remarks(score: Score, verdict: Verdict) -> list[str]:
     """What follows an exercise's failure, or explains how it passed."""
-    found = []
-    if names := ", ".join(score.stand_ins.get(verdict.name, ())):
-        how = "passes" if verdict.outcome == PASSED else "also fails"
-        found.append(f"This {how} with the course's answers standing in for yours to: {names}.")
+    found, failure, others = [], verdict.failure, score.stand_ins.get(verdict.name, [])
+    if failure:  # only those that the student could take for the cause
+        others = [x for x in others if x in failure.ran or f"exercise {x} " in failure.place]
+    if others:
+        how = "also fails" if failure else "passes"
+        found.append(f"This {how} when the course's code stands in for your {', '.join(others)}.")
     if hint := score.hints.get(verdict.name):
         found.append(f"Hint: {hint}")
     return found

@@ -9,7 +9,7 @@ from tinytorch._support.fast.launching import NOTICE
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {
-    page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    page: page.read_text(encoding="utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 }
 PROGRAMS = [
     pytest.param(code, id=page.name)

@@ -33,9 +33,7 @@ def test_the_courses_answer_stands_in_for_a_wrong_or_blank_one(room):
     assert room.points() == {
         "wrong": ("0", "2"), "blank": ("0", "2"), "later": ("1", "0"), "both": ("0", "0")
     }  # fmt: skip
-    assert "passes with the course&#x27;s answers standing in for yours to: double" in room.page(
-        "wrong"
-    )
+    assert "passes when the course&#x27;s code stands in for your double" in room.page("wrong")
     assert "also fails" in room.page("both") and "Hint: Divide." in room.page("both")
 
 

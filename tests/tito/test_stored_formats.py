@@ -5,6 +5,10 @@ import shutil
 
 import pytest
 
+from tito.files import read_versioned
+from tito.grading import SCORE_FORMAT
+from tito.scoring import Score
+
 
 @pytest.fixture
 def samples(repository):
@@ -73,3 +77,10 @@ def test_a_submitted_zip_is_graded_into_an_earlier_folder_of_results(samples, co
         for x in (samples / "grades-1", marks)
     )
     assert before.items() <= after.items() and after["total"] == after["max"] > 0
+
+
+def test_a_score_that_was_kept_for_resuming_opens_whole(samples):
+    score = Score.from_json(read_versioned(samples / "score-2.json", SCORE_FORMAT, ""))
+    assert (score.total, score.maximum) == (0, 3) and score.hints["halve"] == "Divide."
+    assert score.stand_ins["halve"] == ["double"]
+    assert score.verdicts[0].failure.message == "expected: 6\nactual:   9"

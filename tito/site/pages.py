@@ -15,7 +15,7 @@ from tito.site.lesson_map import lesson_map
 from tito.site.plots import Plots
 from tito.usage import Files
 
-MANUAL = "docs"
+MANUAL, CHANGELOG = "docs", "CHANGELOG.md"
 LINK = re.compile(r"""\][(:] *(?:<([^>#]+)|([^\s)#]+))|(?:src|href)=["']([^"'#]+)""")
 
 
@@ -38,7 +38,7 @@ def site_sources(course: Course, lessons: list[Lesson], plots: dict[str, Plots])
 
 def _manual(course: Course) -> Files:
     """The pages and pictures that the README links to, directly or not."""
-    unlinked = set(files_under(course.root / MANUAL))
+    unlinked = {path for top in (MANUAL, CHANGELOG) for path in files_under(course.root / top)}
     files: Files = {}
     pages = [page for page in [course.root / "README.md"] if page.is_file()]
     for page in pages:
@@ -63,7 +63,7 @@ def _fenced(opening: str, body: str) -> str:
 def _home(course: Course, lessons: list[Lesson], pages: list[Path]) -> str:
     readme = course.root / "README.md"
     text = read_text(readme, MB) if readme.is_file() else f"# {course.settings.lib_name}"
-    manual = [page.with_suffix("").as_posix() for page in pages if page.parts[0] == MANUAL]
+    manual = [x.with_suffix("").as_posix() for x in pages if x.parts[0] in (MANUAL, CHANGELOG)]
     manual.sort(key=lambda page: (f"{page}.md" not in text, text.rfind(f"{page}.md")))
     contents = {
         "Lessons": ["map", *(f"lessons/{lesson.name}" for lesson in lessons)],
