@@ -122,9 +122,13 @@ def lesson_tests(course: Course, lesson: Lesson, with_hidden: bool) -> Tests:
 
 
 def proven_examiner(
-    bench: Bench, lesson: Lesson, limits: Limits, sandbox: Sandbox, show_hidden: bool = False
+    bench: Bench,
+    lesson: Lesson,
+    limits: Limits,
+    sandboxes: list[Sandbox],
+    show_hidden: bool = False,
 ) -> Examiner:
-    """One with which the solution has passed, so that a failure is the answer's fault."""
+    """With the first sandbox in which the solution passes, so that a failure is the answer's."""
     course, scratch = bench.course, bench.scratch / "examiners" / lesson.name
     workspace = package_alone(bench.workspace_for(lesson, scratch / "whole"), scratch / "package")
     for earlier in course.needed_by(lesson):
@@ -140,16 +144,19 @@ def proven_examiner(
     if not report.passed:
         raise failure_of_solution(report)
     refuse_pointless_hidden_tests(report)
-    conditions = Conditions(roomy, sandbox, complete.files, sum(report.test_counts.values()))
-    if not (report := judge(workspace, solution, conditions=conditions)).passed:
-        raise failure_of_solution(report, is_confined=True)
     drop_compiled(workspace, lesson)
     workspace.module_path(lesson).unlink()
 
     shown = complete if show_hidden else lesson_tests(course, lesson, with_hidden=False)
-    conditions = replace(conditions, limits=limits)
     texts = [solution.code_digest, *(bench.reference(x.name) for x in course.needed_by(lesson))]
-    return Examiner(workspace, lesson, conditions, shown, complete, solution, digest(str(texts)))
+    solved_code, test_count = digest(str(texts)), sum(report.test_counts.values())
+    for sandbox in sandboxes:
+        conditions = Conditions(roomy, sandbox, test_count=test_count)
+        examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
+        if (report := examiner.openly(solution)).passed:
+            conditions = replace(conditions, limits=limits)
+            return replace(examiner, conditions=conditions, shown=shown, course_digest=solved_code)
+    raise failure_of_solution(report, is_confined=True)
 
 
 def _leave_only_bytecode(module: Path) -> None:

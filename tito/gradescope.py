@@ -16,7 +16,7 @@ from tito.grading import Grader
 from tito.lesson import Lesson
 from tito.limits import Limits
 from tito.package import given_files
-from tito.sandbox import OtherUser, best_sandbox
+from tito.sandbox import container_sandboxes
 from tito.scaffold import TEMPLATES
 from tito.scoring import Score
 from tito.settings import SETTINGS_FILE
@@ -52,13 +52,10 @@ def run(root: Path) -> None:
     course = open_course(root / "source" / "course")
     names = (root / "source" / "lessons.txt").read_text(encoding="utf-8").split()
     tests, notes = [], []
-    sandbox = best_sandbox([root], or_other_user=True)
-    if isinstance(sandbox, OtherUser):
-        for name in ("source", "submission"):
-            (root / name).chmod(0o700)
+    sandboxes = container_sandboxes([root / "source", root / "submission"])
     for lesson in map(course.lesson, names):
         with bench_for(course) as bench:
-            examiner = proven_examiner(bench, lesson, Limits(lesson.timeout), sandbox)
+            examiner = proven_examiner(bench, lesson, Limits(lesson.timeout), sandboxes)
             # Results come at once, while a prerequisite of the same assignment is still open.
             is_open = any(earlier.name in names for earlier in course.needed_by(lesson))
             grader = Grader(replace(examiner, has_secret_prerequisites=is_open), bench.scratch)

@@ -68,7 +68,7 @@ def grade(
             work = f"{len(entries)} entries for {lesson.name}"
             show.say(f"Grading {work}, with the course at {course.root}")
             limits = Limits(timeout or lesson.timeout, memory)
-            examiner = proven_examiner(bench, lesson, limits, sandbox, show_hidden)
+            examiner = proven_examiner(bench, lesson, limits, [sandbox], show_hidden)
             _grade_lesson(Grader(examiner, results[lesson.name]), entries, students, jobs)
 
 

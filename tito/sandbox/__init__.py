@@ -15,7 +15,7 @@ from tito.sandbox.macos import Seatbelt
 from tito.sandbox.other_user import OtherUser
 from tito.sandbox.readable import Readable, what_python_reads
 
-__all__ = ["OtherUser", "Sandbox", "Unconfined", "best_sandbox", "required_sandbox"]
+__all__ = ["Sandbox", "Unconfined", "best_sandbox", "container_sandboxes", "required_sandbox"]
 
 # Prints what it should not have been able to do.
 PROBE = """
@@ -51,13 +51,22 @@ def required_sandbox(private: Iterable[Path]) -> Sandbox:
     )
 
 
-def best_sandbox(private: Iterable[Path], or_other_user: bool = False) -> Sandbox:
+def best_sandbox(private: Iterable[Path]) -> Sandbox:
     """For where grading must go on, whatever the system has."""
     try:
         return required_sandbox(private)
     except TitoError:
-        is_usable = or_other_user and not _fault(OtherUser())
-        return OtherUser() if is_usable else Unconfined()
+        return Unconfined()
+
+
+def container_sandboxes(private: list[Path]) -> list[Sandbox]:
+    """The same for root in a throwaway container, best first."""
+    found = [x for x in [best_sandbox(private)] if not isinstance(x, Unconfined)]
+    if not _fault(OtherUser()):
+        for path in private:
+            path.chmod(0o700)
+        found.append(OtherUser())
+    return [*found, Unconfined()]
 
 
 def _candidates(readable: Readable) -> list[Sandbox]:
