@@ -1,12 +1,16 @@
 """Downloads by name, with a stand-in for the hub's client. tests/parity uses the real one."""
 
+import errno
 import hashlib
+import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tinytorch._support.gpt2 import TINY_GPT2
+from tinytorch._support.hub import model_folder
 from tinytorch.models.transformer import GPT
 
 
@@ -55,3 +59,16 @@ def test_one_changed_bit_in_a_download_is_noticed(client, tmp_path):
     blob.write_bytes(weights)
     with pytest.raises(ValueError, match=f"{blob.name} is corrupt.*Delete it"):
         GPT.from_pretrained("some/model")
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(client):
+    def download(name, allow_patterns, cache_dir=None):
+        if cache_dir is None:
+            raise OSError(errno.EROFS, "Read-only file system")
+        snapshot = Path(cache_dir, "model", "snapshots", "abc")
+        snapshot.mkdir(parents=True, exist_ok=True)
+        shutil.copy(TINY_GPT2 / "config.json", snapshot)
+        return snapshot
+
+    client.snapshot_download = download
+    assert (model_folder("some/model", "config.json") / "config.json").is_file()

@@ -1,11 +1,34 @@
-"""Finding the SHA-256 that a downloaded file should have."""
+"""Downloads from the hub: where they go, and the SHA-256 that each file should have."""
 
+import atexit
+import errno
+import functools
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 SHA256 = re.compile(r"[0-9a-f]{64}")  # small files have a git hash instead, which is shorter
+CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
+
+
+def download(snapshot: Callable[..., str]) -> Path:
+    """Into the hub's cache; or, if that cannot be written, a folder that ends with the process."""
+    try:
+        return Path(snapshot())
+    except OSError as error:
+        if error.errno not in CANNOT_WRITE:
+            raise
+    return Path(snapshot(cache_dir=_spare_cache().name))
+
+
+@functools.cache
+def _spare_cache() -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def published_sha256(repository: str, snapshot: Path, path: Path) -> str | None:

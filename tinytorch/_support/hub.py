@@ -6,13 +6,14 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from tinytorch._support.downloads import published_sha256
+from tinytorch._support.downloads import download, published_sha256
 from tinytorch._support.memory import Array
 
 Source = str | os.PathLike[str]
@@ -53,7 +54,7 @@ def model_folder(name_or_folder: Source, *files: str) -> Path:
             "extra: run `pip install huggingface_hub`"
         ) from None
     try:
-        folder = Path(snapshot_download(name_or_folder, allow_patterns=list(files)))
+        folder = download(partial(snapshot_download, name_or_folder, allow_patterns=list(files)))
     except Exception as error:  # the hub's client has many kinds, which differ between its versions
         raise OSError(
             f"there is no folder {name_or_folder!r}, and no model of that name could be "
@@ -97,7 +98,7 @@ def read_any(path: Path) -> dict[str, Any]:
 def weights_folder(name_or_folder: Source, *more_files: str) -> Path:
     folder = model_folder(name_or_folder, WEIGHTS, INDEX, *more_files)
     if (shards := weight_files(folder)) != [WEIGHTS]:
-        model_folder(name_or_folder, *map(glob.escape, shards))
+        return model_folder(name_or_folder, INDEX, *more_files, *map(glob.escape, shards))
     return folder
 
 
