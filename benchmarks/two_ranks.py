@@ -43,7 +43,7 @@ def samples_per_second(comm: Any, batch: int, fast: bool) -> float:
 
 
 if __name__ == "__main__":
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
     for fast in (False, True):
         rates: dict[tuple[int, int], list[float]] = {(1, 64): [], (2, 64): [], (2, 32): []}
         for _ in range(ROUNDS):

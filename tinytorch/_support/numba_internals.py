@@ -96,7 +96,7 @@ class Cache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         code = self.read(_form_name(signature, context.codegen()))
-        kept_for, result = pickle.loads(code) if code else (None, None)
+        kept_for, result = pickle.loads(code) if code else (None, ())
         # Two types can have one name, and the code for one would be wrong for the other.
         return CompileResult._rebuild(context, *result) if kept_for == signature else None
 
