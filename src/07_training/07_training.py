@@ -22,8 +22,9 @@ import numpy as np
 
 from tinytorch._support import arguments, checkpoints, hooks, reporting, runs, scoring, storage
 from tinytorch._support.creation import get_rng_state, set_rng_state
+from tinytorch._support.precision import changed_in_float32
 from tinytorch._support.scoring import Batch, as_batches, count_correct, count_targets, with_targets
-from tinytorch._support.steps import Step
+from tinytorch._support.steps import Step, as_one_batch
 from tinytorch.core.layers import Layer
 from tinytorch.core.optimizers import Optimizer
 from tinytorch.core.tensor import Array, Tensor, no_grad
@@ -151,10 +152,9 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
     if not max_norm >= 0:
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    with hooks.section("clip_grad_norm"):
-        return Tensor(
-            clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm))
-        )
+    gradients = [p.grad.data for p in unique if p.grad is not None]
+    with hooks.section("clip_grad_norm"), changed_in_float32(gradients) as wide:
+        return Tensor(clip_gradients(wide, float(max_norm)))
 
 
 # %% [markdown]
@@ -227,6 +227,15 @@ line.weight.data[:] = 1
 uneven = [(Tensor([[1], [2], [3]]), Tensor([[0], [0], [0]])), (Tensor([[4]]), Tensor([[0]]))]
 expect_close(accumulate_gradients(line, MSELoss(), uneven), 7.5, hint="The mean of 1, 4, 9 and 16.")
 expect_close(line.weight.grad, [[15]], hint="This is the weight's gradient.")
+
+# %% [markdown]
+# `count_targets` has to speak before the loss has run. So it cannot know that a function of your own
+# leaves some labels out, or is a sum. The given `as_one_batch` watches what such a loss really does,
+# and corrects the shares.
+
+# %%
+#| export
+accumulate_gradients = as_one_batch(accumulate_gradients)
 
 # %% [markdown]
 # ## A step, and an honest measurement

@@ -13,7 +13,7 @@ from tinytorch._support.checks import expect_close
 from tinytorch._support.llama import TINY_LLAMA
 from tinytorch.generation.kv_cache import CachedDecoder, enable_kv_cache, new_cache
 from tinytorch.models.llama import Chat, ChatFormat, Llama, to_int8
-from tinytorch.models.transformer import GPT
+from tinytorch.models.transformer import GPT, LanguageModel
 from tinytorch.optimization.compression import low_rank_factorize, magnitude_prune, structured_prune
 
 LAYOUT = ChatFormat(TINY_LLAMA)
@@ -59,6 +59,7 @@ CHANGES = {
     "pruning": lambda model: magnitude_prune(model, 0.7),
     "another dtype": lambda model: model.double(),
     "theta": lambda model: setattr(model, "theta", 3.0),
+    "a patched forward": lambda model: setattr(model.blocks[0].mlp, "forward", lambda x: x * 0),
 }
 
 
@@ -203,3 +204,30 @@ def test_a_checksum_sees_signs_order_and_one_element(dtype):
         array[...] = change(array.copy())
         assert watching.checksums(layer) not in seen
         seen.append(watching.checksums(layer))
+
+
+class OwnModel(LanguageModel):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def forward(self, tokens, cache=None, *, last_only=False):
+        cache.advance(tokens.shape[1])
+        return self.inner.embedding(tokens)
+
+
+class Wrapper(OwnModel):
+    def forward(self, tokens, cache=None, *, last_only=False):
+        return self.inner(tokens, cache)
+
+
+@pytest.mark.parametrize("kind", [OwnModel, Wrapper])
+def test_a_model_of_ones_own_is_watched_too(model, kind):
+    own, cache = kind(model), new_cache(model)
+    own(TEXT, cache)
+    own(TEXT, cache=cache)
+    load_other_weights(model)
+    with pytest.raises(RuntimeError, match="other weights"):
+        own(TEXT, cache)
+    cache.reset()
+    own(TEXT, cache)
+    assert cache.seq_pos == TEXT.shape[1]

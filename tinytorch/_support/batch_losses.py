@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tinytorch._support.loss_terms import LossGraph, Summary, Term
@@ -25,13 +26,37 @@ class BatchLoss(NamedTuple):
 
 def main_terms(losses: Sequence[BatchLoss]) -> list[Summary]:
     """The first term of the outputs that has items, in each batch; or else each whole loss."""
-    if len({len(each.terms) for each in losses}) == 1:
-        columns = [x for x in zip(*(each.terms for each in losses)) if x[0].is_of_outputs]
-        live = [terms for terms in columns if any(x.count for x in terms)]
-        for terms in (live or columns)[:1]:
-            if all(x.reduction or not x.count for x in terms):
-                return list(terms)
+    columns = [terms for terms in _columns(losses) if terms[0].is_of_outputs]
+    live = [terms for terms in columns if any(x.count for x in terms)]
+    for terms in (sorted(live, key=_is_penalty) or columns)[:1]:
+        counted = [x for x in terms if x.count]
+        if all(x.reduction == "mean" for x in counted):
+            return list(terms)
+        if any(x.reduction == "sum" for x in counted) and len({x.scale for x in counted}) == 1:
+            return [x if x.reduction == "sum" else replace(x, reduction="sum") for x in terms]
     return [each.whole for each in losses]
+
+
+def _columns(losses: Sequence[BatchLoss]) -> list[tuple[Summary, ...]]:
+    """Each term in all the batches, if they have the same terms."""
+    are_alike = len({len(each.terms) for each in losses}) == 1
+    return list(zip(*(each.terms for each in losses))) if are_alike else []
+
+
+def _is_penalty(terms: Sequence[Summary]) -> bool:
+    return all(x.reduction == "sum" and abs(x.scale or 0) < 0.5 for x in terms)
+
+
+def loss_per_target(losses: Sequence[BatchLoss]) -> float:
+    """Over all the batches. Each mean in the loss is weighted by its own count."""
+    mains = main_terms(losses)
+    targets, is_sum = sum(x.count for x in mains), any(x.reduction == "sum" for x in mains)
+    shares = [(1 if is_sum else x.count) / targets for x in mains]
+    total = sum(each.value([share] * len(each.terms)) for each, share in zip(losses, shares))
+    for terms in _columns(losses) if math.isfinite(total) and not is_sum else ():
+        if all(x.reduction == "mean" for x in terms) and (count := sum(x.count for x in terms)):
+            total += sum((x.count / count - share) * x.value for x, share in zip(terms, shares))
+    return total
 
 
 def read_loss(
@@ -41,7 +66,7 @@ def read_loss(
     if loss.numel() != 1:
         raise ValueError(f"a loss is one number, not shape {loss.shape}: take its .mean()")
     known, samples = set(outputs), next((len(x) for x in outputs if x.ndim), 0)
-    graph = LossGraph([loss], lambda x: samples if x in known else None)
+    graph = LossGraph([loss], lambda x: samples if x in known else None, is_wary=True)
     whole = graph.as_one_term(loss, reduction or "mean", targets)
     terms = [whole] if reduction or not graph.outputs | graph.own_losses else graph.terms(loss)
     summaries = [term.summary for term in terms]

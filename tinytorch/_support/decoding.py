@@ -1,7 +1,7 @@
 """What generating text checks, and the mode that it runs in."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -35,6 +35,14 @@ def position_in(cache: ModelCache | None, model: Module) -> int:
             )
         vars(cache)["watch"] = WeightWatch(model)
     return cache.seq_pos
+
+
+def watch_caches(model: Module, arguments: Iterable[Any]) -> None:
+    """For a model of the user's own. A cache that it passes to an inner model is left to that."""
+    for cache in (each for each in arguments if hasattr(each, "seq_pos")):
+        watch = getattr(cache, "watch", None)
+        if not cache.seq_pos or (watch and watch.model is model):
+            position_in(cache, model)
 
 
 def as_batch(tokens: Any, vocab_size: int) -> Tensor:

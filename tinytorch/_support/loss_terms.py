@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,14 +57,31 @@ class Factor(NamedTuple):
     divisor: float  # for a multiplier, 1 over it
     is_division: bool
 
+    @property
+    def is_round(self) -> bool:
+        """Whether someone might type the multiplier: 0.5 or 2e-4, but not the value of 1 / 32."""
+        multiplier = _inverse(self.divisor)
+        return math.isclose(multiplier, float(f"{multiplier:.2g}"), rel_tol=1e-6)
+
+    def is_multiple_of(self, sizes: Iterable[float]) -> bool:
+        ratios = (abs(self.divisor) / size for size in sizes if size)
+        return any(0 < x < math.inf and _close([x, round(x)]) for x in ratios)
+
 
 class LossGraph:
     """The records between a loss and a model's outputs.
 
     `samples_of` gives the size of the batch for a tensor that is an output, and otherwise None.
+    `is_wary` is for a caller who will act on one batch's word, with no others to check it against.
     """
 
-    def __init__(self, losses: Sequence[Tensor], samples_of: Callable[[Tensor], int | None]):
+    def __init__(
+        self,
+        losses: Sequence[Tensor],
+        samples_of: Callable[[Tensor], int | None],
+        is_wary: bool = False,
+    ) -> None:
+        self.is_wary = is_wary
         self.users: dict[Tensor, list[Tensor]] = defaultdict(list, {x: [] for x in losses})
         self.outputs: dict[Tensor, int] = {}
         self.own_losses: dict[Tensor, int] = {}  # outputs of a model that computes its loss itself
@@ -128,6 +146,10 @@ class LossGraph:
             is_total = name in ("sum", "counted_total") and tensor not in self.outputs
             if is_total and inputs[0] not in self.mixed and inputs[0] not in self.own_losses:
                 found.append(self._total_of_items(tensor, coefficient, factors))
+            elif self._is_looped_mean(tensor):
+                n, value = self.samples, coefficient * _total(tensor)
+                summary = Summary(value, True, coefficient / n, {"samples": n}, "mean", n)
+                found.append(Term(tensor, coefficient, summary))
             elif parts := self._linear_parts(tensor):
                 for part, sign, factor in reversed(parts):
                     scaled = sign * coefficient * _inverse(factor.divisor if factor else 1)
@@ -136,6 +158,38 @@ class LossGraph:
             else:
                 summary = Summary(coefficient * _total(tensor), tensor in self.of_outputs)
                 found.append(Term(tensor, coefficient, summary))
+        return found
+
+    def _is_looped_mean(self, tensor: Tensor) -> bool:
+        """Whether it adds up the samples' losses one by one, and divides by their number."""
+        scaling = _scaling(tensor)
+        if not scaling or not scaling[1].is_division or scaling[1].divisor != self.samples:
+            return False
+        waiting, seen = [scaling[0]], set()
+        for part in waiting:
+            if (sample := self._sample_of.get(part)) is not None:
+                seen.add(sample)
+                continue
+            parts = self._linear_parts(part)
+            if not parts or any(factor for *_, factor in parts):
+                return False
+            waiting += [x for x, *_ in parts]
+        return len(seen) == self.samples
+
+    @cached_property
+    def _sample_of(self) -> dict[Tensor, int | None]:
+        """The one sample that each tensor is computed from, or None if there may be several."""
+        found: dict[Tensor, int | None] = dict.fromkeys(self.outputs)
+        waiting = list(found)
+        for tensor in waiting:
+            is_rows = self.sample_dims.get(tensor) == 0 and tensor not in self.mixed
+            for user in self.users[tensor]:
+                name, _, attrs = _step(user)
+                is_picked = is_rows and name == "index" and isinstance(attrs["key"][0], int)
+                sample = attrs["key"][0] % len(tensor) if is_picked else found[tensor]
+                if user not in found or found[user] not in (sample, None):
+                    found[user] = None if user in found else sample
+                    waiting.append(user)
         return found
 
     def _linear_parts(self, tensor: Tensor) -> list[tuple[Tensor, int, Factor | None]]:
@@ -171,7 +225,7 @@ class LossGraph:
             reduction, count = "mean", counts["kept"]
             scale *= _inverse(count)
         else:
-            reduction, count = _reduction(outer, inner, counts, kept)
+            reduction, count = _reduction(outer, inner, counts, kept, self.is_wary)
         if reduction == "mean" and count > 1 and _close([abs(scale), 1]):
             reduction = None  # a mean times its count, which may be a constant by chance
         is_of_outputs = total in self.of_outputs or name == "counted_total"
@@ -191,10 +245,14 @@ class LossGraph:
 
 
 def _reduction(
-    outer: Sequence[Factor], inner: Sequence[Factor], counts: dict[str, float], kept: Array | None
+    outer: Sequence[Factor],
+    inner: Sequence[Factor],
+    counts: dict[str, float],
+    kept: Array | None,
+    is_wary: bool,
 ) -> tuple[str | None, float]:
     """A total that is divided by one of its counts is a mean. Other factors may be either."""
-    for divisor in (each.divisor for each in outer if each.is_division):
+    for divisor in (abs(x.divisor) for x in outer if x.is_division or not x.is_round):
         for name, count in counts.items():
             # A mask's sum is often kept from being 0, by a clamp or by a tiny addition.
             is_guarded = name == "kept" and not count and 0 <= divisor <= 1
@@ -202,9 +260,22 @@ def _reduction(
                 return "mean", count
     count = counts.get("kept", counts["items"]) if _is_yes_or_no(kept) else counts["items"]
     least = min(filter(None, (count, counts["samples"])), default=0)
+    sizes = [n for n in counts.values() if n > 1 or n == least]
+
+    def is_constant(factor: Factor) -> bool:
+        divisor = abs(factor.divisor)
+        halves = [n / 2 for n in sizes] if is_wary and divisor > 2 else []  # as in 2 / len(x)
+        if factor.is_multiple_of(sizes + halves):
+            return False
+        if factor.is_round and not factor.is_division:
+            return True
+        # It may still count something that the records do not show, such as the positive labels.
+        return divisor in (1, 2) if is_wary else divisor < least
+
     may_hide_a_count = (
-        any(abs(each.divisor) >= least and abs(each.divisor) != 1 for each in outer)
+        not all(map(is_constant, outer))
         or any(_close([abs(each.divisor), n]) for each in inner for n in counts.values() if n > 1)
+        or (is_wary and any(x.is_division and x.is_multiple_of(sizes) for x in inner))
         or (not _is_yes_or_no(kept) and _close([counts["kept"], 1]))
     )
     return None if may_hide_a_count else "sum", count
@@ -219,7 +290,8 @@ def batch_weights(batches: Sequence[Sequence[Summary]]) -> list[list[float]]:
     if len({len(batch) for batch in present}) > 1:
         raise UnknownLoss("it has a different number of terms for different batches")
     columns = list(zip(*present))
-    found = [None if _is_shared(terms) else _term_weights(terms) for terms in columns]
+    blend = _blend_shares([terms for terms in columns if not _is_shared(terms)])
+    found = [None if _is_shared(terms) else blend or _term_weights(terms) for terms in columns]
     # A penalty on the weights counts once. With a mean's weights, the loss stays in one piece.
     means = (each for each in found if each and _close([sum(each), 1]))
     once = next(means, [1 / len(present) for _ in present])
@@ -229,6 +301,17 @@ def batch_weights(batches: Sequence[Sequence[Summary]]) -> list[list[float]]:
 
 def _is_shared(terms: Sequence[Summary]) -> bool:
     return not any(x.is_of_outputs for x in terms) and len({x.value for x in terms}) == 1
+
+
+def _blend_shares(columns: Sequence[Sequence[Summary]]) -> list[float] | None:
+    """If each batch blends means over the same items, in proportions of its own, as mixup does."""
+    batches = list(zip(*columns))
+    are_means = all(x.reduction == "mean" and x.count == xs[0].count for xs in batches for x in xs)
+    if len(columns) < 2 or not are_means or not all(xs[0].count for xs in batches):
+        return None
+    if not _close([sum((x.scale or 0) * x.count for x in xs) for xs in batches]):
+        return None
+    return [xs[0].count / sum(x.count for x in columns[0]) for xs in batches]
 
 
 def _term_weights(terms: Sequence[Summary]) -> list[float]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.batch_losses import read_loss
+from tinytorch._support.batch_losses import BatchLoss, loss_per_target, read_loss
 from tinytorch._support.creation import as_tensor
 from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.nesting import flatten
@@ -17,6 +17,7 @@ from tinytorch.core.losses import BCEWithLogitsLoss, BinaryCrossEntropyLoss, Los
 from tinytorch.core.tensor import Array, Op, Tensor
 
 Batch = tuple[Tensor, Tensor]
+MIDDLES = {"binary_cross_entropy": 0.5, "binary_cross_entropy_with_logits": 0}  # of no and yes
 
 
 def as_batches(loader: Iterable[Any]) -> Iterator[Batch]:
@@ -71,6 +72,8 @@ def count_correct(outputs: Tensor, targets: Tensor, loss_fn: Any) -> float:
             f"this loss ignores the label {watcher.ignore_index}, which count_targets cannot "
             "tell from outside it. Use Trainer.evaluate, or give it an ignore_index attribute"
         )
+    if watcher.binary is not None and watcher.binary.size == targets.numel():
+        return float(watcher.binary.sum())
     return float(_marks(outputs, targets, loss_fn, None).sum())
 
 
@@ -124,6 +127,7 @@ class _Watcher(Hook):
         self.labels: Array | None = None
         self.scores: Array | None = None
         self.ignore_index, self._classes = IGNORED, 0
+        self.binary: Array | None = None  # whether each guess is right, in the first binary loss
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         results = proceed(op, inputs, attrs)
@@ -133,11 +137,21 @@ class _Watcher(Hook):
         elif self.labels is not None and self.scores is None and inputs:
             is_scores = inputs[0].shape == (self.labels.size, self._classes)
             self.scores = inputs[0] if is_scores and inputs[0].dtype.kind == "f" else None
+        if op.name in MIDDLES and self.binary is None:
+            self.binary = (inputs[0] > MIDDLES[op.name]) == (inputs[1] > 0.5)
         if results[0].dtype.kind == "f" and any(id(x) in self.copies for x in inputs):
             copy = Tensor.wrap(results[0])
             op.record(copy, tuple(map(self.copy_of, inputs)), attrs)
             self.copies.setdefault(id(results[0]), copy)
         return results
+
+    def marks(self, outputs: Any, targets: Tensor, loss_fn: Any, kept: Array | None) -> Array:
+        """Whether each target that the loss scored is right; or NaN."""
+        if self.labels is not None and self.scores is not None:
+            return _counted_marks(self.scores.argmax(1), self.labels, self.ignore_index, kept)
+        if self.binary is not None:
+            return _counted_marks(self.binary, np.ones_like(self.binary), None, kept)
+        return _marks(outputs, targets, loss_fn, kept)
 
     def copy_of(self, array: Array) -> Tensor:
         return self.copies[id(array)] if id(array) in self.copies else Tensor.wrap(array)
@@ -149,17 +163,17 @@ class Evaluation:
     def __init__(self, loss_fn: Any) -> None:
         self._loss_fn = loss_fn
         self._latest: tuple[Tensor, tuple[float, float]] | None = None
-        self._expected, self._in_loss, self._in_accuracy = 0, 0.0, 0
+        self._losses: list[BatchLoss] = []
+        self._expected, self._total, self._in_accuracy = 0, 0.0, 0
 
     def count_targets(self, targets: Tensor) -> int:
         return most_targets(targets, self._loss_fn)
 
     def __call__(self, outputs: Any, targets: Tensor) -> Tensor:
-        total = self.score(outputs, targets)[0]
-        return Tensor(total / self.count_targets(targets), dtype=np.float64)
+        return Tensor(self.score(outputs, targets)[0], dtype=np.float64)
 
     def score(self, outputs: Any, targets: Tensor) -> tuple[float, float]:
-        """The total of the targets' losses, and how many are right."""
+        """The loss, and how many targets are right."""
         if self._latest and self._latest[0] is targets:
             return self._latest[1]
         with _Watcher(outputs) as watcher, np.errstate(invalid="ignore"):
@@ -168,22 +182,20 @@ class Evaluation:
         terms, seen = read_loss(watcher.copy_of(loss._array), watcher.outputs, expected)
         main, value = seen.main, seen.value([bool(x.count) for x in seen.terms])
         kept = next((x.kept for x in terms if x.summary is main), None)
-        if watcher.labels is None or watcher.scores is None:
-            marks = _marks(outputs, targets, self._loss_fn, kept)
-        else:
-            guesses = watcher.scores.argmax(1)
-            marks = _counted_marks(guesses, watcher.labels, watcher.ignore_index, kept)
+        marks = watcher.marks(outputs, targets, self._loss_fn, kept)
+        self._losses.append(seen)
         self._expected += expected
-        self._in_loss += main.count
+        self._total += value * expected
         self._in_accuracy += len(marks)
-        total = 0 if not main.count else value if main.reduction == "sum" else value * main.count
-        self._latest = targets, (total, float(marks.sum()))
+        self._latest = targets, (value, float(marks.sum()))
         return self._latest[1]
 
     def run(self, evaluate: Callable[[Any], tuple[float, float]]) -> tuple[float, float]:
         """`evaluate` divides by the targets that it expected, and this by those that there were."""
         loss, accuracy = evaluate(self)
-        if not self._in_loss:
+        if not any(each.main.count for each in self._losses):
             raise _nothing_to_evaluate()
         per_mark = self._expected / self._in_accuracy if self._in_accuracy else math.nan
-        return loss * (self._expected / self._in_loss), accuracy * per_mark
+        if math.isfinite(loss):
+            loss += loss_per_target(self._losses) - self._total / self._expected
+        return loss, accuracy * per_mark

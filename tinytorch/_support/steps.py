@@ -4,6 +4,7 @@ The lesson weights a batch by `count_targets`, before its loss is known. But onl
 what it leaves out. So the Trainer passes a stand-in for the loss, which puts the weights right.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,12 +16,14 @@ from tinytorch._support.creation import get_rng_state, set_rng_state
 from tinytorch._support.loss_terms import UnknownLoss, batch_weights
 from tinytorch._support.module import Module
 from tinytorch._support.nesting import flatten
-from tinytorch._support.scoring import Batch, most_targets
+from tinytorch._support.scoring import Batch, as_batches, count_targets, most_targets
+from tinytorch.core.losses import Loss
 from tinytorch.core.tensor import Array, Tensor
 
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 # Takes this rank's losses, and gives every rank's, with the number of this one
 Gather = Callable[[list[BatchLoss]], tuple[list[list[BatchLoss]], int]]
+Accumulate = Callable[[Any, Any, Sequence[Batch]], float]
 Snapshot = tuple[dict[str, Any], list[Array]]
 
 
@@ -46,6 +49,7 @@ class Step(list[Batch]):
         self.stated_reduction: str | None = None
         self._expected = [count for *_, count in counted]
         self.targets, self.loss = sum(self._expected), 0.0  # of all the ranks, once it is settled
+        self.total = 0.0  # the loss of one large batch; `loss` is that of one target
         self._places, self._place = {id(y): n for n, (_, y) in enumerate(self)}, -1
         self._losses: list[BatchLoss] = []
         self._first_weights: list[float] = []  # of each batch before the last
@@ -63,14 +67,7 @@ class Step(list[Batch]):
 
     def run(self, update: Callable[["Step"], float], number: int) -> float:
         """Call `update`, and return the mean loss of a target."""
-        buffers = (item for module in self.model.modules() for item in module._own_buffers())
-        self._statistics = [buffer for name, buffer in buffers if name in STATISTICS]
-        start = self._before_batch = self._snapshot()
-
-        def go_back() -> None:
-            self._place, self._before_batch = -1, start
-            self._restore(start)
-
+        go_back = self._begin()
         try:
             with np.errstate(invalid="ignore"):  # a NaN that matters is reported below
                 try:
@@ -85,6 +82,18 @@ class Step(list[Batch]):
                 f"{error} at step {number}, so training has stopped before the update. Look for "
                 "NaN in the data, or a sqrt or log of 0; or start again with a lower learning rate"
             ) from None
+
+    def _begin(self) -> Callable[[], None]:
+        """Gives a function that undoes the forward passes from here on."""
+        buffers = (item for module in self.model.modules() for item in module._own_buffers())
+        self._statistics = [buffer for name, buffer in buffers if name in STATISTICS]
+        start = self._before_batch = self._snapshot()
+
+        def go_back() -> None:
+            self._place, self._before_batch = -1, start
+            self._restore(start)
+
+        return go_back
 
     def _snapshot(self) -> Snapshot:
         """What a forward pass changes."""
@@ -125,18 +134,18 @@ class Step(list[Batch]):
             return
         ranks, own = self.gather(self._losses)
         losses = [each for rank in ranks for each in rank]
+        mains = main_terms(losses)
+        is_sum = any(each.reduction == "sum" for each in mains)
         try:
             weights = batch_weights([each.terms for each in losses])
         except UnknownLoss:
             if len(ranks) > 1:
                 raise
-            wholes = batch_weights([[each.whole] for each in losses])
+            wholes = [[1.0]] * len(losses) if is_sum else batch_weights([[x.whole] for x in losses])
             weights = [weight * len(each.terms) for weight, each in zip(wholes, losses)]
-        mains = main_terms(losses)
         self.targets = math.ceil(sum(each.count for each in mains))
-        total = sum(each.value(weight) for each, weight in zip(losses, weights))
-        is_sum = any(each.reduction == "sum" for each in mains)
-        self.loss = total / self.targets if is_sum and self.targets else total
+        self.total = sum(each.value(weight) for each, weight in zip(losses, weights))
+        self.loss = self.total / self.targets if is_sum and self.targets else self.total
         # Averaging over the ranks will divide by their number.
         mine = weights[sum(map(len, ranks[:own])) :][: len(self)]
         self._weights = [[len(ranks) * weight for weight in each] for each in mine]
@@ -166,6 +175,51 @@ class Step(list[Batch]):
                 }
                 name = names.get(parameter, "a parameter")
                 raise _NotFinite(f"the gradient of {name} holds NaN or infinity")
+
+
+class _Accumulation(Step):
+    """The gradients may hold earlier work. So what is owed to them is added, in a second pass."""
+
+    def add(self, accumulate: Accumulate) -> float:
+        self.targets = sum(count_targets(y, self._loss_fn) for _, y in self) or self.targets
+        go_back = self._begin()
+        with np.errstate(invalid="ignore"):  # a mean of no labels is given no weight
+            accumulate(self.model, self, self)
+            if any(map(any, self._owed)):
+                go_back()
+                self._weights = self._owed
+                accumulate(self.model, self, self)
+        return self.total
+
+    def _put_right(self, weights: list[list[float]]) -> None:
+        used = [
+            *([weight] * len(x) for weight, x in zip(self._first_weights, weights)),
+            weights[-1],
+        ]
+        self._owed = [
+            [
+                true - had if term.count and not math.isclose(true, had) else 0
+                for true, had, term in zip(each, so_far, loss.terms)
+            ]
+            for each, so_far, loss in zip(weights, used, self._losses)
+        ]
+
+
+def as_one_batch(accumulate: Accumulate) -> Accumulate:
+    """Lets the lesson's function take a loss whose counts `count_targets` cannot foresee."""
+
+    @functools.wraps(accumulate)
+    def weighted_by_loss(model: Any, loss_fn: Any, group: Sequence[Batch]) -> float:
+        is_alone = isinstance(model, Module) and not hasattr(model, "no_sync")
+        if isinstance(loss_fn, Step) or not is_alone or len(group) < 2:
+            return accumulate(model, loss_fn, group)
+        step = _Accumulation(list(as_batches(group)), model, loss_fn)
+        is_plain = isinstance(loss_fn, Loss) and loss_fn.reduction == "mean"
+        if not step or (is_plain and len(step) == len(group)):
+            return accumulate(model, loss_fn, group)
+        return step.add(accumulate)
+
+    return weighted_by_loss
 
 
 def _require_one_process(model: Module) -> None:

@@ -11,7 +11,8 @@ from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
 from tinytorch.core.tensor import Tensor
 
-SETTINGS = ("theta", "eps", "approximate")  # which change the keys and values as a weight does
+# These change the keys and values as a weight does.
+SETTINGS = ("theta", "eps", "approximate", "forward")
 MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=512, dtype=np.uint64) | np.uint64(1)
 _mode_changes = 0
 

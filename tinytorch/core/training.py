@@ -3,9 +3,9 @@
 """The training loop, with schedules, clipping, accumulation and checkpoints that resume exactly."""
 
 # %% auto #0
-__all__ = ['LossFunction', 'Item', 'scheduled_rate', 'CosineSchedule', 'clip_gradients', 'clip_grad_norm', 'in_groups',
-           'accumulate_gradients', 'train_step', 'evaluate_model', 'write_atomically', 'save', 'load', 'resume_batches',
-           'Trainer', 'set_rate']
+__all__ = ['LossFunction', 'Item', 'accumulate_gradients', 'scheduled_rate', 'CosineSchedule', 'clip_gradients', 'clip_grad_norm',
+           'in_groups', 'train_step', 'evaluate_model', 'write_atomically', 'save', 'load', 'resume_batches', 'Trainer',
+           'set_rate']
 
 # %% ../../modules/07_training/07_training.ipynb #LossFunction
 import math
@@ -20,8 +20,9 @@ import numpy as np
 
 from .._support import arguments, checkpoints, hooks, reporting, runs, scoring, storage
 from .._support.creation import get_rng_state, set_rng_state
+from .._support.precision import changed_in_float32
 from .._support.scoring import Batch, as_batches, count_correct, count_targets, with_targets
-from .._support.steps import Step
+from .._support.steps import Step, as_one_batch
 from .layers import Layer
 from .optimizers import Optimizer
 from .tensor import Array, Tensor, no_grad
@@ -75,10 +76,9 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
     if not max_norm >= 0:
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    with hooks.section("clip_grad_norm"):
-        return Tensor(
-            clip_gradients([p.grad.data for p in unique if p.grad is not None], float(max_norm))
-        )
+    gradients = [p.grad.data for p in unique if p.grad is not None]
+    with hooks.section("clip_grad_norm"), changed_in_float32(gradients) as wide:
+        return Tensor(clip_gradients(wide, float(max_norm)))
 
 # %% ../../modules/07_training/07_training.ipynb #in_groups
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -106,6 +106,9 @@ def accumulate_gradients(model: Layer, loss_fn: LossFunction, group: Sequence[Ba
         mean_loss += loss.item()
     return mean_loss
     ### END SOLUTION
+
+# %% ../../modules/07_training/07_training.ipynb #accumulate_gradients-2
+accumulate_gradients = as_one_batch(accumulate_gradients)
 
 # %% ../../modules/07_training/07_training.ipynb #train_step
 def train_step(

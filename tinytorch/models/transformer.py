@@ -184,6 +184,10 @@ class LanguageModel(Layer):
     # Takes (model, batch size, final length). Lesson 17 has a faster decoder to put here.
     new_decoder: Callable[[Any, int, int], Decoder] | None = None
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        decoding.watch_caches(self, [*args, *kwargs.values()])
+        return super().__call__(*args, **kwargs)
+
     def stream(
         self,
         prompt_tokens: Any,
