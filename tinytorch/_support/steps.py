@@ -7,7 +7,7 @@ what it leaves out. So the Trainer passes a stand-in for the loss, which puts th
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tinytorch.core.tensor import Array, Tensor
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 # Takes this rank's losses, and gives every rank's, with the number of this one
 Gather = Callable[[list[BatchLoss]], tuple[list[list[BatchLoss]], int]]
-Accumulate = Callable[[Any, Any, Sequence[Batch]], float]
+Accumulate = TypeVar("Accumulate", bound=Callable[[Any, Any, Sequence[Batch]], float])
 Snapshot = tuple[dict[str, Any], list[Array]]
 
 
@@ -180,7 +180,7 @@ class Step(list[Batch]):
 class _Accumulation(Step):
     """The gradients may hold earlier work. So what is owed to them is added, in a second pass."""
 
-    def add(self, accumulate: Accumulate) -> float:
+    def add(self, accumulate: Callable[..., float]) -> float:
         self.targets = sum(count_targets(y, self._loss_fn) for _, y in self) or self.targets
         go_back = self._begin()
         with np.errstate(invalid="ignore"):  # a mean of no labels is given no weight
@@ -219,7 +219,7 @@ def as_one_batch(accumulate: Accumulate) -> Accumulate:
             return accumulate(model, loss_fn, group)
         return step.add(accumulate)
 
-    return weighted_by_loss
+    return cast(Accumulate, weighted_by_loss)
 
 
 def _require_one_process(model: Module) -> None:
