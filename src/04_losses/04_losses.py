@@ -17,6 +17,7 @@ import numpy as np
 from tinytorch._support.arguments import as_dim, numpy_spellings, softmax_dim
 from tinytorch._support.precision import in_float32
 from tinytorch._support.targets import as_reduction, class_loss, paired, require_probabilities
+from tinytorch._support.tensor.summaries import laid_along
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Tensor
 
@@ -303,7 +304,8 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
     x, dim = x._floating(), as_dim(dim, x.ndim)
     # A row whose maximum is infinite cannot be shifted by it. That maximum is its answer.
     peak = x.amax(dim, keepdim=True)
-    total = peak.where(peak.isinf(), LOGSUMEXP(x.masked_fill(peak.isinf(), 0), dim=dim))
+    finite = laid_along(x.masked_fill(peak.isinf(), 0), dim)
+    total = peak.where(peak.isinf(), LOGSUMEXP(finite, dim=dim))
     return total if keepdim else total.squeeze(dim)
 
 

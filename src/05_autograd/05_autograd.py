@@ -26,6 +26,7 @@ from tinytorch._support.reverse import START, Tensors, as_tuple, common_root, re
 from tinytorch._support.rules import Rule, Shares
 from tinytorch._support.switch import Switched
 from tinytorch._support.tensor.indexing import SLOT, Key, filled
+from tinytorch._support.tensor.summaries import accurate_sum
 from tinytorch.core import activations, layers, losses
 from tinytorch.core import tensor as ops
 from tinytorch.core.tensor import Array, Op, Shape, Tensor, no_grad, reduced_shape
@@ -134,8 +135,7 @@ RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 def div_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Shares:
     """The shares of `a` and of `b`, where `out` is a / b."""
     ### BEGIN SOLUTION
-    share = grad / b
-    return share, -share * out if b.requires_grad else None
+    return grad / b, -grad * (out / b) if b.requires_grad else None
     ### END SOLUTION
 
 
@@ -640,7 +640,7 @@ def linear_backward(
     return (
         (grad_rows @ weight).reshape(x.shape) if needs[0] else None,
         grad_rows.T @ rows if needs[1] else None,
-        grad_rows.sum(axis=0) if bias is not None and needs[2] else None,
+        accurate_sum(grad_rows, (0,)) if bias is not None and needs[2] else None,
     )
 
 

@@ -164,6 +164,9 @@ expect_close(scores.grad, [[0.196612, -0.196612, 0], [0, 0, 0], [0.25, -0.25, 0]
 # %% [markdown]
 # Now write the formula, on Tensors, so that autograd gives its gradient. Any dimensions before the
 # last two are batch dimensions, so transpose with `.mT`. With no mask, use a plain softmax.
+#
+# Leave the line `@in_float32` as it is. It hands your function float32 copies of any float16
+# inputs, since their scores could pass 65,504, the largest number that float16 holds.
 
 
 # %% nbgrader={"grade": false, "grade_id": "scaled_dot_product_attention", "locked": false, "schema_version": 3, "solution": true}

@@ -1,5 +1,7 @@
 """An exported file is the model at every batch size, or the export is refused."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -12,8 +14,11 @@ SPECIAL = 333
 
 
 class Of(nn.Module):
+    chunk = 45
+
     def __init__(self, function):
         self.function, self.limit = function, 777
+        self.config = SimpleNamespace(batch=37, sizes={"train": np.int64(48)})
 
     def forward(self, x):
         return self.function(self, x)
@@ -43,6 +48,11 @@ def written_to(self, x):
         (lambda self, x: (x, -x)[: 1 + (len(x) == 5)], 5),
         (lambda self, x: x if len(x) != 6 or x.sum() > 0 else -x, 6),
         (written_to, 9),
+        (lambda self, x: -x if len(x) == self.config.batch else x, 37),
+        (lambda self, x: -x if len(x) == self.config.sizes["train"] else x, 48),
+        (lambda self, x: -x if len(x) == self.chunk else x, 45),
+        (lambda self, x: -x if x.numel() == 400 else x, 200),
+        (lambda self, x: nn.functional.leaky_relu(x, 0.1 if len(x) == 1 else 0.2), 1),
     ],
 )
 def test_a_branch_on_the_batch_size_is_refused(tmp_path, function, batch, example):
@@ -62,6 +72,22 @@ def at_most_eight(self, x):
     return x.exp()
 
 
+def limited(kind):
+    def forward(self, x):
+        if len(x) > 8:
+            raise kind("too many")
+        return x.exp()
+
+    return forward
+
+
+def with_a_learned_query(self, x):
+    """BLAS rounds a product of one row otherwise than one of several."""
+    weight = torch.arange(300.0).view(3, 100).sin()
+    query = weight[0].cos().expand(len(x), -1)
+    return x + nn.functional.linear(query, weight).unsqueeze(1).abs()
+
+
 def merged_and_changed(self, x):
     y = x.transpose(0, 1).contiguous().view(2, -1, 3).permute(1, 2, 0).reshape(len(x), -1)
     y += 1
@@ -75,6 +101,9 @@ def merged_and_changed(self, x):
         lambda self, x: x.mean(1, keepdim=True).squeeze().softmax(-1),
         lambda self, x: x[-1:] * x[0],
         at_most_eight,
+        limited(RuntimeError),
+        limited(NotImplementedError),
+        with_a_learned_query,
         merged_and_changed,
     ],
 )

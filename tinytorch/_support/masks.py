@@ -75,9 +75,9 @@ def require_our_convention(mask: Array, queries: int) -> None:
 
 
 def _seems_inverted(mask: Array, queries: int) -> bool:
-    """Whether it hides what every usual mask allows: a token itself, and the one before it.
+    """Whether it hides what every usual mask allows: a token itself, and those around it.
 
-    So a mask of only the past, or of all but the token itself, passes.
+    So a mask of only the past, of all but the token itself, or of a sparse graph passes.
     """
     if not mask.any():  # one for each text may come from trying a model on ids that are all filling
         return mask.ndim == 2
@@ -90,10 +90,26 @@ def _seems_inverted(mask: Array, queries: int) -> bool:
         return False
     future = mask[..., ~np.tri(queries, mask.shape[-1], start, dtype=bool)]
     if not itself.any():
-        return bool(future.any() and not previous.all())
+        if previous.all() if queries == 2 else _sees_all_the_others(mask):
+            return False
+        # A graph's edges also leave each node out, but they are few, and scattered.
+        usual = future.all() or mask.mean() > 0.5 or _hides_one_stretch(mask)
+        return bool(usual and future.any())
     # A causal mask joined with one of padding, whose filling then seems to see itself
     blind = ~(itself[..., :-1] | itself[..., 1:] | previous[..., 1 - queries :])
     return bool(future.all() and blind.any())
+
+
+def _sees_all_the_others(mask: Array) -> bool:
+    """Apart from padding, which no query sees."""
+    viewers = mask.sum(axis=-2)
+    return bool(((viewers == 0) | (viewers >= mask.shape[-2] - 1)).all())
+
+
+def _hides_one_stretch(mask: Array) -> bool:
+    """Whether each query's hidden keys lie side by side, as those of a window or a text do."""
+    starts = np.diff(mask.astype(np.int8), prepend=1) < 0
+    return bool((starts.sum(axis=-1) == 1).all())
 
 
 def allowed_and_added(mask: Tensor | None, scores: Shape) -> tuple[Tensor | None, Tensor | None]:

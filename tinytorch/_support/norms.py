@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tinytorch._support.arguments import at_least, require_one_float_dtype
+from tinytorch._support.tensor.summaries import LONG
 from tinytorch.core.layers import Layer, Parameter
 from tinytorch.core.tensor import Op, Shape, Tensor
 
@@ -98,6 +99,8 @@ def normalised(
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
         return x * inputs[1] + (0 if bias is None else bias)
+    if op.name != "batch_norm" and math.prod(x.shape[d] for d in dims) > LONG:
+        inputs = (x.contiguous(), *inputs[1:])  # NumPy's long sums drift unless they follow memory
     if x.dtype == np.float16:  # in which the square of 256 already overflows
         return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).half()
     return op(*inputs, dims=dims, eps=float(eps))

@@ -6,9 +6,10 @@ little, since no op computes: each gives a placeholder of the shape that the gra
 
 import dis
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,38 @@ from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
 from tinytorch._support.onnx_graph import all_outputs
-from tinytorch._support.onnx_tracing import Sizes, Trace, Unconnected, traced
-from tinytorch.core.tensor import Op, Shape
+from tinytorch._support.onnx_tracing import Sizes, Step, Trace, Unconnected, traced
+from tinytorch.core.tensor import Op, Shape, Tensor
 
 USUAL_SIZES = {*range(4, 33), *(2**n for n in range(6, 21))}
+MAX_SETTINGS = 32  # in a list or dict. A longer one holds data, such as a vocabulary.
 MAX_ELEMENTS = 2**24  # in a constant, or in ids or a mask, which are read even from a placeholder
 
 
 class Differs(Exception):
     """The model has left the steps that it took before."""
+
+
+def _is_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in ("tinytorch", "numpy") and package not in sys.stdlib_module_names
+
+
+def _integers_in(values: Collection[Any], depth: int) -> Iterator[int]:
+    for value in values:
+        if isinstance(value, int | np.integer):
+            yield int(value)
+        elif depth and not isinstance(value, Tensor | ModuleType):
+            yield from _integers_in(_contents(value), depth - 1)
+
+
+def _contents(value: Any) -> Collection[Any]:
+    """An object's attributes, its class's too; or a collection's items, unless it is a table."""
+    if isinstance(value, dict | tuple | list | set | frozenset):
+        items = value.values() if isinstance(value, dict) else value
+        return items if len(items) <= MAX_SETTINGS else ()
+    owners = [value, type(value)] if hasattr(value, "__dict__") else []
+    return [x for owner in owners for name, x in vars(owner).items() if not name.startswith("__")]
 
 
 @contextmanager
@@ -35,19 +59,15 @@ def numbers_named() -> Iterator[set[int]]:
     seen: set[CodeType] = set()
 
     def note(frame: FrameType, event: str, argument: Any) -> None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if event != "return" or package in ("tinytorch", "numpy", *sys.stdlib_module_names):
+        if event != "return" or not _is_users(frame):
             return
         values = list(frame.f_locals.values())
-        values += getattr(frame.f_locals.get("self"), "__dict__", {}).values()
         if frame.f_code not in seen:
             seen.add(frame.f_code)
             values += [frame.f_globals.get(name) for name in frame.f_code.co_names]
             loads = dis.get_instructions(frame.f_code)
             values += [x.argval for x in loads if x.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
-        for value in values:
-            few = isinstance(value, tuple | list | set | frozenset) and len(value) <= 16
-            found.update(n for n in (value if few else [value]) if type(n) is int)
+        found.update(_integers_in(values, depth=3))  # as deep as self.config.limits[0]
 
     before = sys.getprofile()
     sys.setprofile(note)
@@ -55,6 +75,15 @@ def numbers_named() -> Iterator[set[int]]:
         yield found
     finally:
         sys.setprofile(before if callable(before) else None)
+
+
+def rows_match(rows: Array, row: Array) -> bool:
+    """Apart from rounding, which in a matrix product depends on how many rows there are."""
+    if row.dtype.kind != "f":
+        return bool((rows == row).all())
+    slack = 10 * np.finfo(row.dtype).resolution
+    scale = np.abs(row).max(initial=0, where=np.isfinite(row))
+    return bool(np.allclose(rows, row, rtol=0, atol=slack * scale))
 
 
 class Expected:
@@ -94,10 +123,10 @@ class Expected:
         return self.has_its_constants(trace, batch)
 
     def has_its_constants(self, trace: Trace, batch: int) -> bool:
-        """And the same ops, apart from reshapes."""
+        """And the same ops, apart from reshapes, with the same settings, apart from dimensions."""
         pairs = [pair for pair in self.pairs if pair[0].name != "reshape"]
         steps = [step for step in trace.steps if step.name != "reshape"]
-        if [(s.name, len(s.inputs)) for s in steps] != [(s.name, len(s.inputs)) for s, _ in pairs]:
+        if [_kind(step) for step in steps] != [_kind(own) for own, _ in pairs]:
             return False
         return all(
             self._same_constant(*three, batch)
@@ -110,9 +139,13 @@ class Expected:
             return type(own) is type(found)
         if own.shape != other.shape:  # one row, repeated
             shape = self.shape(own.shape, other.shape, batch)
-            return found.shape == shape and bool((found == own[:1]).all())
+            return found.shape == shape and rows_match(found, own[:1])
         same_memory = own.__array_interface__ == found.__array_interface__
         return same_memory or np.array_equal(own, found, equal_nan=True)
+
+
+def _kind(step: Step) -> Any:
+    return step.name, len(step.inputs), [x for x in step.attrs.values() if isinstance(x, float)]
 
 
 class Rehearsal(Hook):
@@ -146,7 +179,8 @@ def first_odd_size(
     model: Module, example: Array, new_tracer: Any, expected: Expected, named: set[int], file: bytes
 ) -> int | None:
     """The smallest batch, of those that are tried, for which the file is not the model."""
-    nearby = {n + offset for n in named for offset in (-1, 0, 1)}
+    limits = named | {n // example[0].size for n in named}  # on the samples, or on their elements
+    nearby = {n + offset for n in limits for offset in (-1, 0, 1)}
     largest = expected.largest_batch()
     batches = {n for n in USUAL_SIZES | nearby if 3 < n <= max(largest, 32)} | {1, len(example)}
     for batch in sorted(batches):
@@ -157,9 +191,9 @@ def first_odd_size(
             )
         except (Differs, Unconnected):
             return batch
-        except (ValueError, IndexError, AssertionError) as error:
-            if isinstance(error.__cause__, RuntimeError) or batch == len(example):
-                raise  # the tracer's refusal
+        except (ValueError, IndexError, AssertionError, NotImplementedError) as error:
+            if _is_our_refusal(error.__cause__) or batch == len(example):
+                raise
             continue  # the model takes no such batch, so the file has no answer to get wrong
         if not expected.fits(trace, batch) and not (
             batch == 1
@@ -168,6 +202,15 @@ def first_odd_size(
         ):
             return batch
     return None
+
+
+def _is_our_refusal(error: BaseException | None) -> bool:
+    """Whether the tracer stopped the model. A model may raise the same to limit its batch."""
+    if not isinstance(error, RuntimeError):
+        return False
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # The tracer is ours even while it is defined in a notebook.
+    return not _is_users(frames[-1]) or frames[-1].f_code.co_name == Hook.value_read.__name__
 
 
 def _same_numbers(model: Module, x: Array, new_tracer: Any, file: bytes) -> bool:

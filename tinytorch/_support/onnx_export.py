@@ -7,7 +7,7 @@ import numpy as np
 
 from tinytorch._support.memory import Array
 from tinytorch._support.module import Module
-from tinytorch._support.onnx_batches import Expected, first_odd_size, numbers_named
+from tinytorch._support.onnx_batches import Expected, first_odd_size, numbers_named, rows_match
 from tinytorch._support.onnx_graph import Graph, Operand, Value
 from tinytorch._support.onnx_ops import Converter
 from tinytorch._support.onnx_tracing import Sizes, Step, Trace, traced
@@ -78,7 +78,7 @@ def _converted(
             return constants.get(id(own)) or constants.setdefault(id(own), graph.constant(own))
         # Such as zeros(B, D), or one vector that is expanded to every sample
         rows_alike = own.ndim and own.shape[1:] == other.shape[1:] and len(own) != len(other)
-        if not (rows_alike and (own == own[:1]).all() and (other == own[:1]).all()):
+        if not (rows_alike and rows_match(own, own[:1]) and rows_match(other, own[:1])):
             raise _differs(f"a constant that it gives to {op}")
         name = graph.node("Expand", own[:1], graph.shape(sizes(own.shape, other.shape)))
         return Value(name, own.shape, own.dtype)

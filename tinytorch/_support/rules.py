@@ -35,11 +35,11 @@ def _pow(grad: Tensor, out: Tensor, base: Tensor, exponent: Tensor) -> Shares:
     base_share = exponent_share = None
     if base.requires_grad:
         flat = exponent.eq(0)
-        lowered = (exponent - 1).masked_fill(flat & base.eq(0), 0)
-        base_share = grad * exponent * base**lowered
-        # A recorded exponent keeps the product, whose derivative is not 0 where the product is.
-        if not ops.is_recorded(exponent):
-            base_share = KEEP_WHERE(base_share, ~flat)
+        if ops.is_recorded(exponent):  # the product's derivative is not 0 where the product is
+            base_share = grad * exponent * base ** (exponent - 1).masked_fill(flat & base.eq(0), 0)
+        else:  # a single exponent stays single, for which NumPy is far faster
+            steep = ~flat
+            base_share = KEEP_WHERE(grad * exponent * base ** (exponent - steep), steep)
     if exponent.requires_grad:
         exponent_share = grad * out * base.masked_fill(base.eq(0) & (exponent >= 0), 1).log()
     return base_share, exponent_share
@@ -83,7 +83,7 @@ def _binary_cross_entropy(grad: Tensor, out: Tensor, p: Tensor, targets: Tensor)
 def _counted_total(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Shares:
     assert out.grad_fn is not None
     counted, scale = map(Tensor.wrap, out.grad_fn.saved)
-    return KEEP_WHERE(grad * scale, counted)
+    return KEEP_WHERE(ops.MUL(grad, scale), counted)
 
 
 PLAIN_RULES: dict[Op, Rule] = {

@@ -18,6 +18,7 @@ import numpy as np
 from .._support.arguments import as_dim, numpy_spellings, softmax_dim
 from .._support.precision import in_float32
 from .._support.targets import as_reduction, class_loss, paired, require_probabilities
+from .._support.tensor.summaries import laid_along
 from .layers import Layer
 from .tensor import Array, Op, Tensor
 
@@ -100,7 +101,8 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
     x, dim = x._floating(), as_dim(dim, x.ndim)
     # A row whose maximum is infinite cannot be shifted by it. That maximum is its answer.
     peak = x.amax(dim, keepdim=True)
-    total = peak.where(peak.isinf(), LOGSUMEXP(x.masked_fill(peak.isinf(), 0), dim=dim))
+    finite = laid_along(x.masked_fill(peak.isinf(), 0), dim)
+    total = peak.where(peak.isinf(), LOGSUMEXP(finite, dim=dim))
     return total if keepdim else total.squeeze(dim)
 
 

@@ -66,10 +66,13 @@ def operands_for(op: str, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tenso
 
     The flag says that they were widened, so that the result must be rounded to float16.
     """
-    if isinstance(a, Conversion) and isinstance(b, Conversion):
+    if isinstance(a, Conversion):  # the usual cases, which every op would otherwise pay for
         dtype = a._array.dtype
-        if dtype == b._array.dtype and (dtype.kind == "f" or not floating):
-            return a, b, False  # type: ignore[return-value]
+        if isinstance(b, Conversion):
+            if dtype == b._array.dtype and (not floating or dtype.kind == "f"):
+                return a, b, False  # type: ignore[return-value]
+        elif type(b) in PYTHON_NUMBERS and dtype == DEFAULTS[2]:
+            return a, hooks.literal(core.Tensor.wrap(np.asarray(b, dtype))), False  # type: ignore[return-value]
     dtype, widened = common_dtype(a, b), False
     if dtype.kind != "f":
         if floating:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,14 @@ def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
     if x.dtype == np.float16 or (long and x.dtype == np.float32):
         return x.sum(dims, np.float64).astype(x.dtype)
     return x.sum(dims, summed_dtype(x))
+
+
+def laid_along(x: Tensor, dim: int) -> Tensor:
+    """The same numbers, with a long `dim` innermost in memory, where NumPy's sums do not drift."""
+    if not x.ndim or x.shape[dim] <= LONG:
+        return x
+    order = [*range(dim), *range(dim + 1, x.ndim), dim]
+    return x.permute(order).contiguous().permute(np.argsort(order).tolist())
 
 
 def running_sum(x: Array, dim: int) -> Array:
@@ -145,17 +154,15 @@ class Summaries:
     ) -> Tensor:
         if isinstance(dim, bool):  # PyTorch's var(False)
             return self.var(None, dim, keepdim, correction=correction)
-        if self.dtype == np.float16:  # in which a sum of squares soon overflows
-            return self.float().var(dim, unbiased, keepdim, correction=correction).half()
         count = math.prod(self.shape[d] for d in as_dims(dim, self.ndim))
         freedom = max(count - (unbiased if correction is None else correction), 0)
-        return (self - self.mean(dim, keepdim=True)).square().sum(dim, keepdim) / freedom
+        return _with_room(
+            self, lambda x: (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim) / freedom
+        )
 
     def std(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """The square root of `var`, with the same arguments."""
-        if self.dtype == np.float16:
-            return self.float().std(*args, **kwargs).half()
-        return _root(self.var(*args, **kwargs), 2)
+        return _with_room(self, lambda x: _root(x.var(*args, **kwargs), 2))
 
     @numpy_spellings
     def norm(self: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -167,6 +174,17 @@ class Summaries:
         if p == math.inf:
             return self.abs().amax(dim, keepdim)
         return _root((self.square() if p == 2 else self.abs() ** p).sum(dim, keepdim), p)
+
+
+def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
+    """Squares overflow long before a spread does: float16's always may, and float32's seldom."""
+    if x.dtype == np.float16:
+        return spread(x.float()).half()
+    if x.dtype != np.float32:
+        return spread(x)
+    with np.errstate(over="ignore"):
+        result = spread(x)
+    return spread(x.double()).float() if np.isinf(result._array).any() else result
 
 
 def _root(x: Tensor, p: float) -> Tensor:
