@@ -155,3 +155,11 @@ def test_ranges_of_integers_drop_fractions_first():
 def test_a_range_that_never_arrives_is_refused(args):
     with pytest.raises(ValueError, match="arange"):
         torch.arange(*args, dtype=torch.int64)
+
+
+def test_a_numpy_integer_that_does_not_fit_is_not_wrapped_around():
+    pixels = torch.tensor([200], dtype=torch.uint8)
+    assert (pixels < np.int64(201)).item()
+    for misleading in (pixels.lt, pixels.eq, pixels.__floordiv__):
+        with pytest.raises(OverflowError):
+            misleading(np.int64(456))

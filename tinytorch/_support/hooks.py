@@ -97,6 +97,8 @@ def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
 
 def section(name: str) -> AbstractContextManager[object]:
     """Tell the hooks that the work in this block has a name."""
+    if not _active.get():
+        return _NOTHING
     blocks = [block for hook in _active.get() if (block := hook.section(name)) is not _NOTHING]
     return _nested(blocks) if blocks else _NOTHING
 

@@ -92,6 +92,8 @@ def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
 def normalised(
     op: Op, x: Tensor, weight: Tensor | None, bias: Tensor | None, dims: Shape, eps: float
 ) -> Tensor:
+    if op.name != "batch_norm" and math.prod(x.shape[d] for d in dims) > LONG:
+        x = x.contiguous()  # NumPy's long sums drift unless they follow memory
     weight = x.new_ones(()) if weight is None else weight
     inputs = (x, weight) if bias is None else (x, weight, bias)
     require_one_float_dtype(op.name, *inputs)
@@ -99,8 +101,6 @@ def normalised(
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
         return x * inputs[1] + (0 if bias is None else bias)
-    if op.name != "batch_norm" and math.prod(x.shape[d] for d in dims) > LONG:
-        inputs = (x.contiguous(), *inputs[1:])  # NumPy's long sums drift unless they follow memory
     if x.dtype == np.float16:  # in which the square of 256 already overflows
         return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).half()
     return op(*inputs, dims=dims, eps=float(eps))

@@ -18,6 +18,7 @@ Tensors = Tensor | Sequence[Tensor]
 
 OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
 _NOTHING = np.zeros(())
+_SEVERAL = tuple | list  # made once, since every rule's result is tested
 # Joins several outputs into one root. Its rule hands each output its starting gradient.
 START = Op("start", lambda *outputs, seeds: _NOTHING)
 
@@ -54,14 +55,14 @@ def after_backward(*jobs: Callable[[], object]) -> None:
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
-    return tuple(values) if isinstance(values, tuple | list) else (values,)
+    return tuple(values) if isinstance(values, _SEVERAL) else (values,)
 
 
 def common_root(outputs: Tensors, gradients: Any) -> Tensor:
     """One tensor from which the reverse pass reaches every output, with its seed."""
     tensors = as_tuple(outputs)
     # Beside a single output, a list of numbers is that output's gradient.
-    several = isinstance(gradients, tuple | list) and (
+    several = isinstance(gradients, _SEVERAL) and (
         not isinstance(outputs, Tensor) or any(isinstance(g, Tensor | None) for g in gradients)
     )
     given = (None,) * len(tensors) if gradients is None else gradients if several else (gradients,)
@@ -172,6 +173,12 @@ def rule_for(tensor: Tensor, record: Record, rules: Mapping[Op, Rule]) -> Rule:
         f"the op {record.op.name} has no gradient rule: give it one with @gradient_of, "
         "or run the cell that does"
     )
+
+
+def is_alike(share: Any, x: Tensor) -> bool:
+    """Whether a share already has its input's shape and dtype, as most do."""
+    own, given = x._array, share._array if isinstance(share, Tensor) else None
+    return given is not None and given.shape == own.shape and given.dtype == own.dtype
 
 
 def require_fit(share: Any, x: Tensor, record: Record) -> None:

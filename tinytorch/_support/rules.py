@@ -16,11 +16,12 @@ from tinytorch.core.tensor import Array, Op, Shape, Tensor
 
 Shares = Tensor | tuple[Tensor | None, ...]
 Rule = Callable[..., Shares]
+_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def _keep_where(values: Array, mask: Array) -> Array:
     # As integers, because infinity times 0 is NaN, and np.where is several times slower.
-    return np.asarray(values.view(f"i{values.itemsize}") * mask).view(values.dtype)
+    return np.asarray(values.view(_INTEGERS[values.itemsize]) * mask).view(values.dtype)
 
 
 KEEP_WHERE = Op("keep_where", _keep_where)  # the values where a mask is true, and 0 elsewhere

@@ -137,9 +137,11 @@ def shares_of(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor
     pairs = []
     for x, needed, share in zip(record.inputs, record.needs, as_tuple(shares)):
         if needed and share is not None:
-            require_fit(share, x, record)
-            share = share if share.shape == x.shape else unbroadcast(share, x.shape)
-            pairs.append((x, share if share.dtype == x.dtype else share.to(x.dtype)))
+            if not reverse.is_alike(share, x):
+                require_fit(share, x, record)
+                share = share if share.shape == x.shape else unbroadcast(share, x.shape)
+                share = share if share.dtype == x.dtype else share.to(x.dtype)
+            pairs.append((x, share))
     if not keep:
         record.inputs, record.saved, record.attrs = (), (), {}
     return pairs

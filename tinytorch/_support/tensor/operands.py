@@ -79,6 +79,8 @@ def operands_for(op: str, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tenso
             dtype = DEFAULTS[2]
         elif op in WRAPPING:  # whose results wrap around anyway. `bytes < 256` would mislead.
             a, b = (np.int64(x).astype(dtype) if type(x) is int else x for x in (a, b))
+        else:  # NumPy's integers would wrap around unnoticed, where Python's raise
+            a, b = (int(x) if isinstance(x, np.integer) else x for x in (a, b))
     elif op in SCALING and dtype == HALF:  # 1e4 * 1e-8 fits, though 1e-8 does not
         widened = _standing(a)[0] != FULL or _standing(b)[0] != FULL
         dtype = DEFAULTS[2] if widened else dtype

@@ -10,6 +10,7 @@ import numpy as np
 
 from tinytorch._support.arguments import Dims, as_dim, as_dims, numpy_spellings
 from tinytorch._support.memory import Array
+from tinytorch._support.precision import HALF
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
     # NumPy adds whole rows one by one, so a long column's total drifts: in float32, by 1% at a
     # million terms. Only such sums pay for float64.
     long = x.size > LONG and len(dims) < x.ndim and math.prod(x.shape[d] for d in dims) > LONG
-    if x.dtype == np.float16 or (long and x.dtype == np.float32):
+    if x.dtype == HALF or (long and x.dtype == np.float32):
         return x.sum(dims, np.float64).astype(x.dtype)
     return x.sum(dims, summed_dtype(x))
 
