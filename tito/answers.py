@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tito.errors import BAD_INPUT, NOT_PASSING, TitoError, nearest
 from tito.files import digest
-from tito.handout import Exercise, blanked, exercises, unique
+from tito.handout import PLACEHOLDER, Exercise, blanked, exercises, unique
 from tito.lesson import Lesson
 from tito.names import defined_in, parse
 from tito.notebook import Cell
@@ -91,9 +91,12 @@ def read_answers(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell
     given_ids = {cell.id for cell in given if says_export(cell)}
     by_definition = {exercise.defines: exercise.name for exercise in exercises(given)}
     names = set(by_definition.values())
+    # A copy of an answer's cell keeps its metadata. Without the directive, it is for trying things.
+    answered = {x.grade_id for x in cells if says_export(x) and PLACEHOLDER[1] not in x.source}
     found = []
     for number, cell in enumerate(cells, start=1):
-        marked = says_export(cell) or cell.id in given_ids or cell.grade_id in names
+        is_the_courses = cell.id in given_ids or cell.grade_id in names
+        marked = says_export(cell) or (is_the_courses and cell.grade_id not in answered & names)
         lines = _code_lines(cell)
         if cell.kind != "code" or not marked or not lines:
             continue
@@ -262,6 +265,9 @@ def _refuse_undefined_names(answers: Answers) -> None:
             f"Move the line that makes `{name}` from cell {cell} into cell {block.cell}. "
             f"If all of cell {cell} belongs in the library, make `#| export` its first line."
         )
+    elif below := [x.cell for x in answers.blocks if name in defined_in(x.code, imports=True)]:
+        problem = f"`{name}` is used before cell {below[0]} makes it."
+        next_step = "The module runs from top to bottom, so move that cell or that line up."
     else:
         problem = f"`{name}` is not defined in any exported cell."
         next_step = f"Check its spelling, or import or define it in cell {block.cell}."

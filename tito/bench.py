@@ -40,6 +40,11 @@ class Bench:
         root = self.scratch / "template"
         return _compiled(create_workspace(self.course, root, hidden_tests=True))
 
+    @property
+    def given(self) -> frozenset[Path]:
+        """The files of each workspace's package that are no lesson's."""
+        return frozenset(map(Path, self._template.given))
+
     def workspace_for(self, lesson: Lesson, root: Path) -> Course:
         """With only the lesson's prerequisites."""
         workspace = copy_of(self._template, root)

@@ -7,7 +7,7 @@ Of any other run, all that is kept is which exercises passed.
 import py_compile
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,12 +24,11 @@ from tito.judge import import_failure, judge
 from tito.lesson import Lesson
 from tito.limits import Limits
 from tito.notebook import Cell
-from tito.package import drop_compiled, install_unchecked
+from tito.package import drop_compiled, install_unchecked, remove_given
 from tito.sandbox import Sandbox
-from tito.snapshot import Files, snapshot_files
-from tito.stand_ins import with_stand_ins
+from tito.snapshot import Files, public_package, snapshot_files
 from tito.trial_run import Conditions
-from tito.verdicts import Failure, Report
+from tito.verdicts import UNTESTED, Failure, Report
 
 WITHHELD = "The details are withheld here. `tito test` shows them."
 
@@ -38,6 +37,7 @@ WITHHELD = "The details are withheld here. `tito test` shows them."
 class Tests:
     cells: list[Cell]  # the blank notebook, for its checks
     files: Files
+    withheld: frozenset[Path] = frozenset()  # files of the package that only other tests use
 
 
 @dataclass(frozen=True)
@@ -60,31 +60,35 @@ class Examiner:
         report = self._judge(answers, None, self.shown, alone)
         return _without_details(report, answers) if self.has_secret_prerequisites else report
 
-    def in_secret(
-        self, answers: Answers, only: list[str], stand_ins: Collection[str], alone: bool = False
-    ) -> Report:
-        """With every test, and with the course's answers to the exercises in `stand_ins`."""
-        mixed = with_stand_ins(answers, self.solution, stand_ins) if self.solution else answers
-        return _without_details(self._judge(mixed, only, self.complete, alone), answers)
+    def in_secret(self, answers: Answers, only: list[str], alone: bool = False) -> Report:
+        """With every test. The module may hold the course's answers."""
+        return _without_details(self._judge(answers, only, self.complete, alone), answers)
 
     def import_failure(self, answers: Answers) -> Failure | None:
         conditions = replace(self.conditions, tests={})
         answers = replace(answers, given=self.shown.cells)
-        with self._installed(answers) as workspace, conditions.limits.jobs.beside_others():
+        with (
+            self._installed(answers, self.shown) as workspace,
+            conditions.limits.jobs.beside_others(),
+        ):
             failure = import_failure(workspace, answers, conditions)
         is_withheld = failure and self.has_secret_prerequisites
         return Failure("importing the module", WITHHELD) if is_withheld else failure
 
     def _judge(self, answers: Answers, only: list[str] | None, tests: Tests, alone: bool) -> Report:
         answers, jobs = replace(answers, given=tests.cells), self.conditions.limits.jobs
-        with self._installed(answers) as workspace, jobs.alone() if alone else jobs.beside_others():
+        with (
+            self._installed(answers, tests) as workspace,
+            jobs.alone() if alone else jobs.beside_others(),
+        ):
             return judge(workspace, answers, only, replace(self.conditions, tests=tests.files))
 
     @contextmanager
-    def _installed(self, answers: Answers) -> Iterator[Course]:
+    def _installed(self, answers: Answers, tests: Tests) -> Iterator[Course]:
         """A new copy, so that one run can leave nothing for the next."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             workspace = package_alone(self.workspace, Path(name).resolve())
+            remove_given(workspace, tests.withheld)
             write(workspace.notebook_path(self.lesson), "")  # or no failure would be placed in it
             install_unchecked(workspace, answers)
             yield workspace
@@ -114,11 +118,30 @@ def package_alone(workspace: Course, root: Path) -> Course:
     return replace(workspace, root=root, package=package, materials=root / "no materials")
 
 
-def lesson_tests(course: Course, lesson: Lesson, with_hidden: bool) -> Tests:
-    cells = blanked(handout(course, lesson))
-    files = snapshot_files(course, [lesson], with_hidden)
+def all_tests(course: Course, lesson: Lesson) -> Tests:
+    files = snapshot_files(course, [lesson], hidden_tests=True)
     tests = {path: code for path, code in files.items() if path.is_relative_to(lesson.tests)}
-    return Tests(cells if with_hidden else public_cells(cells), tests)
+    return Tests(blanked(handout(course, lesson)), tests)
+
+
+def students_tests(bench: Bench, lesson: Lesson) -> Tests:
+    """As a release has them."""
+    files = snapshot_files(bench.course, [lesson], hidden_tests=False)
+    tests = {path: code for path, code in files.items() if path.is_relative_to(lesson.tests)}
+    withheld = bench.given - public_package(bench.course, files).keys()
+    return Tests(public_cells(blanked(handout(bench.course, lesson))), tests, withheld)
+
+
+def refuse_incomplete(report: Report) -> None:
+    """For the solution's report on the students' tests, once it has passed all the tests."""
+    failures = [v.failure.message for v in report.verdicts if v.failure]
+    causes = [report.error.message] if report.error else [x for x in failures if x != UNTESTED]
+    if causes:
+        raise TitoError(
+            f"The solution of {report.lesson.name} fails with only what students get. {causes[0]}",
+            "Beside hidden tests, a public test has to name each file that it reads in full, in a "
+            "string. It cannot rely on what a hidden test does.",
+        )
 
 
 def proven_examiner(
@@ -133,7 +156,7 @@ def proven_examiner(
     workspace = package_alone(bench.workspace_for(lesson, scratch / "whole"), scratch / "package")
     for earlier in course.needed_by(lesson):
         _leave_only_bytecode(workspace.module_path(earlier))
-    complete = lesson_tests(course, lesson, with_hidden=True)
+    complete = all_tests(course, lesson)
     path, solved = workspace.notebook_path(lesson), handout(course, lesson)
     solution = read_answers(lesson, path, solved, complete.cells)
 
@@ -147,15 +170,17 @@ def proven_examiner(
     drop_compiled(workspace, lesson)
     workspace.module_path(lesson).unlink()
 
-    shown = complete if show_hidden else lesson_tests(course, lesson, with_hidden=False)
+    shown = complete if show_hidden else students_tests(bench, lesson)
     texts = [solution.code_digest, *(bench.reference(x.name) for x in course.needed_by(lesson))]
     solved_code, test_count = digest(str(texts)), sum(report.test_counts.values())
     for sandbox in sandboxes:
         conditions = Conditions(roomy, sandbox, test_count=test_count)
         examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
         if (report := examiner.openly(solution)).passed:
-            conditions = replace(conditions, limits=limits)
-            return replace(examiner, conditions=conditions, shown=shown, course_digest=solved_code)
+            examiner = replace(examiner, shown=shown, course_digest=solved_code)
+            if examiner.has_hidden_tests:
+                refuse_incomplete(examiner.openly(solution))
+            return replace(examiner, conditions=replace(conditions, limits=limits))
     raise failure_of_solution(report, is_confined=True)
 
 

@@ -49,12 +49,13 @@ def failure_text(failure: Failure) -> str:
 
 def remarks(score: Score, verdict: Verdict) -> list[str]:
     """What follows an exercise's failure, or explains how it passed."""
-    found, failure, others = [], verdict.failure, score.stand_ins.get(verdict.name, [])
-    if failure:  # only those that the student could take for the cause
-        others = [x for x in others if x in failure.ran or f"exercise {x} " in failure.place]
-    if others:
-        how = "also fails" if failure else "passes"
-        found.append(f"This {how} when the course's code stands in for your {', '.join(others)}.")
+    found, failure, others = [], verdict.failure, score.stand_ins.get(verdict.name)
+    if others is not None and failure is None:
+        found.append("This passes when the course's code stands in for the rest of your notebook.")
+    elif others and failure:  # only those that the student could take for the cause
+        ran = [x for x in others if x in failure.ran or f"exercise {x} " in failure.place]
+        remark = f"This also fails when the course's code stands in for your {', '.join(ran)}."
+        found += [remark] * bool(ran)
     if hint := score.hints.get(verdict.name):
         found.append(f"Hint: {hint}")
     return found

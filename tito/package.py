@@ -2,10 +2,11 @@
 
 import ast
 import contextlib
+import glob
 import json
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from pprint import pformat
 
@@ -138,6 +139,13 @@ def _is_used_by_given_code(course: Course, lesson: Lesson) -> bool:
 def given_files(course: Course) -> list[Path]:
     solved = set(map(course.module_path, course.lessons))
     return [p for p in own_files(course.package) if p not in solved and not is_generated(p)]
+
+
+def remove_given(scratch: Course, paths: Iterable[Path]) -> None:
+    """Take files out of a scratch copy's package, with their bytecode."""
+    for path in (scratch.package / each for each in paths):
+        for file in (path, *path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*")):
+            file.unlink(missing_ok=True)
 
 
 def stale_modules(course: Course) -> list[Path]:

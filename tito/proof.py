@@ -3,23 +3,27 @@
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from tito.answers import Answers, read_answers
 from tito.bench import Bench, copy_of, exported
 from tito.course import Course
 from tito.errors import TitoError
+from tito.examiner import all_tests, refuse_incomplete, students_tests
 from tito.handout import blanked, exercises, handout
 from tito.hidden import refuse_pointless_hidden_tests
 from tito.jobs import cores
 from tito.judge import judge
 from tito.kernel import run_notebook
 from tito.lesson import Lesson
+from tito.limits import Limits
 from tito.mutants import lesson_mutants
 from tito.names import defined_in
 from tito.notebook import Cell
-from tito.package import INDEX_FILE, index_text, install_unchecked, stale_modules
-from tito.stand_ins import with_stand_ins
+from tito.package import INDEX_FILE, index_text, install_unchecked, remove_given, stale_modules
+from tito.stand_ins import isolated
+from tito.trial_run import Conditions
 from tito.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
 
 
@@ -86,6 +90,8 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
 
     yield from _solved_faults(whole, names)
     refuse_pointless_hidden_tests(whole)
+    if whole.passed:
+        _refuse_incomplete_release(bench, base, jobs[0][1])
     for name in (name for name in names if name in whole.passing):
         if name not in (report := lone_reports[name].result()).passing:
             causes = (v.failure.message for v in report.verdicts if v.failure)
@@ -110,14 +116,21 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
 def _only_answer(
     workspace: Course, lesson: Lesson, solved: list[Cell], name: str
 ) -> tuple[Course, Answers, list[str]]:
-    """The grader's second try of an exercise, for a student who got all the others wrong."""
+    """The grader's second try of an exercise, for a student who left all the others blank."""
     path, given = workspace.notebook_path(lesson), handout(workspace, lesson)
     others = [exercise.name for exercise in exercises(solved) if exercise.name != name]
-    own, solution = (
-        read_answers(lesson, path, x, given) for x in (blanked(solved, others), solved)
-    )
-    install_unchecked(workspace, answers := with_stand_ins(own, solution, others))
+    own = read_answers(lesson, path, blanked(solved, others), given)
+    answers = isolated(own, read_answers(lesson, path, solved, given), name)
+    install_unchecked(workspace, answers)
     return workspace, answers, [name]
+
+
+def _refuse_incomplete_release(bench: Bench, workspace: Course, solution: Answers) -> None:
+    lesson = solution.lesson
+    if (public := students_tests(bench, lesson)) != all_tests(bench.course, lesson):
+        remove_given(workspace, public.withheld)
+        conditions = Conditions(Limits(lesson.timeout, None), tests=public.files)
+        refuse_incomplete(judge(workspace, replace(solution, given=public.cells), None, conditions))
 
 
 def _solved_faults(report: Report, names: list[str]) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 
 from tito.answers import (
@@ -18,6 +19,7 @@ from tito.answers import (
     turned_into_text,
 )
 from tito.errors import TitoError
+from tito.handout import Exercise, exercises
 from tito.hidden import public_cells
 from tito.lesson import Lesson
 from tito.matching import match_cells
@@ -36,6 +38,32 @@ class Salvage:
     counterparts: dict[int, int]  # the number of each course's cell, and of the submission's
     left_out: dict[Block, Failure] = field(default_factory=dict)
     remnants: dict[Block, Block] = field(default_factory=dict)  # what is kept of those
+    is_reordered: bool = False
+
+    def reorder(self) -> bool:
+        """Put the course's cells in its order, each with the student's own that follow it."""
+        places = {own: given for given, own in self.counterparts.items()}
+        blocks = self.submitted.blocks
+        ranks: list[int] = [places.get(block.cell, 0) for block in blocks]
+        ranks = list(accumulate(ranks, lambda last, own: own or last))
+        ordered = [block for _, block in sorted(zip(ranks, blocks), key=lambda pair: pair[0])]
+        if ordered == blocks:
+            return False
+        self.submitted, self.is_reordered = replace(self.submitted, blocks=ordered), True
+        return True
+
+    def edited_given_cells(self) -> list[int]:
+        own = {block.cell: block for block in self.submitted.blocks}
+        pairs = [(x, own.get(self.counterparts.get(x.cell, 0))) for x in self._course.blocks]
+        return [y.cell for x, y in pairs if y and not x.exercise and _tree(x) != _tree(y)]
+
+    def renamed(self) -> list[Exercise]:
+        """The exercises whose cell is there, but no longer defines what it should."""
+        blocks = self.submitted.blocks
+        defined = {name for block in blocks for name in defined_in(block.code)}
+        present = {block.exercise for block in blocks if block not in self.left_out}
+        found = exercises(self.submitted.given)
+        return [x for x in found if x.name in present and x.defines not in defined]
 
     def leave_out(self, block: Block, failure: Failure) -> None:
         """The first time, keep its imports and helpers, which other answers may use."""
@@ -72,6 +100,10 @@ class Salvage:
                 blocks.insert(place, Block(given.label, 0, exercise, lines))
                 place += 1
         return replace(self.submitted, blocks=relabelled(blocks))
+
+
+def _tree(block: Block) -> str:
+    return ast.dump(parse(block.code))
 
 
 def _sound_lines(answers: Answers, block: Block, unwanted: set[str]) -> tuple[tuple[int, str], ...]:

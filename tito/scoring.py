@@ -17,9 +17,11 @@ from tito.salvage import (
     leave_out_what_stops_the_import,
     salvage,
 )
+from tito.stand_ins import isolated, with_stand_ins
 from tito.submissions import Submission
 from tito.verdicts import FAILED, IMPORTING, PASSED, TO_DO, UNTESTED, Failure, Report, Verdict
 
+OUT_OF_ORDER = "Its cells do not run from top to bottom, so they were put in the course's order."
 HIDDEN_FAILURE = "This passes the tests that you have, but not a hidden one."
 MOST_LEFT_OUT = 20
 
@@ -68,6 +70,7 @@ def score(examiner: Examiner, submission: Submission) -> Score:
     except TitoError as error:
         return ungraded(submission.file, given, error.message)
     report, answers = _first_run(examiner, found), found.answers
+    warnings += [OUT_OF_ORDER] * found.is_reordered
     if report.error:  # say, a wrong answer that a file of tests calls as it is loaded
         broken = Failure("loading the tests", report.error.message)
         report.verdicts = [
@@ -89,6 +92,14 @@ def score(examiner: Examiner, submission: Submission) -> Score:
             verdicts[verdict.name] = replace(verdict, outcome=FAILED, failure=failure)
         else:
             warnings.append(f"Cell {block.cell} was left out: {failure.message}")
+    for exercise in found.renamed():
+        problem = f"No cell defines `{exercise.defines}`. If you renamed it, change the name back."
+        failure = Failure("reading the cell", problem)
+        verdicts[exercise.name] = Verdict(exercise.name, FAILED, exercise.points, failure)
+    is_rescued = any(verdicts[name].outcome == PASSED for name in result.stand_ins)
+    if is_rescued and (edited := found.edited_given_cells()):
+        listed = ", ".join(map(str, edited))
+        warnings.append(f"These given cells differ from the course's: {listed}.")
     result.verdicts = list(verdicts.values())
     return result
 
@@ -99,6 +110,8 @@ def _first_run(examiner: Examiner, found: Salvage) -> Report:
         report = examiner.openly(found.answers)
         if IMPORTING in report.may_be_load:
             report = examiner.openly(found.answers, alone=True)
+        if report.error and found.reorder():
+            continue
         if not report.error or not leave_out_what_stops_the_import(found, examiner.import_failure):
             return report
     return examiner.openly(found.answers)
@@ -122,7 +135,7 @@ class _Marking:
         ]
         if not names or not self.examiner.has_hidden_tests:
             return
-        report = self.examiner.in_secret(self.answers, names, stand_ins=())
+        report = self.examiner.in_secret(self.answers, names)
         self.may_be_load |= set(names) if IMPORTING in report.may_be_load else report.may_be_load
         for name in names:
             message = f"{HIDDEN_FAILURE} {report.stopped.get(name, '')}".strip()
@@ -130,21 +143,32 @@ class _Marking:
             self._record(name, None if name in report.passing else failure, report)
 
     def try_failures_again(self) -> None:
-        """Each with the course's answers for the other failing ones, and never with its own."""
+        """Each with the course's answers to other exercises, and never with its own."""
+        solution = self.examiner.solution
         for name in [name for name in self.exercises if self.verdicts[name].outcome == FAILED]:
             failing = [
                 x for x in self.exercises if self.verdicts[x].outcome != PASSED and x != name
             ]
-            stand_ins = failing if self.examiner.solution else []
-            alone = name in self.may_be_load
-            if not stand_ins and not alone:
+            if solution:
+                report = self._try(isolated(self.answers, solution, name), name)
+                # It may be right, and rely on something that the student added to another cell.
+                if failing and name not in report.passing and not report.may_be_load:
+                    report = self._try(with_stand_ins(self.answers, solution, failing), name)
+                self.score.stand_ins[name] = failing
+            elif name in self.may_be_load:
+                report = self._try(self.answers, name)
+            else:
                 continue
-            report = self.examiner.in_secret(self.answers, [name], stand_ins, alone)
-            if report.may_be_load and not alone:
-                report = self.examiner.in_secret(self.answers, [name], stand_ins, alone=True)
             failure = self.verdicts[name].failure
             self._record(name, None if name in report.passing else failure, report)
-            self.score.stand_ins |= {name: stand_ins} if stand_ins else {}
+
+    def _try(self, answers: Answers, name: str) -> Report:
+        """Running out of time counts only once it has happened with the machine to itself."""
+        alone = name in self.may_be_load
+        report = self.examiner.in_secret(answers, [name], alone)
+        if report.may_be_load and not alone:
+            return self.examiner.in_secret(answers, [name], alone=True)
+        return report
 
     def _record(self, name: str, failure: Failure | None, report: Report) -> None:
         outcome = FAILED if failure else PASSED

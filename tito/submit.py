@@ -8,13 +8,13 @@ from pathlib import Path
 import tito
 from tito.course import Course, locked
 from tito.errors import TitoError
-from tito.examiner import Examiner, lesson_tests, package_alone
+from tito.examiner import Examiner, all_tests, package_alone
 from tito.export import required_notebook
 from tito.files import write, zip_bytes
 from tito.lesson import Lesson
 from tito.limits import Limits
 from tito.notebook import read_notebook
-from tito.package import install
+from tito.package import given_files, install, remove_given
 from tito.sandbox import best_sandbox
 from tito.scoring import Score, score
 from tito.submissions import RECEIPT, SUBMISSION_FORMAT, read_submission
@@ -33,7 +33,7 @@ def submit(workspace: Course, lesson: Lesson, target: Path) -> tuple[Score, list
         scratch = Path(name).resolve()
         saved = Path(shutil.copy(notebook, scratch))  # so that what is scored is what is sent
         prepared, own = _as_the_grader_has_it(workspace, lesson, scratch / "workspace")
-        tests = lesson_tests(workspace, lesson, with_hidden=True)  # a workspace has none
+        tests = all_tests(workspace, lesson)
         # Confined, so that an answer which needs a file of the student's fails here too
         conditions = Conditions(Limits(lesson.timeout), best_sandbox([workspace.root]))
         submission = read_submission(saved, lesson, tests.cells, scratch)
@@ -58,6 +58,10 @@ def _as_the_grader_has_it(
     own = [each for each in workspace.needed_by(lesson) if each.name in workspace.assigned]
     catch_up(workspace, own)
     copy, needed = package_alone(workspace, root), workspace.needed_by(lesson)
+    if workspace.given:  # the student's own files are not handed in
+        found = (path.relative_to(copy.package) for path in given_files(copy))
+        extra = {path for path in found if path.name != "__init__.py"}
+        remove_given(copy, extra - set(map(Path, workspace.given)))
     for other in workspace.lessons:
         if other not in needed:
             copy.module_path(other).unlink(missing_ok=True)

@@ -28,7 +28,7 @@ from tito.notebook import notebook_text, read_notebook
 from tito.package import borrowed_header, install, module_text, write_index
 from tito.progress import changing
 from tito.settings import DEFAULT_PATHS, SETTINGS_FILE, read_settings
-from tito.snapshot import package_files, public_package, snapshot_files, supplied_path
+from tito.snapshot import public_package, snapshot_files, supplied_path
 from tito.usage import Files
 
 UNFINISHED = STATE_FOLDER / "unfinished"
@@ -58,7 +58,7 @@ def create_workspace(
     refuse_occupied(root)
     lessons = course.in_order([*assigned, *course.needed_by(*assigned)] or course.lessons)
     snapshot = snapshot_files(course, lessons, hidden_tests)
-    given = package_files(course) if hidden_tests else public_package(course, snapshot)
+    given = public_package(course, snapshot)
     manifest = {
         "format": WORKSPACE_FORMAT,
         "version": tito.__version__,

@@ -33,7 +33,7 @@ def test_the_courses_answer_stands_in_for_a_wrong_or_blank_one(room):
     assert room.points() == {
         "wrong": ("0", "2"), "blank": ("0", "2"), "later": ("1", "0"), "both": ("0", "0")
     }  # fmt: skip
-    assert "passes when the course&#x27;s code stands in for your double" in room.page("wrong")
+    assert "passes when the course&#x27;s code stands in for the rest" in room.page("wrong")
     assert "also fails" in room.page("both") and "Hint: Divide." in room.page("both")
 
 
@@ -63,7 +63,7 @@ def test_a_slip_that_stops_given_code_or_the_tests_from_loading_costs_only_itsel
 def test_submit_says_when_its_score_is_the_least_to_expect(student):
     student.solve(double="return 0", halve=USES_DOUBLE)
     shown = student.ok("submit", "01")
-    assert "Expect at least 0 of 3" in shown and "least to expect" in shown
+    assert "Expect 0 of 3" in shown and "least to expect" in shown
 
 
 def test_a_future_import_may_stand_above_an_answer(room):
@@ -170,3 +170,76 @@ def test_one_slip_in_a_real_lesson(nowhere, repository, number):
     nowhere.ok("grade", "inbox", "--lesson", number, "--out", "out")
     (row,) = json.loads((nowhere / "out/grades.json").read_text())["students"]
     assert (row["total"], row["max"]) == {"00": (9, 10), "06": (10, 11)}[number]
+
+
+def test_a_slip_outside_an_answer_costs_that_answer_nothing(room):
+    def edit_given(cells):
+        cells[2]["source"] = cells[2]["source"].replace("UNIT = 1", "UNIT = 2")
+
+    uses_unit = {"double": "return 2 * x * UNIT", "halve": "return x / 2 * UNIT"}
+    room.hand_in("given.ipynb", room.notebook(edit_given, **uses_unit))
+    for name, line in {"rebinds": "UNIT = 2", "acts": "globals().update(UNIT=2)"}.items():
+        slip = opening("halve", line)
+        room.hand_in(f"{name}.ipynb", room.notebook(slip, double=uses_unit["double"]))
+    rows = room.grade()
+    assert [row["total"] for row in rows.values()] == ["3"] * 3
+    assert "given cells differ from the course's: 3." in rows["given"]["note"]
+
+
+def test_an_answer_may_rely_on_an_edited_given_cell_and_on_a_stand_in_at_once(room):
+    def edit_given(cells):
+        cells[2]["source"] = cells[2]["source"].replace("UNIT = 1", "UNIT = 4")
+
+    room.hand_in("a.ipynb", room.notebook(edit_given, double="", halve="return double(x) / UNIT"))
+    assert room.points() == {"a": ("0", "2")}
+
+
+def test_cells_that_were_moved_are_put_back_in_order(room):
+    def move_imports(cells):
+        cell(cells, "double")["source"] += "\nTWO = 2 * UNIT"
+        cells.append(cells.pop(2))
+
+    room.hand_in("a.ipynb", room.notebook(move_imports))
+    room.student.tito("test").refused("`UNIT` is used before cell", code=1)
+    row = room.grade()["a"]
+    assert row["total"] == "3" and "course's order" in row["note"]
+
+
+def test_a_copy_for_trying_things_is_not_the_answer(room):
+    def copy(cells):
+        answer = cell(cells, "halve")
+        trial = answer["source"].replace("#| export\n", "").replace("x / 2", "0")
+        cells.append(answer | {"id": "copy", "source": trial})
+
+    room.hand_in("a.ipynb", room.notebook(copy))
+    assert room.student.outcomes("01")["halve"] == "passed"
+    assert room.points() == {"a": ("1", "2")}
+
+
+def test_a_renamed_function_is_named_as_the_cause(room):
+    def rename(cells):
+        found = cell(cells, "halve")
+        found["source"] = found["source"].replace("def halve", "def half")
+
+    room.hand_in("a.ipynb", room.notebook(rename))
+    assert room.points() == {"a": ("1", "0")} and "If you renamed it" in room.page("a")
+
+
+def test_submit_does_not_count_on_a_file_that_is_not_handed_in(student):
+    (student / "lib/abacus/mine.py").write_text("HALF = 0.5\n")
+    student.solve(halve="from abacus.mine import HALF\nreturn x * HALF")
+    assert "Expect 1 of 3" in student.ok("submit", "01")
+
+
+def test_public_tests_that_lack_a_file_stop_check_and_grade(room):
+    (room.course / "checks/01_scale/three.txt").write_text("3")
+    (room.course / "checks/01_scale/test_more.py").write_text(
+        "import pathlib, pytest\n"
+        "@pytest.mark.exercise('double')\ndef test_public():\n"
+        "    assert pathlib.Path(__file__).with_name('eerht'[::-1] + '.txt').read_text()\n"
+        "@pytest.mark.hidden\n@pytest.mark.exercise('double')\ndef test_secret(): assert pytest\n"
+    )
+    assert "only what students get" in room.course.tito("check", "01").out
+    room.hand_in("a.ipynb", room.notebook())
+    graded = room.course.tito("grade", "inbox", "--lesson", "01", "--out", "out")
+    graded.refused("only what students get", "three.txt")

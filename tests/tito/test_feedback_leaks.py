@@ -130,3 +130,10 @@ def test_without_a_sandbox_only_grade_stops(room, monkeypatch):
     with pytest.raises(TitoError, match="cannot be confined") as refusal:
         required_sandbox([])
     assert "--no-sandbox" in refusal.value.next_step
+
+
+def test_a_stray_copy_of_the_solution_in_the_package_is_not_given_to_an_answer(room):
+    (room.course / "lib/abacus/core/_reference.py").write_text("def twice(x): return x + x\n")
+    answer = "from abacus.core._reference import twice\nreturn twice(x)"
+    room.hand_in("a.ipynb", room.notebook(double=answer))
+    assert room.points() == {"a": ("0", "2")}

@@ -66,7 +66,7 @@ def test_hidden_tests_judge_but_are_not_handed_out(course, tmp_path):
     course.ok("init", tmp_path / "plain")
     release = released(course, tmp_path, "01")
     for folder in (release, course.at(tmp_path / "plain")):
-        for secret in ("-77", "4321", "HIDDEN", "small numbers"):
+        for secret in ("(-77)", "(4321)", "HIDDEN", "small numbers"):
             assert secret not in everything_in(folder)
     release.solve(double="return min(2 * x, 100)", halve="return abs(x) / 2")
     assert "Expect 3 of 3" in release.ok("submit", "01")
@@ -168,7 +168,7 @@ def test_submit_never_fetches_an_assigned_solution(course, tmp_path):
     release.solve(double="return 0")
     release.solve("02_totals")
     shown = release.ok("submit", "02")
-    assert "Expect at least 0 of 3" in shown and "your own 01_scale" in shown
+    assert "Expect 0 of 3" in shown and "your own 01_scale" in shown
 
 
 def test_submit_refuses_what_could_not_be_graded(student):

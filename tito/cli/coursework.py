@@ -13,7 +13,7 @@ from tito.errors import NOT_PASSING, TitoError, quoted
 from tito.settings import SETTINGS_FILE
 from tito.submit import submit as write_submission
 from tito.update import update_workspace
-from tito.verdicts import FAILED, PASSED, WHOLE_LESSON
+from tito.verdicts import FAILED, WHOLE_LESSON
 from tito.workspace import origin_of
 
 SUBMISSIONS = "submissions"
@@ -36,17 +36,12 @@ def submit(
         show.say("  ", show.state(verdict.outcome, 8), f"{verdict.name:{width}}  {points}")
     for note in filter(None, [score.error, *score.warnings]):
         show.say(("Note: ", "yellow"), note)
-    failing = [verdict for verdict in verdicts if verdict.outcome != PASSED]
-    is_tangled = len(failing) > 1 and any(verdict.outcome == FAILED for verdict in failing)
-    may_be_more = score.error or is_tangled or (own and any(v.failure for v in failing))
-    expected = (
-        f"Expect {'at least ' * bool(may_be_more)}{score.total:g} of {score.maximum:g} points"
-    )
+    expected = f"Expect {score.total:g} of {score.maximum:g} points"
     show.say((expected, "bold"), ", unless your instructor has hidden tests too.")
-    if is_tangled:
+    if score.error or any(verdict.outcome == FAILED for verdict in verdicts):
         show.say(
             "That is the least to expect. The grader tries each failed exercise again with the "
-            "course's answers in place of your other failing ones, so it may pass there."
+            "course's code in place of your other cells, and it may pass there."
         )
     if score.total < score.maximum:
         show.say(f"`tito test {course.short_name(chosen)}` says what is wrong.")
