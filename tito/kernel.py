@@ -10,6 +10,7 @@ from tito.notebook import Cell, notebook_text
 from tito.processes import environment
 
 CELL_SECONDS = 300
+QUIET = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # or an older ipykernel warns as it starts
 
 
 def run_notebook(workspace: Course, lesson: Lesson, cells: list[Cell]) -> list[list[Any]]:
@@ -23,7 +24,7 @@ def run_notebook(workspace: Course, lesson: Lesson, cells: list[Cell]) -> list[l
     folder.mkdir(parents=True, exist_ok=True)
     client = NotebookClient(notebook, timeout=CELL_SECONDS, extra_arguments=["--log-level=ERROR"])
     try:
-        client.execute(cwd=str(folder), env=environment(workspace))
+        client.execute(cwd=str(folder), env=environment(workspace, **QUIET))
     except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
         started = [n for n, cell in enumerate(notebook.cells, 1) if "execution" in cell.metadata]
         cause = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip().splitlines()[-25:]

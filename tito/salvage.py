@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
 
 from tito.answers import (
@@ -44,9 +43,10 @@ class Salvage:
         """Put the course's cells in its order, each with the student's own that follow it."""
         places = {own: given for given, own in self.counterparts.items()}
         blocks = self.submitted.blocks
-        ranks: list[int] = [places.get(block.cell, 0) for block in blocks]
-        ranks = list(accumulate(ranks, lambda last, own: own or last))
-        ordered = [block for _, block in sorted(zip(ranks, blocks), key=lambda pair: pair[0])]
+        ranks, rank = {}, 0
+        for block in blocks:
+            ranks[block] = rank = places.get(block.cell, rank)
+        ordered = sorted(blocks, key=ranks.__getitem__)
         if ordered == blocks:
             return False
         self.submitted, self.is_reordered = replace(self.submitted, blocks=ordered), True
