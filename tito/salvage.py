@@ -52,6 +52,16 @@ class Salvage:
         self.submitted, self.is_reordered = replace(self.submitted, blocks=ordered), True
         return True
 
+    def with_cell_of(self, exercise: str) -> Answers:
+        """The answers, with this exercise's cell even if it stopped the import."""
+        left_out = {x: y for x, y in self.left_out.items() if x.exercise != exercise}
+        return replace(self, left_out=left_out).answers
+
+    def stopped_the_import(self) -> dict[str, Failure]:
+        """The exercises that were left out for that. Another cell may be the real cause."""
+        found = ((x, failure) for x, failure in self.left_out.items() if x.exercise)
+        return {x.exercise: failure for x, failure in found if not _syntax_fault(self.submitted, x)}
+
     def edited_given_cells(self) -> list[int]:
         own = {block.cell: block for block in self.submitted.blocks}
         pairs = [(x, own.get(self.counterparts.get(x.cell, 0))) for x in self._course.blocks]

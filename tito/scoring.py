@@ -80,7 +80,7 @@ def score(examiner: Examiner, submission: Submission) -> Score:
             for x in exercises(given)
         ]
 
-    marking = _Marking(examiner, answers, report, Score(submission.file, [], warnings))
+    marking = _Marking(examiner, found, report, Score(submission.file, [], warnings))
     marking.run_hidden_tests()
     marking.try_failures_again()
     verdicts, result = marking.verdicts, marking.score
@@ -90,7 +90,7 @@ def score(examiner: Examiner, submission: Submission) -> Score:
         verdict = verdicts.get(block.exercise)
         if verdict and verdict.outcome == TO_DO:
             verdicts[verdict.name] = replace(verdict, outcome=FAILED, failure=failure)
-        else:
+        elif not verdict or (verdict.failure != failure and verdict.name not in result.stand_ins):
             warnings.append(f"Cell {block.cell} was left out: {failure.message}")
     for exercise in found.renamed():
         problem = f"No cell defines `{exercise.defines}`. If you renamed it, change the name back."
@@ -120,11 +120,14 @@ def _first_run(examiner: Examiner, found: Salvage) -> Report:
 class _Marking:
     """The verdicts of the first run, and the secret runs that may change them."""
 
-    def __init__(self, examiner: Examiner, answers: Answers, first: Report, score: Score) -> None:
-        self.examiner, self.answers, self.score = examiner, answers, score
-        self.exercises = {exercise.name: exercise for exercise in exercises(answers.given)}
+    def __init__(self, examiner: Examiner, found: Salvage, first: Report, score: Score) -> None:
+        self.examiner, self.found, self.answers, self.score = examiner, found, found.answers, score
+        self.exercises = {exercise.name: exercise for exercise in exercises(self.answers.given)}
         self.verdicts = {verdict.name: verdict for verdict in first.verdicts}
         self.may_be_load = set(first.may_be_load)
+        for name, failure in found.stopped_the_import().items():
+            if self.verdicts[name].outcome == TO_DO:
+                self.verdicts[name] = replace(self.verdicts[name], outcome=FAILED, failure=failure)
 
     def run_hidden_tests(self) -> None:
         names = [
@@ -150,7 +153,7 @@ class _Marking:
                 x for x in self.exercises if self.verdicts[x].outcome != PASSED and x != name
             ]
             if solution:
-                report = self._try(isolated(self.answers, solution, name), name)
+                report = self._try(isolated(self.found.with_cell_of(name), solution, name), name)
                 # It may be right, and rely on something that the student added to another cell.
                 if failing and name not in report.passing and not report.may_be_load:
                     report = self._try(with_stand_ins(self.answers, solution, failing), name)

@@ -186,6 +186,15 @@ def test_a_slip_outside_an_answer_costs_that_answer_nothing(room):
     assert "given cells differ from the course's: 3." in rows["given"]["note"]
 
 
+def test_a_right_answer_that_a_given_cells_slip_stops_from_loading_keeps_its_points(room):
+    def slip(cells):
+        cells[2]["source"] = cells[2]["source"].replace("import operator", "import os as operator")
+        cell(cells, "halve")["source"] += "\nDIVIDE = operator.truediv"
+
+    room.hand_in("a.ipynb", room.notebook(slip, halve="return DIVIDE(x, 2)"))
+    assert room.points() == {"a": ("1", "2")}
+
+
 def test_an_answer_may_rely_on_an_edited_given_cell_and_on_a_stand_in_at_once(room):
     def edit_given(cells):
         cells[2]["source"] = cells[2]["source"].replace("UNIT = 1", "UNIT = 4")
