@@ -21,10 +21,14 @@ BRIGHTSPACE = re.compile(r"(?P<number>\d+)-\d+ - (?P<name>.+?) ?- ")
 BLACKBOARD = re.compile(r"(?P<title_and_login>.+?_.+?)_attempt_\d{4}-")
 # What people put in a file's name that is nobody's name
 FILLER = re.compile(
-    r"(hw|homework|assignment|week|wk|lab|lesson|module|exercise|project|part|pset|ps|cs|v|a(?=\d)"
-    r"|version|final|submission|solutions?|answers?|notebook|late|copy|of|fixed|updated|tinytorch)?"
-    r"\d*"
+    r"(hw|homework|assignment|week|wk|lab|lesson|module|exercise|project|part|pset|ps|cs|[av](?=\d)"
+    r"|version|final|(re)?submi(t|tted|ssion)|solutions?|answers?|notebook|late|copy|of|fixed|work"
+    r"|updated|revised|revision|corrected|completed|latest|first|second|third|try|attempt"
+    r"|tinytorch)?\d*"
 )
+# These two are names as well, so they count for nothing only in such a phrase.
+MY_BEST = re.compile(r"(?i)(?<![^\W_])my[ _-]?(best[ _-]?)?(?=try|work|attempt|solution|answer)")
+JOINED_ON = re.compile(r"((?i:hw|homework|assignment)\d+|(?<=[a-z])(?:Lab|Lesson|Week)\d+)")
 ENDING = re.compile(r"( ?\(\d{1,2}\))?(\.(ipynb|py|zip|txt|json))*$", re.IGNORECASE)
 YEAR = re.compile(r"20\d\d")
 Students = frozenset[Student]
@@ -59,6 +63,24 @@ def _numbers(student: Student) -> list[str]:
 def _is_serial(word: str) -> bool:
     """Whether it has too many digits to be there by chance."""
     return sum(map(str.isdigit, word)) >= 4 and not YEAR.fullmatch(word)
+
+
+def _may_spell(name: str, student: Student) -> bool:
+    """Whether Canvas could write theirs so: in ASCII, and with a word more or some fewer."""
+
+    def letter(own: str) -> str:
+        if own.isascii() or "LATIN" not in unicodedata.name(own, ""):
+            return re.escape(own)
+        plain = _unaccented(own)
+        return f"(?:{own}|{plain}e?|)" if plain.isascii() else f"(?:{own}|[a-z]{{0,2}})"
+
+    def spelt(text: str) -> str:
+        return "".join(map(letter, text))
+
+    some = "|".join({spelt(word) for each in student.names for word in each})
+    longer = [spelt("".join(each)) + r"(?:\w{3,})?" for each in student.names if len(each) > 1]
+    forms = [f"(?:{some}){{2,6}}", *longer]
+    return any(re.fullmatch(form, "".join(words(name))) for form in forms)
 
 
 def _union(groups: Iterable[Students]) -> Students:
@@ -108,7 +130,13 @@ class _Class:
     def match(self, entry: str, title: str | None) -> Match:
         readings = [*self._by_platform(entry, title)]
         if not readings:
-            return self._by_mentions(pieces(ENDING.sub("", entry)))
+            name = ENDING.sub("", entry)
+            match = self._by_mentions(pieces(name))
+            if match.owner:
+                return match
+            spaced = self._by_mentions(pieces(JOINED_ON.sub(r" \1 ", MY_BEST.sub("", name))))
+            is_agreed = spaced.owner and match.candidates <= {spaced.owner}
+            return spaced if is_agreed else match
         if len(owners := frozenset(each.owner for each in readings if each.owner)) > 1:
             return Match(candidates=owners)
         return max(readings, key=lambda each: bool(each.owner))
@@ -134,6 +162,8 @@ class _Class:
         namesakes = {x for _, x in self.names.get(_unaccented("".join(words(name))), [])}
         if known := self.identified(number, by_mailbox=False):
             if agreed := frozenset(x for x in known if x in namesakes or fits(x)):
+                return _one_of(agreed)
+            if not namesakes and (agreed := frozenset(x for x in known if _may_spell(name, x))):
                 return _one_of(agreed)
             return Match(None, known | named, f"The id {number} goes with another name")
         if any(map(_numbers, named)):
@@ -162,7 +192,9 @@ class _Class:
         if title is not None:
             return _one_of(readings.get(title, frozenset()))
         for possible, students in readings.items():
-            if all(map(self.is_filler, words(possible.partition("_")[2]))):
+            # After an underscore, any word but these could as well begin the username.
+            is_lesson = words(possible) == words(f"{self.lesson.number} {self.lesson.topic}")
+            if is_lesson or re.fullmatch(r"[^_]+|[^_\d]+_\d+", possible):
                 return _one_of(students)
         return Match(None, _union(readings.values()), "Its username may be a longer one")
 
@@ -187,7 +219,8 @@ class _Class:
             return Match(candidates=agreed or _union(evidence))
         (student,) = agreed
         rest = free - {at for span in spans for at in range(*span)}
-        unknown = {at for at in rest if not self.is_filler(found[at])}
+        unknown = [_unaccented(found[at]) for at in rest]
+        unknown = [word for word in unknown if word in self.by_word or not self.is_filler(word)]
 
         if spans - names.keys() and spans & names.keys():  # an id, and apart from it the name
             return Match(student)
@@ -195,17 +228,14 @@ class _Class:
         for word in (found[at] for at in rest):
             if _is_serial(word) and re.sub(r"\d", "0", word) in shapes:
                 return Match(None, agreed, f"{word} is not their id")
-        others = [_unaccented(found[at]) for at in unknown]
-        others = [word for word in others if student not in self.by_word.get(word, ())]
-        for span in spans:
-            written = "".join(parts[2 * span[0] : 2 * span[1] - 1])
-            if span in names:
-                is_clear = not unknown or _stands_apart(parts, span, unknown)
-            else:  # two more words could be a name, and one could be a part of a login
-                is_lone = len(unknown) == 1 and not self.by_word.keys() & set(others)
-                is_clear = not others or (is_lone and _is_serial(written))
-            if is_clear:
-                return Match(student)
+        if spans & names.keys():
+            is_clear = not unknown
+        elif student.names:
+            is_clear = all(student in self.by_word.get(word, ()) for word in unknown)
+        else:  # the roster has no name to disagree with, but a word could be a part of a login
+            is_clear = not unknown or any(_is_serial(found[start]) for start, _ in spans)
+        if is_clear:
+            return Match(student)
         return Match(None, agreed, "It has other words, which could be part of a name")
 
     def _mentions(
@@ -232,7 +262,9 @@ class _Class:
             if _is_serial(word):
                 return False
             is_exact = word in self.ids and word != self.lesson.number
-            return not (is_exact and unnamed == {start} and (len(word) > 1 or not names))
+            # A copy's number comes after the file's name, never before it.
+            is_placed = len(word) > 1 if names else start == 0
+            return not (is_exact and unnamed == {start} and is_placed)
 
         return names, {span: students for span, students in ids.items() if not is_vague(*span)}
 
@@ -252,16 +284,6 @@ class _Class:
                 shared |= dict.fromkeys(self.ids[near] - shared.keys(), 1)
         most = max(shared.values(), default=0)
         return frozenset(student for student, count in shared.items() if count == most)
-
-
-def _stands_apart(parts: list[str], span: Span, unknown: set[int]) -> bool:
-    """Whether ` - ` or a bracket sets a name of several words off from all the unknown ones."""
-
-    def field(at: int) -> int:
-        return sum(bool(re.search(r" [-–—] |[()\[\]]", gap)) for gap in parts[1 : 2 * at : 2])
-
-    start, stop = span
-    return stop - start > 1 and not {field(start), field(stop - 1)} & set(map(field, unknown))
 
 
 def _blackboard_title(group: _Class, entries: list[str]) -> str | None:

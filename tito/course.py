@@ -175,12 +175,20 @@ def _read_lessons(materials: Path, settings: Settings) -> tuple[Lesson, ...]:
         )
     lessons = []
     for folder in filterfalse(is_copy, sorted(sources.iterdir())):
+        if materials.parts[-2:] == SNAPSHOT.parts and _is_second_copy(folder):
+            continue
         if (folder / METADATA_FILE).is_file():
             lessons.append(read_lesson(materials, settings.src_path / folder.name, settings))
         elif LESSON_NAME.fullmatch(folder.name) and any(folder.glob("[!_.]*")):
             raise TitoError(f"{folder} has no {METADATA_FILE}.", "Add one, or move the folder.")
     _refuse_shared_targets(materials, lessons)
     return _in_order(materials, [_linked(materials, lesson, lessons) for lesson in lessons])
+
+
+def _is_second_copy(folder: Path) -> bool:
+    """In a snapshot, a lesson's notebook has its folder's name. A copy's has the original's."""
+    names = {path.stem for path in folder.glob("*.ipynb")}
+    return folder.name not in names and any((folder.parent / name).is_dir() for name in names)
 
 
 def _word(spelling: str) -> str:

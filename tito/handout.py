@@ -25,8 +25,13 @@ MARKER = re.compile(r"^\s*#+\s*(BEGIN|END)\s+SOLUTION", re.MULTILINE | re.IGNORE
 # nbgrader's markers, however they are dressed: `### ...`, `=== ... ===` or `<!-- ... -->`
 _LINE = r"^[^\w\n`]*{}[ _]+{}[^\w\n`]*$"
 _FLAGS = re.MULTILINE | re.DOTALL | re.IGNORECASE
+_KIND = "(?:SOLUTION|MARK(?:ING)?[ _-]*SCHEME|HIDDEN[ _-]*TEST)S?"
+_MARKER = f"(?:BEGIN|START|END(?:[ _]OF)?)[ \t\xa0_*:-]*{_KIND}(?![A-Za-z])"
+# In capitals anywhere; in other letters, only after a sign or at the start of a line
 ANY_MARKER = re.compile(
-    _LINE.format("(?:BEGIN|END)", "(?:SOLUTION|MARK[ _]SCHEME|HIDDEN[ _]TESTS?)"), _FLAGS
+    rf"(?<![A-Za-z])(?:{_MARKER}|{_KIND}[ _-]+(?:BEGIN|START|END)S?\b)"
+    rf"|(?:^|(?<=[#*=>\[({{%])|(?<=--))[ \t_-]*(?i:{_MARKER})",
+    re.MULTILINE,
 )
 WRITTEN_ANSWER, MARK_SCHEME, HIDDEN_TEXT = (
     re.compile(f"{_LINE.format('BEGIN', name)}(.*?){_LINE.format('END', name)}", _FLAGS)
@@ -144,13 +149,22 @@ def students_cells(course: Course, lesson: Lesson) -> list[Cell]:
     """The notebook with no answer, mark scheme or hidden test."""
     cells = public_cells(blanked(handout(course, lesson)))
     for cell in cells:
-        if marker := ANY_MARKER.search(cell.source):
+        if marker := stray_marker(course, cell.source):
             raise TitoError(
-                f"{course.materials / lesson.source}: the marker `{marker[0].strip()}` is "
+                f"{course.materials / lesson.source}: the marker `{marker}` is "
                 "unmatched, or is not written as in the author guide.",
-                "Put BEGIN and END on lines of their own, in one cell.",
+                "Put BEGIN and END in one cell, each on a line with no other words.",
             )
     return cells
+
+
+def stray_marker(course: Course, text: str) -> str:
+    """The first line with a marker, unless a sentence only quotes it between backticks."""
+    for line in [] if course.is_workspace else text.splitlines():  # that is handed out already
+        is_sentence = re.match(r"[^`\w]*\w", line)
+        if ANY_MARKER.search(re.sub(r"`[^`]*`", "", line) if is_sentence else line):
+            return line.strip()[:60]
+    return ""
 
 
 def unique(names: Iterable[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 import ast
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from tito.errors import TitoError
 from tito.names import parse
 from tito.notebook import Cell
+from tito.scopes import DEFINITION, bound_by, last_name, read_by, with_comments
 from tito.verdicts import WHOLE_LESSON, Report
 
 HIDDEN_REGION = re.compile(
@@ -15,7 +17,7 @@ HIDDEN_REGION = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 HIDDEN_MARKER = re.compile(r"^\s*#+\s*(BEGIN|END)\s+HIDDEN", re.MULTILINE | re.IGNORECASE)
-DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+BY_STRING = re.compile(r"(add_marker\(|applymarker\(|getattr\([\w.]*\bm(ark)?, )'hidden'")
 
 
 def public_cells(cells: list[Cell]) -> list[Cell]:
@@ -25,25 +27,93 @@ def public_cells(cells: list[Cell]) -> list[Cell]:
     ]
 
 
-def public_tests(path: Path) -> bytes | None:
-    """The file without its tests that are marked hidden, or None if all of it is."""
-    code = path.read_bytes()
-    if path.suffix != ".py" or b"hidden" not in code:
-        return code
-    tree = parse(code)
-    if not tree.body and b"mark.hidden" in code:
-        raise TitoError(f"{path} has hidden tests, and is not valid Python.", "Correct it.")
-    if any(_marks_the_file(statement) for statement in tree.body):
-        return None
-    lines = code.splitlines(keepends=True)
-    cut = {number for first, last in _hidden_spans(tree, lines) for number in range(first, last)}
-    for mark in _marks(tree):
-        if mark.lineno - 1 not in cut:
-            raise TitoError(
-                f"{path}, line {mark.lineno}: this use of `mark.hidden` cannot be left out.",
-                "Put `@pytest.mark.hidden` above a test or a class, or set `pytestmark` to it.",
-            )
-    return b"".join(line for number, line in enumerate(lines) if number not in cut)
+class HiddenMark:
+    """`pytest.mark.hidden`, under each name that some files of tests give it."""
+
+    def __init__(self, codes: Iterable[bytes]) -> None:
+        self.holders, self.aliases = {"mark"}, set[str]()
+        trees = [parse(code) for code in codes if b"mark" in code or b"import" in code]
+        renamed = [
+            (node.asname, ast.Name(node.name))
+            for tree in trees
+            for node in ast.walk(tree)
+            if isinstance(node, ast.alias) and node.asname
+        ]
+        assigned = [x for tree in trees for statement in tree.body for x in _assigned(statement)]
+        for _ in range(3):  # an alias of an alias may come first
+            for name, value in (*renamed, *assigned):
+                if last_name(value) in self.holders:
+                    self.holders.add(name)
+                elif name != "pytestmark" and self._is_certain(value):
+                    self.aliases.add(name)
+
+    def _is_certain(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Attribute):
+            return node.attr == "hidden" and last_name(node.value) in self.holders
+        return isinstance(node, ast.Name) and node.id in self.aliases
+
+    def _is_among(self, marks: Iterable[ast.AST]) -> bool:
+        return any(last_name(mark) in {"hidden", *self.aliases} for mark in marks)
+
+    def _hides(self, statement: ast.stmt) -> bool:
+        if not isinstance(statement, DEFINITION):
+            return any(name in self.aliases for name, _ in _assigned(statement))
+        emptied = isinstance(statement, ast.ClassDef) and all(map(self._hides, statement.body))
+        return emptied or self._is_among(statement.decorator_list)
+
+    def _statements(self, body: list[ast.stmt]) -> Iterator[ast.stmt]:
+        for statement in body:
+            if isinstance(statement, ast.ClassDef) and not self._hides(statement):
+                yield from self._statements(statement.body)
+            else:
+                yield statement
+
+    def _marks_the_file(self, tree: ast.Module) -> bool:
+        settings = (x for x in tree.body if "pytestmark" in bound_by(x))
+        return any(self._is_among(ast.walk(statement)) for statement in settings)
+
+    def _is_used_in(self, statement: ast.stmt) -> bool:
+        return bool(read_by(statement) & self.aliases) or any(
+            (isinstance(node, ast.Attribute) and self._is_certain(node))
+            or (isinstance(node, DEFINITION) and self._is_among(node.decorator_list))
+            or (isinstance(node, ast.Call) and BY_STRING.search(ast.unparse(node)))
+            for node in ast.walk(statement)
+        )
+
+    def is_in(self, code: bytes) -> bool:
+        if not any(name.encode() in code for name in ("hidden", *self.aliases)):
+            return False
+        tree = parse(code)
+        if not tree.body:
+            return bool(re.search(rb"mark\.hidden|@[\w.]*hidden", code))
+        return self._marks_the_file(tree) or any(map(self._is_used_in, tree.body))
+
+    def lines(self, path: Path, code: bytes) -> set[int]:
+        """Those of the file that are hidden, counted from 0."""
+        if not self.is_in(code):
+            return set()
+        tree, lines = parse(code), code.splitlines(keepends=True)
+        if not tree.body:
+            raise TitoError(f"{path} has hidden tests, and is not valid Python.", "Correct it.")
+        if self._marks_the_file(tree):
+            return set(range(len(lines)))
+        hidden: set[int] = set()
+        for statement in self._statements(tree.body):
+            if self._hides(statement):
+                hidden.update(with_comments(statement, lines))
+            elif self._is_used_in(statement):
+                raise TitoError(
+                    f"{path}, line {statement.lineno}: this use of `mark.hidden` cannot be "
+                    "left out.",
+                    "Put `@pytest.mark.hidden` above a test or a class, or set `pytestmark` to it.",
+                )
+        return hidden
+
+
+def _assigned(statement: ast.stmt) -> list[tuple[str, ast.expr]]:
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+        return [(name, statement.value) for name in bound_by(statement)]
+    return []
 
 
 def refuse_pointless_hidden_tests(report: Report) -> None:
@@ -55,35 +125,3 @@ def refuse_pointless_hidden_tests(report: Report) -> None:
             "so failing them would cost nothing.",
             'Put `@pytest.mark.exercise("NAME")` above each, beside `@pytest.mark.hidden`.',
         )
-
-
-def _marks(node: ast.AST) -> list[ast.Attribute]:
-    attributes = (each for each in ast.walk(node) if isinstance(each, ast.Attribute))
-    return [each for each in attributes if f".{ast.unparse(each)}".endswith(".mark.hidden")]
-
-
-def _marks_the_file(statement: ast.stmt) -> bool:
-    targets = statement.targets if isinstance(statement, ast.Assign) else []
-    return "pytestmark" in map(ast.unparse, targets) and bool(_marks(statement))
-
-
-def _is_hidden(statement: ast.stmt) -> bool:
-    if not isinstance(statement, DEFINITION):
-        return False
-    bare = (d.func if isinstance(d, ast.Call) else d for d in statement.decorator_list)
-    emptied = isinstance(statement, ast.ClassDef) and all(map(_is_hidden, statement.body))
-    return emptied or any(decorator in _marks(decorator) for decorator in bare)
-
-
-def _hidden_spans(parent: ast.Module | ast.ClassDef, lines: list[bytes]) -> list[tuple[int, int]]:
-    spans = []
-    for statement in parent.body:
-        if isinstance(statement, DEFINITION) and _is_hidden(statement):
-            first = min(node.lineno for node in [statement, *statement.decorator_list]) - 1
-            # The comments above a test are about it.
-            while first and lines[first - 1].lstrip()[:1] in (b"", b"#"):
-                first -= 1
-            spans.append((first, statement.end_lineno or first))
-        elif isinstance(statement, ast.ClassDef):
-            spans += _hidden_spans(statement, lines)
-    return spans

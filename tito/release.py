@@ -10,6 +10,7 @@ from tito.errors import TitoError
 from tito.files import files_under, write
 from tito.leaks import refuse_solutions
 from tito.lesson import Lesson
+from tito.mutants import EQUIVALENTS_FILE
 from tito.package import borrowed_header, is_generated
 from tito.snapshot import supplied_path
 from tito.usage import Files
@@ -26,7 +27,7 @@ from tito.workspace import (
 @dataclass(frozen=True)
 class Release:
     supplied: list[Lesson]  # prerequisites, with their solutions
-    left_out: list[Path]  # files that are beside those of the lessons, and that none of them uses
+    left_out: list[Path]  # files that are beside those of the lessons
 
 
 def make_release(
@@ -76,11 +77,14 @@ def _refuse_unnamed(
 
 
 def _left_out(course: Course, lessons: list[Lesson], files: Files) -> list[Path]:
-    tops = [course.settings.milestones_path, *(y for x in lessons for y in (x.tests, x.benchmarks))]
+    tops = [course.settings.milestones_path]
+    tops += [top for x in lessons for top in (x.folder, x.tests, x.benchmarks)]
+    authors = {path for x in lessons for path in (x.source, x.folder / EQUIVALENTS_FILE)}
     places = {
         path: SNAPSHOT / path.relative_to(course.materials)
         for top in tops
         for path in files_under(course.materials / top)
+        if path.relative_to(course.materials) not in authors
     }
     places |= {
         path: course.settings.lib_path / path.relative_to(course.package)

@@ -13,10 +13,13 @@ from tito.tables import SAVE_AGAIN, Rows, read_table
 HEADINGS = {
     "name": ["name", "fullname", "studentname", "student"],
     "first": ["firstname", "first", "givenname", "forename"],
+    "middle": ["middlename", "middlenames", "middle", "middleinitial", "mi"],
     "last": ["lastname", "last", "surname", "familyname"],
     "number": [
         "id", "studentid", "idnumber", "sid", "studentnumber", "sisuserid", "userid",
-        "orgdefinedid",
+        "orgdefinedid", "studentno", "studentnr", "studentnum", "studentidnumber", "studentidno",
+        "idno", "matriculationnumber", "matricno", "registrationnumber", "regno", "rollnumber",
+        "rollno",
     ],
     "login": ["username", "login", "loginid", "sisloginid", "netid"],
     "account": ["githubusername", "email", "emailaddress"],
@@ -87,6 +90,10 @@ def _word(text: str) -> str:
     return "".join(words(text))
 
 
+def _heading(text: str) -> str:
+    return _word(re.sub(r"(?<=\w)\s*#", "no", text))
+
+
 def read_roster(path: Path) -> list[Student]:
     table = read_table(path)
     headed = {name: found for name, x in table.sheets.items() if (found := _under_headings(x))}
@@ -108,7 +115,7 @@ def _under_headings(readings: list[Rows]) -> tuple[Rows, int] | None:
     """The reading, and the row in it, that give the most known headings."""
     found, _, rows, top = max(
         (
-            (len(KNOWN.intersection(map(_word, row))), -top, rows, top)
+            (len(KNOWN.intersection(map(_heading, row))), -top, rows, top)
             for rows in readings
             for top, row in enumerate(rows[:ROWS_ABOVE_HEADINGS])
         ),
@@ -119,7 +126,7 @@ def _under_headings(readings: list[Rows]) -> tuple[Rows, int] | None:
 
 
 def _students(path: Path, rows: Rows, top: int) -> list[Student]:
-    headings = [_word(heading) for heading in rows[top]]
+    headings = [_heading(heading) for heading in rows[top]]
     students: dict[object, Student] = {}
     for line, row in enumerate(rows[top + 1 :], start=top + 2):
         cells = [" ".join(cell.split()) for cell in row]
@@ -128,7 +135,7 @@ def _students(path: Path, rows: Rows, top: int) -> list[Student]:
                 f"{path}, row {line}: it has more columns than there are headings.",
                 "Put quotes around a name that holds a comma.",
             )
-        is_headings = [*filter(None, map(_word, cells))] == [*filter(None, headings)]
+        is_headings = [*filter(None, map(_heading, cells))] == [*filter(None, headings)]
         if is_headings or not (student := _student(headings, cells, line)):
             continue
         if rounded := [x for x in student.ids if re.fullmatch(r"\d[.,]\d+e\+\d+", x)]:
@@ -166,6 +173,8 @@ def _student(headings: list[str], row: list[str], line: int) -> Student | None:
         name, first, last = "", first or name, last or name
     joined = f"{first} {last}".strip()
     whole = [name, joined] if first and last else [name or joined]
+    if first and last and (middle := identifying("middle")):
+        whole.append(joined := f"{first} {middle[0]} {last}")
     shown = name or joined or next(iter(ids + participant), "")
     if not (words(shown) or ids or "?" in shown) or _word(shown) in NOT_STUDENTS:
         return None

@@ -1,26 +1,31 @@
 """What a workspace gets of a course: the files that its lessons use, and no answer."""
 
+import os
 import re
+import shutil
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from tito.course import Course
 from tito.errors import TitoError
-from tito.handout import ANY_MARKER, blanked, handout, snapshot_path, students_cells
-from tito.hidden import HIDDEN_REGION, public_tests
+from tito.handout import blanked, handout, snapshot_path, stray_marker, students_cells
+from tito.hidden import HIDDEN_REGION, HiddenMark
+from tito.hidden_data import without_hidden_tests
 from tito.leaks import refuse_hidden_tests
 from tito.lesson import METADATA_FILE, Lesson
 from tito.milestones import script_names
 from tito.notebook import code_in, notebook_text
 from tito.package import given_files
 from tito.strays import is_in_a_copy, own_files
-from tito.usage import Files, files_used, without_what_only_hidden_tests_use
+from tito.usage import Files, files_used
 
 TEST_FILE = re.compile(r"(test_.*|.*_test|conftest|__init__)\.py")
 # Code with such a name is handed out only if other code uses it.
+OLD_VERSION = re.compile(r"(?i:.*_(old|bak|backup|orig|draft|(backup|base|local|remote)_\d+)\d*)")
 DRAFT = re.compile(
     r"(test)?_*(scratch|notes?|untitled|te?mp|draft|todo|solutions?|answers?|old|backups?)\d*"
-    r"|.*_(old|bak|backup|orig|draft|(backup|base|local|remote)_\d+)\d*",
+    rf"|(?!test_).*_(answers|solutions?)|{OLD_VERSION.pattern}",
     re.IGNORECASE,
 )
 
@@ -82,9 +87,9 @@ def _public_files(course: Course, lesson: Lesson) -> Files:
     files |= files_used(scripts, starts, by_pattern=_originals(course.materials, scripts))
     files |= _public_tests(course, lesson)
     for path, content in files.items():
-        if marker := ANY_MARKER.search(content.decode(errors="replace")):
+        if marker := stray_marker(course, content.decode(errors="replace")):
             raise TitoError(
-                f"{course.materials / path} has the marker `{marker[0].strip()}`, which hides "
+                f"{course.materials / path} has the marker `{marker}`, which hides "
                 "nothing outside a lesson's source.",
                 "Take that part out. To hide a test, put `@pytest.mark.hidden` above it.",
             )
@@ -102,20 +107,44 @@ def _entry_points(files: Files, top: Path) -> list[Path]:
 
 def _public_tests(course: Course, lesson: Lesson) -> Files:
     whole = _read(course, lesson.tests)
-    stripped = {path: public_tests(course.materials / path) for path in whole}
-    public = {path: content for path, content in stripped.items() if content is not None}
+    code = {path: content for path, content in whole.items() if path.suffix == ".py"}
+    mark = HiddenMark(code.values())
+    hidden = {path: mark.lines(course.materials / path, code[path]) for path in code}
     starts = [
         path
-        for path in _entry_points(public, lesson.tests)
-        if TEST_FILE.fullmatch(path.name) or path == lesson.tests
+        for path in code
+        if path == lesson.tests or (TEST_FILE.fullmatch(path.name) and not _is_draft(path, code))
+        if not any(map(DRAFT.fullmatch, path.parent.parts[len(lesson.tests.parts) :]))
     ]
-    if public == whole:
-        return files_used(public, starts, by_pattern=_originals(course.materials, public))
-    # A pattern could fit the hidden tests' data too, so here a file has to be named in full.
-    in_use = files_used(public, starts)
-    files = files_used(without_what_only_hidden_tests_use(whole, in_use), starts)
+    if not any(hidden.values()):
+        return files_used(whole, starts, by_pattern=_originals(course.materials, whole))
+
+    def in_use(files: Files) -> Files:
+        # A pattern could fit the hidden tests' data too, so here a file has to be named in full.
+        files = {x: y for x, y in (whole | files).items() if y.strip() or not hidden.get(x)}
+        return files_used(files, [path for path in starts if path in files])
+
+    lines = {path: content.splitlines(keepends=True) for path, content in code.items()}
+    public = {
+        path: b"".join(x for at, x in enumerate(lines[path]) if at not in hidden[path])
+        for path in code
+    }
+    unused = {path: set(range(len(lines[path]))) for path in code.keys() - in_use(public).keys()}
+    files = in_use(without_hidden_tests(code, hidden | unused))
     refuse_hidden_tests(whole, public, files)
     return files
+
+
+def _is_draft(path: Path, code: Files) -> bool:
+    """test_temp.py may be about temperature, and test_tensor_copy.py about copying a tensor."""
+
+    def tests(path: Path) -> set[bytes]:
+        return set(re.findall(rb"(?m)^\s*(?:async )?def (test\w*)", code[path]))
+
+    if DRAFT.fullmatch(path.stem):
+        return bool(OLD_VERSION.fullmatch(path.stem)) or b".exercise(" not in code[path]
+    originals = [x for x in code if x.parent == path.parent and path.stem.startswith(f"{x.stem}_")]
+    return any(2 * len(tests(path) & tests(x)) >= len(tests(path)) for x in originals)
 
 
 def package_files(course: Course) -> Files:
@@ -132,13 +161,28 @@ def public_package(course: Course, snapshot: Files) -> Files:
         is_named_so = all(re.fullmatch(r"[a-zA-Z]\w*|__\w+__", part) for part in parts)
         return is_named_so and (course.package / path.with_name("__init__.py")).exists()
 
-    starts = [*filter(is_public, _entry_points(files, Path())), *files.keys() & {Path("py.typed")}]
+    known = _known_modules(course) or set(files)
+    starts = [path for path in _entry_points(files, Path()) if is_public(path) and path in known]
+    starts += files.keys() & {Path("py.typed"), Path("__init__.py")}
     texts = [
         code_in(x, content) for x, content in snapshot.items() if x.suffix in (".py", ".ipynb")
     ]
     for lesson in course.lessons:  # all, since a workspace may have more of them than a release
         if (source := course.materials / lesson.source).is_file():
             texts.append(HIDDEN_REGION.sub("", code_in(source, source.read_bytes())))
-        tests = (code.decode(errors="replace") for code in _read(course, lesson.tests).values())
-        texts += [code for code in tests if "def test" in code and "mark.hidden" not in code]
+        tests = [code for code in _read(course, lesson.tests).values() if b"def test" in code]
+        mark = HiddenMark(code for code in tests if b"hidden" in code)
+        texts += [code.decode(errors="replace") for code in tests if not mark.is_in(code)]
     return files_used(files, starts, texts, _originals(course.package, files))
+
+
+def _known_modules(course: Course) -> set[Path]:
+    """The package's files that git tracks, and those of the installed course, if it is another."""
+    known: set[Path] = set()
+    if course.package.is_dir() and (git := shutil.which("git")):
+        listed = subprocess.run([git, "ls-files", "-z"], cwd=course.package, capture_output=True)
+        known = {Path(os.fsdecode(name)) for name in listed.stdout.split(b"\0") if name}
+    stock = Path(__file__).resolve().parents[1] / course.settings.lib_name
+    if stock.is_dir() and stock != course.package.resolve():
+        known |= {path.relative_to(stock) for path in stock.rglob("*.py")}
+    return known

@@ -1,19 +1,15 @@
-"""Which files, and which definitions, some code uses. Students get those and no others."""
+"""Which files some code uses. Students get those and no others."""
 
-import ast
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-from tito.names import defined_in, parse
 
 Files = dict[Path, bytes]
 # Not by parsing, since a lesson may hold lines that only Jupyter understands.
 IMPORT = re.compile(r"^[ \t]*((?:from[ \t]+\S+[ \t]+)?import[ \t]+(?:\([^)]*\)|.*))", re.MULTILINE)
 QUOTED = re.compile(r"""(?=(["'])([^"'\n]{1,200})\1)""")
 REMARK = re.compile(r"^[ \t]*#.*|  # .*", re.MULTILINE)
-RUN_BY_PYTEST = re.compile(r"test|Test|pytest|setup|teardown|collect_ignore|__")
 
 
 class _Mentions:
@@ -73,58 +69,3 @@ def files_used(
     whole = named - {path.parent for path in used}  # code that names no file in it reads them all
     used |= {path for path in data if whole.intersection(path.parents)}
     return {path: content for path, content in files.items() if path in used}
-
-
-def without_what_only_hidden_tests_use(whole: Files, public: Files) -> Files:
-    """A table of cases, a fixture or an import gives a hidden test away as well as its body."""
-    before, after = (
-        {path: parse(code).body for path, code in files.items() if path.suffix == ".py"}
-        for files in (whole, public)
-    )
-    needed = _names_used(after.values())
-    secret = _names_used(before.values()) - needed
-    pruned = dict(public)
-    for path, statements in after.items():
-        lines = public[path].splitlines(keepends=True)
-        cut: set[int] = set()
-        kept: set[int] = set()
-        for statement in statements:
-            first = min(x.lineno for x in [statement, *getattr(statement, "decorator_list", [])])
-            names = _defines(statement)
-            is_secret = names & secret and not names & needed
-            while is_secret and first > 1 and lines[first - 2].startswith(b"#"):
-                first -= 1
-            (cut if is_secret else kept).update(range(first - 1, statement.end_lineno or 0))
-        pruned[path] = b"".join(x for at, x in enumerate(lines) if at not in cut or at in kept)
-    return pruned
-
-
-def _defines(statement: ast.stmt) -> set[str]:
-    """Nothing, if it runs whether or not it is named."""
-    code = ast.unparse(statement)
-    names = set(defined_in(code, imports=True))
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return set() if "*" in names else names
-    is_fixture = re.search(r"(?m)^@.*fixture", code)
-    is_run = any(map(RUN_BY_PYTEST.match, names)) and not is_fixture
-    is_change = isinstance(statement, ast.Assign) and not all(
-        isinstance(target, ast.Name | ast.Tuple) for target in statement.targets
-    )
-    return set() if is_run or is_change or re.search(r"autouse=|fixture\(.*name=", code) else names
-
-
-def _names_used(modules: Iterable[list[ast.stmt]]) -> set[str]:
-    waiting = [(_defines(each), _mentioned(each)) for module in modules for each in module]
-    used: set[str] = set()
-    while reached := [each for each in waiting if not each[0] or each[0] & used]:
-        used.update(*(mentioned for _, mentioned in reached))
-        waiting = [each for each in waiting if each not in reached]
-    return used
-
-
-def _mentioned(statement: ast.stmt) -> set[str]:
-    """Variables, attributes, and the arguments and strings by which a fixture is asked for."""
-    fields = ("id", "attr", "arg", "value")
-    values = (getattr(node, field, None) for node in ast.walk(statement) for field in fields)
-    imported = (node.name for node in ast.walk(statement) if isinstance(node, ast.alias))
-    return {value for value in values if isinstance(value, str)} | set(imported)

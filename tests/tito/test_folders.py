@@ -42,7 +42,16 @@ def test_a_sync_services_copies_in_the_snapshot_are_passed_over(student, course)
     student.solve()
     student.ok("test", "01")
     lesson = student / ".tito/course/teaching/lessons/01_scale"
-    for mark in (" 2", " (1)", " - Copy", "-LAPTOP", "_Conflict", ".sync-conflict-2026"):
+    for mark in (
+        " 2",
+        " (1)",
+        " - Copy",
+        "-LAPTOP",
+        "_Conflict",
+        "_copy",
+        "2",
+        ".sync-conflict-2026",
+    ):
         shutil.copytree(lesson, lesson.with_name(f"01_scale{mark}"))
     tests = student / ".tito/course/checks/01_scale"
     shutil.copy(tests / "test_scale.py", tests / "test_scale 2.py")

@@ -7,7 +7,7 @@ import pytest
 
 from tito.course import open_course
 from tito.errors import TitoError
-from tito.hidden import public_tests
+from tito.hidden import HiddenMark
 from tito.leaks import refuse_solutions
 from tito.snapshot import package_files, snapshot_files
 
@@ -88,8 +88,9 @@ def test_hidden_tests_judge_but_are_not_handed_out(course, tmp_path):
     ],
 )
 def test_each_way_of_marking_a_test_hides_it(tmp_path, code, left):
-    (tmp_path / "test_it.py").write_bytes(code.encode())
-    assert public_tests(tmp_path / "test_it.py") == left
+    hidden = HiddenMark([code.encode()]).lines(tmp_path, code.encode())
+    lines = enumerate(code.encode().splitlines(keepends=True))
+    assert (b"".join(line for at, line in lines if at not in hidden) or None) == left
 
 
 @pytest.mark.parametrize(

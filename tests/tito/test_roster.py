@@ -103,6 +103,10 @@ def workbook(**sheets):
         ("0020419.py", "20419"),
         ("20419_mywork.py", "20419"),
         ("12_01_tensor.ipynb", "12"),
+        ("Ann Lee resubmission.zip", "20417"),
+        ("AnnLeeHW3.zip", "20417"),
+        ("Week 2 - Ann Lee.ipynb", "20417"),
+        ("20417_Lee.zip", "20417"),
         ("Wei Li 20421.ipynb", "20421"),
         ("Wei Li 20421 second try.ipynb", "20421"),
     ],
@@ -135,6 +139,14 @@ def test_an_exact_id_or_whole_name_is_matched(tmp_path, entry, owner):
         ("leeann_20419_88125_01_tensor.zip", {"20417", "20419"}),
         ("stranger_20417_88125_01_tensor.zip", {"20417"}),
         ("Jo Ann Lee_3_assignsubmission_file_", {"20417"}),
+        ("20417_Chen.zip", {"20417"}),
+        ("Tom Chen - Ann Lee.zip", {"20417"}),
+        ("Tom Chen (Ann Lee).zip", {"20417"}),
+        ("Ann Lee - Smith.zip", {"20417"}),
+        ("Ann Lee V.zip", {"20417"}),
+        ("JoAnnLeeHW3.zip", set()),
+        ("01_tensor 12.ipynb", set()),
+        ("01_tensor-1.zip", set()),
         ("01_tensor.ipynb", set()),
         ("01.py", set()),
         ("week 12.py", set()),
@@ -154,6 +166,32 @@ def test_a_username_is_matched_whole(tmp_path):
     assert owners(tmp_path, LOGINS, "hw-2-john_smith.py") == ["john_smith"]
     for entry in (f"Week 2_tom_smith{ATTEMPT}", "tom_smith.py", "Tom Smith.py"):
         assert owners(tmp_path, LOGINS, entry) == [{"smith"}]
+    for start in ("v", "lab", "2"):
+        assert owners(tmp_path, LOGINS, f"Week 2_{start}_smith{ATTEMPT}") == [{"smith"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelt", "another"),
+    [
+        ("Nguyễn, Đức", "nguyenduc", "nguyenminh"),
+        ("Strauß, Søren", "strausssoren", "strausskaren"),
+        ("Smith, John, Jr.", "smithjohn", "smithjane"),
+        ("Wang, Xiaoming (Sam)", "wangxiaoming", "wang"),
+        ("Müller, Jörg", "muellerjoerg", "millerjorg"),
+        ("Lee, Ann", "leeannmarie", "leeanna"),
+    ],
+)
+def test_a_canvas_id_counts_unless_the_name_contradicts_it(tmp_path, name, spelt, another):
+    roster = f'Student,ID\n"{name}",4109\n'
+    assert owners(tmp_path, roster, f"{spelt}_4109_555_a.zip") == ["4109"]
+    assert owners(tmp_path, roster, f"{another}_4109_555_a.zip") == [{"4109"}]
+
+
+@pytest.mark.parametrize("number", ["Student No.", "Student #"])
+def test_a_registrars_columns_are_read(tmp_path, number):
+    roster = f"First Name,Middle Name,Last Name,{number}\nAnn,Marie,Lee,1001\nAnn,,Lee,1002\n"
+    found = owners(tmp_path, roster, "Ann Marie Lee.zip", "1002.zip", "Ann Lee.zip")
+    assert found == ["1001", "1002", {"1001", "1002"}]
 
 
 def test_blackboards_title_is_told_from_the_other_entries(tmp_path):
