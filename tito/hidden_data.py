@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tito.errors import TitoError
 from tito.names import parse
@@ -84,7 +85,7 @@ def _parts(
             yield from _parts(path, members, hidden, part) if has_tests else ()
 
 
-def _with(statement: ast.stmt, **changes: object) -> ast.stmt:
+def _with(statement: ast.stmt, **changes: Any) -> ast.stmt:
     return type(statement)(**vars(statement) | changes)
 
 

@@ -85,8 +85,10 @@ def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: P
     new = open_course(scratch)  # a snapshot that cannot be opened is refused before it goes in
 
     is_same = all(holds(old.materials / path, content) for path, content in snapshot.items())
-    is_same = is_same and len(snapshot) == len([*files_under(old.materials)])
-    update = Update(snapshot={} if is_same else snapshot)
+    surplus = [
+        x for x in files_under(old.materials) if x.relative_to(old.materials) not in snapshot
+    ]
+    update = Update(snapshot={} if is_same and not surplus else snapshot)
     for lesson in new.lessons:
         former = _counterpart(lesson, old)
         changes = _plan_lesson(update, old, new, former, lesson, progress) if former else ["new"]
@@ -97,8 +99,11 @@ def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: P
         if not _counterpart(lesson, new):
             update.changes.append(f"{lesson.name}: gone from the course, and you had not begun it")
     _plan_package(update, old, fresh)
-    if update.snapshot and not update.changes:
+    if not is_same and not update.changes:
         update.changes.append("The course's milestones or its records changed")
+    elif surplus and not update.changes:
+        example = surplus[0].relative_to(old.root).as_posix()
+        update.changes.append(f"Files that are not the course's are set aside, such as {example}")
     return update
 
 

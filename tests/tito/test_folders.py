@@ -39,6 +39,7 @@ def test_a_course_with_other_line_ends_is_the_same_course(student, course):
 
 
 def test_a_sync_services_copies_in_the_snapshot_are_passed_over(student, course):
+    student.ok("update", "--from", course.root)
     student.solve()
     student.ok("test", "01")
     lesson = student / ".tito/course/teaching/lessons/01_scale"
@@ -56,6 +57,7 @@ def test_a_sync_services_copies_in_the_snapshot_are_passed_over(student, course)
     tests = student / ".tito/course/checks/01_scale"
     shutil.copy(tests / "test_scale.py", tests / "test_scale 2.py")
     assert student.ok("status").count("01_scale") == 1
+    assert "not the course's" in student.ok("update", "--from", course.root, "--dry-run")
     student.ok("update", "--from", course.root)
     assert student.state("01") == "passed 2/2" and not (tests / "test_scale 2.py").exists()
 

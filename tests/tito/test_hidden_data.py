@@ -51,7 +51,7 @@ def public_files(course, code, **others):
     ],
 )
 def test_it_is_left_out(course, code):
-    left, names = public_files(course, code)["test_it"], {}
+    left, names = public_files(course, code).get("test_it", ""), {}
     assert "SECRET" not in left and ("Shown" in left) == ("Shown" in code)
     exec(left, names)
     assert ("test_open" in names) == ("test_open" in code)

@@ -184,9 +184,9 @@ def test_the_real_course_leaves_nothing_of_its_own_out(repository):
         (
             {
                 "checks/01_scale/test_a.py": "@pytest.mark.hidden\ndef test_it(): assert 7",
-                "checks/01_scale/test_a_first_try.py": "def test_it():\n    assert 7",
+                "checks/01_scale/test_first_try.py": "def test_it():\n    assert 7",
             },
-            "test_a_first_try.py would give away the hidden test_it",
+            "test_first_try.py would give away the hidden test_it",
             1,
         ),
         ({"checks/01_scale/test_scale.py": "### BEGIN HIDDEN TESTS\n"}, "hides nothing", 2),
