@@ -17,16 +17,19 @@ PYTHONS = [each.split()[-1] for each in PROJECT["classifiers"] if ":: Python ::"
 EXTRAS = ["lab", "models", "mpi", "onnx", "site", "classroom"]
 LINUX, WINDOWS = "x86_64-manylinux_2_28", "x86_64-pc-windows-msvc"
 INTEL_MAC, ARM_MAC = "x86_64-apple-darwin", "aarch64-apple-darwin"
-# The newest Python on which each has every extra; then the newest of all
-MACHINES = [(LINUX, "3.14"), (WINDOWS, "3.14"), (ARM_MAC, "3.14"), (INTEL_MAC, "3.13")]
-MACHINES += [(WINDOWS, PYTHONS[-1]), (ARM_MAC, PYTHONS[-1])]
+MACHINES = [
+    (platform, python)
+    for platform in (LINUX, "aarch64-manylinux_2_28", WINDOWS, ARM_MAC, INTEL_MAC)
+    for python in PYTHONS
+    if platform != INTEL_MAC or Version(python) < Version("3.14")  # Numba has no later wheel
+]
 
 
 def resolved(platform, python, extras, *options):
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--quiet"]
     command += ["--no-header", "--no-annotate", "--python-platform", platform]
     command += ["--python-version", python, *(f"--extra={each}" for each in extras), *options]
-    environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0", "UV_PYTHON_DOWNLOADS": "never"}
     pins = subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True)
     return {name: Version(version) for name, version in (x.split("==") for x in pins.split())}
 
