@@ -59,8 +59,8 @@ def installed(requirement, tmp_path):
     student = Student(tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin"), tmp_path)
     # Compiling every file of every dependency is most of an install's time
     student.run("python", "-m", "pip", "install", "--quiet", "--no-compile", requirement)
-    student.run("tito", "init", "Zoë Ng")
-    student.folder = tmp_path / "Zoë Ng"
+    student.run("tito", "init", "Zoë Ng/CS 101 [fall]")
+    student.folder = tmp_path / "Zoë Ng/CS 101 [fall]"
     return student
 
 
@@ -85,6 +85,10 @@ def take_the_course(student):
     assert student.run("tito", "status").count("passed") == len(DIGITS_NEEDS)
     digits = student.run("tito", "milestone", "run", "digits")
     assert "Your code: 00_setup" in digits and "Borrowed" not in digits and "Target met" in digits
+
+    assert "Expect 19 of 19" in student.run("tito", "submit", "01")
+    graded = student.run("tito", "grade", "submissions", "--lesson", "01", "--out", "../marks")
+    assert "a mean of 19.0 of 19" in graded
 
     assert "borrowed" in student.run("tito", "skip", "18")
     (student.folder / "use.py").write_text(
