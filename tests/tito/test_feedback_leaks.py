@@ -84,13 +84,13 @@ def test_a_line_that_an_answer_names_is_not_read_for_it(secretive):
     real = room.course / "checks/01_scale/test_scale.py"
     line = len(real.read_text().splitlines())
     elsewhere = f"exec(compile('\\n' * {line - 1} + '1 / 0', {str(real)!r}, 'exec'))"
-    room.hand_in("a.ipynb", room.notebook(lambda cells: cells.insert(3, exported(elsewhere))))
-    assert "ZeroDivisionError" in room.grade()["a"]["note"]
-    assert "4321" not in everything_written(room)
 
+    def on_import(cells):
+        next(x for x in cells if x["id"] == "double")["source"] += f"\n{elsewhere}"
 
-def exported(code):
-    return {"cell_type": "code", "metadata": {}, "source": f"#| export\n{code}"}
+    room.hand_in("a.ipynb", room.notebook(on_import))
+    room.grade()
+    assert "ZeroDivisionError" in room.page("a") and "4321" not in everything_written(room)
 
 
 def test_the_environment_is_clean_even_without_a_sandbox(room, monkeypatch):
