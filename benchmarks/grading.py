@@ -63,7 +63,9 @@ def grade(folder: Path, out: Path) -> tuple[float, float, float]:
     process = psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            sizes = [each.memory_info().rss for each in (process, *process.children(recursive=True))]
+            sizes = [
+                each.memory_info().rss for each in (process, *process.children(recursive=True))
+            ]
             own, together = max(own, sizes[0]), max(together, sum(sizes))
         time.sleep(0.1)
     assert process.returncode == 0
