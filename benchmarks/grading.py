@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 from harness import verdict
 
-from tito.course import open_course
-from tito.handout import blanked, exercises, handout
-from tito.mutations import mutants
-from tito.notebook import notebook_text
+from tito.authoring.mutations import mutants
+from tito.course.course import open_course
+from tito.notebooks.handout import blanked, exercises, handout
+from tito.notebooks.notebook import notebook_text
 
 ROOT = Path(__file__).resolve().parents[1]
 SIZES = {50: None, 100: None, 200: 180}  # each with its target in seconds

@@ -6,22 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tito.bench import bench_for
-from tito.course import Course, open_course
-from tito.examiner import proven_examiner
-from tito.extras import requirements
-from tito.feedback import failure_text, remarks
-from tito.files import files_under, write, zip_bytes
-from tito.grading import Grader
-from tito.lesson import Lesson
-from tito.limits import Limits
-from tito.package import given_files
-from tito.sandbox import container_sandboxes
-from tito.scaffold import TEMPLATES
-from tito.scoring import Score
-from tito.settings import SETTINGS_FILE
-from tito.snapshot import lesson_files
-from tito.verdicts import PASSED, WHOLE_LESSON, Verdict
+from tito.build.given import given_files
+from tito.course.course import Course, open_course
+from tito.course.extras import requirements
+from tito.course.lesson import Lesson
+from tito.course.settings import SETTINGS_FILE
+from tito.grading.examiner import proven_examiner
+from tito.grading.feedback import TEMPLATES, failure_text, remarks
+from tito.grading.grader import Grader
+from tito.grading.scoring import Score
+from tito.runner.limits import Limits
+from tito.runner.sandbox import container_sandboxes
+from tito.runner.verdicts import PASSED, WHOLE_LESSON, Verdict
+from tito.util.files import files_under, write, zip_bytes
+from tito.workspace.scratch import bench_for
+from tito.workspace.snapshot import lesson_files
 
 SCRIPTS = ("setup.sh", "run_autograder")
 

@@ -5,8 +5,8 @@ from importlib import import_module
 
 import pytest
 
-from tito.course import installed_course
-from tito.workspace import create_workspace
+from tito.course.course import installed_course
+from tito.workspace.create import create_workspace
 
 
 @pytest.fixture

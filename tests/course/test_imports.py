@@ -9,7 +9,7 @@ from importlib.util import resolve_name
 
 import pytest
 
-from tito.course import installed_course
+from tito.course.course import installed_course
 
 COURSE = installed_course()
 EXPORTED = {lesson.exports_to for lesson in COURSE.lessons}

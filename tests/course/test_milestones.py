@@ -10,8 +10,8 @@ import pytest
 from tinytorch._support.datasets import split_digits
 from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline
 from tinytorch.core import optimizers
-from tito.handout import SOLUTION, handout
-from tito.notebook import notebook_text
+from tito.notebooks.handout import SOLUTION, handout
+from tito.notebooks.notebook import notebook_text
 
 NAMES = ["perceptron", "xor", "digits"]
 

@@ -7,9 +7,9 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from tito.handout import SOLUTION, handout
-from tito.notebook import notebook_text
-from tito.verdicts import FAILED, Failure, Verdict, causes
+from tito.notebooks.handout import SOLUTION, handout
+from tito.notebooks.notebook import notebook_text
+from tito.runner.verdicts import FAILED, Failure, Verdict, causes
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tito.course import open_course
-from tito.release import refuse_solutions
+from tito.course.course import open_course
+from tito.workspace.release import refuse_solutions
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 COURSE = open_course(CHECKOUT)

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tito.course import open_course
-from tito.handout import exercises, handout
+from tito.course.course import open_course
+from tito.notebooks.handout import exercises, handout
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 COURSE = open_course(CHECKOUT)

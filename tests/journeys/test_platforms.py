@@ -9,9 +9,9 @@ import sys
 import zipfile
 from pathlib import Path
 
-from tito.course import open_course
-from tito.handout import exercises, handout
-from tito.notebook import notebook_text
+from tito.course.course import open_course
+from tito.notebooks.handout import exercises, handout
+from tito.notebooks.notebook import notebook_text
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 COURSE = open_course(CHECKOUT)

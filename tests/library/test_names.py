@@ -56,7 +56,7 @@ def test_training_imports_nothing_heavy():
     code = (
         "import sys, tinytorch.core.autograd, tinytorch.data.loader, tinytorch.core.training\n"
         "import tinytorch.models.transformer, tinytorch.text.tokenization\n"
-        "heavy = {'tito', 'numba', 'matplotlib', 'torch', 'nbdev', 'huggingface_hub'}\n"
+        "heavy = {'numba', 'matplotlib', 'torch', 'nbdev', 'huggingface_hub'}\n"
         "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

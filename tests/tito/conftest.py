@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from tito import testing
 from tito.cli import main, show
-from tito.course import open_course
-from tito.sandbox import Unconfined, best_sandbox
-from tito.workspace import create_workspace
+from tito.course.course import open_course
+from tito.runner.sandbox import Unconfined, best_sandbox
+from tito.workspace import testing
+from tito.workspace.create import create_workspace
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SAMPLES = REPOSITORY / "tests" / "samples"

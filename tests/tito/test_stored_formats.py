@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tito.files import read_versioned
-from tito.grading import SCORE_FORMAT
-from tito.scoring import Score
+from tito.grading.grader import SCORE_FORMAT
+from tito.grading.scoring import Score
+from tito.util.files import read_versioned
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 from tito.cli import show
 from tito.cli.status import status
-from tito.errors import BAD_INPUT, TitoError
+from tito.util.errors import BAD_INPUT, TitoError
 
 
 def main() -> None:

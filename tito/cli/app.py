@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 
 import tito
-from tito.cli import authoring, classroom, coursework, lessons, release, running, show, testing
+from tito.cli import (
+    authoring,
+    classroom,
+    coursework,
+    exporting,
+    lessons,
+    release,
+    running,
+    show,
+    testing,
+)
 from tito.cli.status import status
 
 app = typer.Typer(
@@ -35,7 +45,7 @@ for command in (
     lessons.init,
     lessons.info,
     lessons.start,
-    testing.export,
+    exporting.export,
     testing.test,
     testing.watch,
     lessons.hint,

@@ -5,28 +5,18 @@ from typing import Annotated
 
 import typer
 
-from tito.bench import Bench, bench_for
+from tito.authoring.check import lesson_faults, package_faults
+from tito.authoring.mutants import TARGET, lesson_mutants, try_mutants
 from tito.cli import show
-from tito.cli.testing import Everything, Lessons, chosen_lessons
-from tito.course import Course, current_course, find_root, installed_course
-from tito.errors import NOT_PASSING, TitoError
-from tito.extras import install_command, missing_packages
-from tito.lesson import Lesson
-from tito.mutants import TARGET, lesson_mutants, try_mutants
-from tito.proof import lesson_faults, package_faults
-from tito.scaffold import new_lesson
-from tito.testing import catch_up
-from tito.verdicts import FAILED, PASSED
-
-
-def authors_course(command: str, or_installed: bool = False) -> Course:
-    course = installed_course() if or_installed and not find_root(Path.cwd()) else current_course()
-    if course.is_workspace:
-        raise TitoError(
-            f"`tito {command}` is for a course's authors, and {course.root} is a workspace.",
-            "To test your own work, run `tito test`.",
-        )
-    return course
+from tito.cli.arguments import Everything, Lessons, authors_course, chosen_lessons
+from tito.course.course import current_course
+from tito.course.extras import install_command, missing_packages
+from tito.course.lesson import Lesson
+from tito.course.scaffold import new_lesson
+from tito.runner.verdicts import FAILED, PASSED
+from tito.util.errors import NOT_PASSING, TitoError
+from tito.workspace.scratch import Bench, bench_for
+from tito.workspace.testing import catch_up
 
 
 def check(
@@ -103,7 +93,7 @@ def site(
     """For instructors: build the course's web site, without solutions."""
     if missing := missing_packages(["site"]):
         raise TitoError("`tito site` needs the site extra.", install_command(missing))
-    from tito.site import build_site, refuse_other_folder
+    from tito.site.build import build_site, refuse_other_folder
     from tito.site.plots import lesson_plots
 
     course = authors_course("site")

@@ -5,19 +5,25 @@ from typing import Annotated
 
 import typer
 
-from tito.bench import bench_for
 from tito.cli import show
-from tito.course import STATE_FOLDER, locked
-from tito.errors import TitoError
-from tito.examiner import proven_examiner
-from tito.gradebook import CSV_FILE, SUMMARY_FILE, Gradebook, refuse_other_contents, write_gradebook
-from tito.grading import Grader, entries_in
-from tito.jobs import cores
-from tito.lesson import Lesson
-from tito.limits import DEFAULT_MEGABYTES, Limits
-from tito.roster import Roster, read_roster
-from tito.sandbox import Unconfined, required_sandbox
-from tito.workspace import course_to_copy
+from tito.course.course import STATE_FOLDER, locked
+from tito.course.lesson import Lesson
+from tito.grading.examiner import proven_examiner
+from tito.grading.gradebook import (
+    CSV_FILE,
+    SUMMARY_FILE,
+    Gradebook,
+    refuse_other_contents,
+    write_gradebook,
+)
+from tito.grading.grader import Grader, entries_in
+from tito.grading.roster import Roster, read_roster
+from tito.runner.jobs import cores
+from tito.runner.limits import DEFAULT_MEGABYTES, Limits
+from tito.runner.sandbox import Unconfined, required_sandbox
+from tito.util.errors import TitoError
+from tito.workspace.create import course_to_copy
+from tito.workspace.scratch import bench_for
 
 HARDEST_SHOWN = 5
 

@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from tito.cli import show
-from tito.cli.lessons import LessonName, current_workspace
+from tito.cli.arguments import LessonName, current_workspace
 from tito.cli.status import show_overlooked_work
-from tito.course import Course, installed_course, open_course
-from tito.errors import NOT_PASSING, TitoError, quoted
-from tito.settings import SETTINGS_FILE
-from tito.submit import submit as write_submission
-from tito.update import update_workspace
-from tito.verdicts import FAILED, WHOLE_LESSON
-from tito.workspace import origin_of
+from tito.course.course import Course, installed_course, open_course
+from tito.course.settings import SETTINGS_FILE
+from tito.grading.submit import submit as write_submission
+from tito.runner.verdicts import FAILED, WHOLE_LESSON
+from tito.util.errors import NOT_PASSING, TitoError, quoted
+from tito.workspace.borrow import origin_of
+from tito.workspace.update import update_workspace
 
 SUBMISSIONS = "submissions"
 

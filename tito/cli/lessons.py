@@ -9,23 +9,23 @@ from typing import Annotated
 
 import typer
 
-from tito import workspace
+from tito.build.headers import is_borrowed
+from tito.build.index import indexed_names
 from tito.cli import show
+from tito.cli.arguments import LessonName, OptionalLesson, current_workspace
 from tito.cli.status import show_overlooked_work
-from tito.course import Course, current_course
-from tito.errors import TitoError, quoted
-from tito.extras import missing_extras
-from tito.handout import exercises, handout
-from tito.hints import next_hints
-from tito.lesson import Lesson
-from tito.package import indexed_names, is_borrowed
-from tito.processes import run_python
-from tito.status import BORROWED, next_command, open_to_start, standings, under_way
-from tito.verdicts import PASSED
-
-LESSON_HELP = "A number, a topic or both: 42, topic or 42_topic."
-LessonName = Annotated[str, typer.Argument(help=LESSON_HELP)]
-OptionalLesson = Annotated[str | None, typer.Argument(help=LESSON_HELP)]
+from tito.course.course import Course, current_course
+from tito.course.extras import missing_extras
+from tito.course.lesson import Lesson
+from tito.notebooks.handout import exercises, handout
+from tito.runner.processes import run_python
+from tito.runner.verdicts import PASSED
+from tito.util.errors import TitoError, quoted
+from tito.workspace.borrow import borrow
+from tito.workspace.create import course_to_copy, create_workspace
+from tito.workspace.hints import next_hints
+from tito.workspace.start import reset_lesson, start_lesson
+from tito.workspace.status import BORROWED, next_command, open_to_start, standings, under_way
 
 
 class Format(StrEnum):
@@ -33,20 +33,9 @@ class Format(StrEnum):
     py = "py"
 
 
-def current_workspace(command: str) -> Course:
-    course = current_course()
-    if not course.is_workspace:
-        raise TitoError(
-            f"`tito {command}` is for a workspace, and {course.root} is the course itself, "
-            "with the solutions in it.",
-            "Make a workspace with `tito init DIR`, and run this command there.",
-        )
-    return course
-
-
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Make a workspace: your copy of the course, without solutions."""
-    course = workspace.create_workspace(workspace.course_to_copy(), folder.expanduser().resolve())
+    course = create_workspace(course_to_copy(), folder.expanduser().resolve())
     show.say(f"Made a workspace with {len(course.lessons)} lessons in {course.root}")
     here = course.root == Path.cwd()
     show.next_step("tito start" if here else f"cd {quoted(folder)}, then tito start")
@@ -128,7 +117,7 @@ def start(
         show.say("Every lesson is done.")
         show.next_step("tito milestone list")
         return
-    path, is_new, backup = workspace.start_lesson(course, chosen, file_format and f".{file_format}")
+    path, is_new, backup = start_lesson(course, chosen, file_format and f".{file_format}")
     show.say(f"Wrote {path}" if is_new or backup else f"Your work so far is in {path}")
     if backup:
         show.say(f"It has your work, converted. The original is saved as {backup}")
@@ -154,7 +143,7 @@ def start(
 
 
 def _open_in_lab(course: Course, notebook: Path) -> None:
-    from tito.doctor import install_lab
+    from tito.workspace.doctor import install_lab
 
     if not find_spec("jupyterlab"):
         show.say(f"JupyterLab (the `lab` extra) is not installed. {install_lab()}")
@@ -190,7 +179,7 @@ def skip(
     chosen = course.lesson(lesson)
     kept = {s.lesson.name for s in standings(course) if s.state in (PASSED, BORROWED)}
     earlier = [x for x in course.needed_by(chosen) if x.name not in kept] if through else []
-    for backup in workspace.borrow(course, [*earlier, chosen]):
+    for backup in borrow(course, [*earlier, chosen]):
         show.say(f"Saved a module that was edited by hand as {backup}")
     for each in [*earlier, chosen]:
         show.say(f"{each.name}: ", show.state(BORROWED))
@@ -210,7 +199,7 @@ def reset(
         if not sys.stdin.isatty():
             raise TitoError(f"This would replace {old}.", "Add --yes if that is what you want.")
         typer.confirm(f"Replace {old.name} with a fresh copy? A backup is kept.", abort=True)
-    path, backups = workspace.reset_lesson(course, chosen)
+    path, backups = reset_lesson(course, chosen)
     for backup in backups:
         show.say(f"Saved your notebook as {backup}")
     show.say(f"Wrote a fresh {path}. If it is open, close it without saving and open it again.")

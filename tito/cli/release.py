@@ -7,11 +7,10 @@ import typer
 from typer.core import TyperCommand
 
 from tito.cli import show
-from tito.cli.authoring import authors_course
-from tito.cli.lessons import LESSON_HELP
-from tito.files import write
+from tito.cli.arguments import LESSON_HELP, authors_course
 from tito.gradescope import autograder_zip
-from tito.release import make_release
+from tito.util.files import write
+from tito.workspace.release import make_release
 
 SOLVED = "--solved"
 SOLVED_HELP = "Lessons whose solutions, and their prerequisites', may be in the release."

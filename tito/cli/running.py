@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from tito import milestones
 from tito.cli import show
-from tito.cli.testing import show_export_notes
-from tito.course import Course, current_course
-from tito.errors import NOT_PASSING, TitoError
-from tito.lesson import Lesson
-from tito.processes import run_python
-from tito.status import BORROWED, standings
-from tito.testing import catch_up
-from tito.verdicts import PASSED
+from tito.cli.exporting import show_export_notes
+from tito.course import milestones
+from tito.course.course import Course, current_course
+from tito.course.lesson import Lesson
+from tito.runner.processes import run_python
+from tito.runner.verdicts import PASSED
+from tito.util.errors import NOT_PASSING, TitoError
+from tito.workspace.status import BORROWED, standings
+from tito.workspace.testing import catch_up
 
 
 def run(
@@ -84,7 +84,7 @@ def _show_whose_code(course: Course, lessons: list[Lesson]) -> None:
 
 def doctor() -> None:
     """Check the installation, with a real trial export."""
-    from tito.doctor import examine
+    from tito.workspace.doctor import examine
 
     healthy = True
     for finding in examine():

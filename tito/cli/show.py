@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from tito.errors import TitoError
+from tito.util.errors import TitoError
 
 Item = TypeVar("Item")
 out = Console(soft_wrap=True, highlight=False)
@@ -105,3 +105,7 @@ def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
     with Progress(*columns, console=out, transient=True, redirect_stderr=False) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, label: bar.update(task, completed=done, description=label, refresh=True)
+
+
+def briefly(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{names[-1]} and {len(names) - 1} others"

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from tito.cli import show
-from tito.copies import overlooked_work
-from tito.course import Course, current_course
-from tito.lesson import Lesson
-from tito.status import next_command, standings
+from tito.course.course import Course, current_course
+from tito.course.lesson import Lesson
+from tito.workspace.copies import overlooked_work
+from tito.workspace.status import next_command, standings
 
 
 def status() -> None:

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from tito.lesson import Lesson
+from tito.course.lesson import Lesson
 
 ROW, LANE, MARGIN, LETTER = 34, 18, 12, 8.5
 

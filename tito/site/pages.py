@@ -5,15 +5,15 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from tito.course import Course
-from tito.files import MB, files_under, read_text
-from tito.handout import exercises, students_cells
-from tito.lesson import Lesson
-from tito.notebook import Cell, notebook_text
-from tito.package import indexed_names
+from tito.build.index import indexed_names
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.notebooks.handout import exercises, students_cells
+from tito.notebooks.notebook import Cell, notebook_text
 from tito.site.lesson_map import lesson_map
 from tito.site.plots import Plots
-from tito.usage import Files
+from tito.util.files import MB, files_under, read_text
+from tito.util.usage import Files
 
 MANUAL, CHANGELOG = "docs", "CHANGELOG.md"
 LINK = re.compile(r"""\][(:] *(?:<([^>#]+)|([^\s)#]+))|(?:src|href)=["']([^"'#]+)""")

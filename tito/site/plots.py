@@ -3,16 +3,16 @@
 import base64
 import json
 
-from tito.bench import Bench
-from tito.course import STATE_FOLDER, locked
-from tito.errors import TitoError
-from tito.files import digest, file_digest, read_versioned, write_versioned
-from tito.handout import handout
-from tito.hidden import public_cells
-from tito.kernel import run_notebook
-from tito.lesson import Lesson
-from tito.notebook import content_digest
-from tito.package import given_files
+from tito.build.given import given_files
+from tito.course.course import STATE_FOLDER, locked
+from tito.course.lesson import Lesson
+from tito.notebooks.handout import handout
+from tito.notebooks.hidden import public_cells
+from tito.notebooks.notebook import content_digest
+from tito.runner.execute import run_notebook
+from tito.util.errors import TitoError
+from tito.util.files import digest, file_digest, read_versioned, write_versioned
+from tito.workspace.scratch import Bench
 
 Plots = dict[str, list[bytes]]  # the PNG files of each cell that has any, by its id
 PLOTS_FORMAT = 1

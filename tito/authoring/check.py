@@ -1,0 +1,150 @@
+"""`tito check`: evidence that a lesson passes solved, fails unsolved, and is marked fairly."""
+
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from tito.authoring.mutants import lesson_mutants
+from tito.build.given import remove_given
+from tito.build.index import INDEX_FILE, index_text
+from tito.build.modules import install_unchecked, stale_modules
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.notebooks.answers import Answers, read_answers
+from tito.notebooks.handout import blanked, exercises, handout
+from tito.notebooks.notebook import Cell
+from tito.notebooks.stand_ins import isolated
+from tito.runner.execute import run_notebook
+from tito.runner.jobs import cores
+from tito.runner.limits import Limits
+from tito.runner.pytest_process import Conditions
+from tito.runner.runner import judge
+from tito.runner.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
+from tito.util.errors import TitoError
+from tito.util.symbols import defined_in
+from tito.workspace.scratch import Bench, copy_of, exported
+from tito.workspace.suites import (
+    all_tests,
+    refuse_incomplete,
+    refuse_pointless_hidden_tests,
+    students_tests,
+)
+
+
+def package_faults(course: Course) -> Iterator[str]:
+    for path in stale_modules(course):
+        yield f"No lesson exports {path} any more. Run `tito export --all`."
+    index = course.package / INDEX_FILE
+    if not index.is_file() or index.read_text(encoding="utf-8") != index_text(course):
+        yield f"{index} is out of date. Run `tito export --all`."
+
+
+def lesson_faults(bench: Bench, lesson: Lesson) -> list[str]:
+    try:
+        solved = handout(bench.course, lesson)
+        faults = [*_written_faults(bench, lesson, solved)]
+        lesson_mutants(bench.course, lesson)  # refuses a list of equivalents that is out of date
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
+            faults += _run_faults(bench, lesson, solved, Path(name))
+    except TitoError as error:
+        return [f"{error.message}\n{error.next_step}"]
+    return faults
+
+
+def _written_faults(bench: Bench, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
+    course = bench.course
+    text, module = bench.reference(lesson.name), course.module_path(lesson)
+    if not module.is_file() or module.read_text(encoding="utf-8") != text:
+        yield f"{module} does not match its source. Run `tito export {lesson.name}`."
+    defined = defined_in(text, imports=True)
+    for component in lesson.components:
+        if component not in defined:
+            yield f"The component {component} is not defined in an exported cell."
+    is_named = lesson.tests != course.settings.tests_path / lesson.name
+    if lesson.runs_tests and is_named and not (course.root / lesson.tests).exists():
+        yield f"`files.test_file` names {course.root / lesson.tests}, which does not exist."
+    found = exercises(solved)
+    for exercise in found:
+        if not lesson.hints.get(exercise.name):
+            yield f"{exercise.name} has no hints in module.yaml."
+        if lesson.runs_checks and exercise.points <= 0:
+            yield f"{exercise.name} is not followed by a check cell with points."
+    for name in sorted(lesson.hints.keys() - {exercise.name for exercise in found}):
+        yield f"module.yaml has hints for {name}, which is not an exercise."
+
+
+def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path) -> Iterator[str]:
+    """Try the lesson as a student meets it: in a workspace with only its prerequisites."""
+    base = bench.workspace_for(lesson, scratch / "solved")
+    names = [exercise.name for exercise in exercises(solved)]
+    copies = [copy_of(base, scratch / str(number)) for number in range(len(names) + 1)]
+    lone = [_only_answer(copy_of(base, scratch / f"only-{x}"), lesson, solved, x) for x in names]
+    try:
+        run_notebook(base, lesson, solved)
+    except TitoError as error:
+        yield error.message
+
+    trials = [(base, solved, [*names, WHOLE_LESSON]), (copies[-1], blanked(solved), names)]
+    trials += [(copy, blanked(solved, [name]), [name]) for copy, name in zip(copies, names)]
+    jobs = [(space, exported(space, lesson, cells), only) for space, cells, only in trials]
+    with ThreadPoolExecutor(cores()) as pool:
+        reports: list[Future[Report]] = [pool.submit(judge, *job) for job in jobs]
+        lone_reports = {name: pool.submit(judge, *job) for name, job in zip(names, lone)}
+    whole, blank, *alone = (report.result() for report in reports)
+
+    yield from _solved_faults(whole, names)
+    refuse_pointless_hidden_tests(whole)
+    if whole.passed:
+        _refuse_incomplete_release(bench, base, jobs[0][1])
+    for name in (name for name in names if name in whole.passing):
+        if name not in (report := lone_reports[name].result()).passing:
+            causes = (v.failure.message for v in report.verdicts if v.failure)
+            yield (
+                f"{name} would lose its points to mistakes in other exercises: tested by itself, "
+                f"with the course's answers standing in for theirs, it fails. "
+                f"{report.error.message if report.error else next(causes, '')}"
+            )
+    for report in (blank, *alone):
+        if report.error:
+            yield f"With an answer left blank: {report.error.message}"
+            return
+    for verdict in blank.verdicts:
+        if verdict.outcome == PASSED:
+            yield f"{verdict.name} passes in the blank notebook."
+    for report in alone:
+        for verdict in report.verdicts:
+            if verdict.outcome == PASSED:
+                yield f"{verdict.name} passes its tests when it alone is left blank."
+
+
+def _only_answer(
+    workspace: Course, lesson: Lesson, solved: list[Cell], name: str
+) -> tuple[Course, Answers, list[str]]:
+    """The grader's second try of an exercise, for a student who left all the others blank."""
+    path, given = workspace.notebook_path(lesson), handout(workspace, lesson)
+    others = [exercise.name for exercise in exercises(solved) if exercise.name != name]
+    own = read_answers(lesson, path, blanked(solved, others), given)
+    answers = isolated(own, read_answers(lesson, path, solved, given), name)
+    install_unchecked(workspace, answers)
+    return workspace, answers, [name]
+
+
+def _refuse_incomplete_release(bench: Bench, workspace: Course, solution: Answers) -> None:
+    lesson = solution.lesson
+    if (public := students_tests(bench, lesson)) != all_tests(bench.course, lesson):
+        remove_given(workspace, public.withheld)
+        conditions = Conditions(Limits(lesson.timeout, None), tests=public.files)
+        refuse_incomplete(judge(workspace, replace(solution, given=public.cells), None, conditions))
+
+
+def _solved_faults(report: Report, names: list[str]) -> Iterator[str]:
+    if report.error:
+        yield report.error.message
+    for verdict in report.verdicts:
+        if verdict.outcome == FAILED and verdict.failure:
+            failure = verdict.failure
+            yield f"The solution of {verdict.name} fails {failure.test}: {failure.message}"
+    for name in sorted(report.test_counts.keys() - {*names, WHOLE_LESSON}):
+        yield f"A test is marked with {name}, which is not an exercise."

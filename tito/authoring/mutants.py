@@ -1,0 +1,88 @@
+"""`tito check --mutants`: which plausible wrong answers does an exercise's test accept?"""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from tito.authoring.mutations import Mutant, mutants
+from tito.build.modules import install_unchecked
+from tito.course.course import Course
+from tito.course.lesson import EQUIVALENTS_FILE, Lesson
+from tito.notebooks.answers import read_answers
+from tito.notebooks.handout import exercises, handout
+from tito.runner.jobs import cores
+from tito.runner.limits import Limits
+from tito.runner.pytest_process import Conditions
+from tito.runner.runner import judge
+from tito.runner.verdicts import PASSED
+from tito.util.errors import TitoError
+from tito.util.fields import read_yaml
+from tito.workspace.scratch import Bench, scratch_copy
+
+TARGET = 0.95
+
+
+@dataclass
+class Tally:
+    """A lesson's mutants, sorted as they are tried."""
+
+    to_try: list[Mutant]
+    equivalent: list[tuple[Mutant, str]]  # each with its reason
+    rejected: list[Mutant] = field(default_factory=list)
+    accepted: list[Mutant] = field(default_factory=list)
+
+    @property
+    def share_rejected(self) -> float:
+        tried = len(self.rejected) + len(self.accepted)
+        return len(self.rejected) / tried if tried else 1.0
+
+
+def lesson_mutants(
+    course: Course, lesson: Lesson, sample: int | None = None, seed: int = 0
+) -> Tally:
+    found = [mutant for each in exercises(handout(course, lesson)) for mutant in mutants(each)]
+    reasons = _equivalents(course, lesson, found)
+    to_try = [m for m in found if (m.exercise, m.changed) not in reasons]
+    if sample is not None and sample < len(to_try):
+        to_try = random.Random(f"{seed} {lesson.name}").sample(to_try, sample)
+    equivalent = [(m, reasons[key]) for m in found if (key := (m.exercise, m.changed)) in reasons]
+    return Tally(to_try, equivalent)
+
+
+def _equivalents(course: Course, lesson: Lesson, found: list[Mutant]) -> dict[tuple[str, str], str]:
+    """Apart from module.yaml, which students get, because these are nearly the solutions."""
+    path = course.materials / lesson.folder / EQUIVALENTS_FILE
+    names = {(mutant.exercise, mutant.changed) for mutant in found}
+    reasons = {}
+    for exercise, listed in read_yaml(path).entries().items() if path.is_file() else ():
+        for reason, changes in listed.entries().items():
+            for changed in changes.texts():
+                if (exercise, changed) not in names:
+                    raise TitoError(
+                        f"{path}, line {changes.line}: {exercise} has no mutant `{changed}`.",
+                        f"Remove it, or copy it again from `tito check {lesson.name} --mutants`.",
+                    )
+                reasons[exercise, changed] = reason
+    return reasons
+
+
+def try_mutants(bench: Bench, lesson: Lesson, tally: Tally) -> Iterator[Mutant]:
+    """Judge each by its own exercise's tests, since those alone decide that exercise's points."""
+    proven, solved = bench.proven_workspace(lesson), handout(bench.course, lesson)
+    given, limits = handout(proven, lesson), Limits(lesson.timeout, is_patient=False)
+
+    def is_accepted(mutant: Mutant) -> tuple[Mutant, bool]:
+        cells = [
+            replace(cell, source=mutant.source) if cell.grade_id == mutant.exercise else cell
+            for cell in solved
+        ]
+        with scratch_copy(proven) as workspace:
+            answers = read_answers(lesson, workspace.notebook_path(lesson), cells, given)
+            install_unchecked(workspace, answers)
+            report = judge(workspace, answers, [mutant.exercise], Conditions(limits))
+        return mutant, any(verdict.outcome == PASSED for verdict in report.verdicts)
+
+    for mutant, accepted in limits.jobs.in_parallel(is_accepted, tally.to_try, cores()):
+        (tally.accepted if accepted else tally.rejected).append(mutant)
+        yield mutant
+    tally.accepted.sort(key=tally.to_try.index)

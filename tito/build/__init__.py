@@ -1,0 +1,1 @@
+"""Exporting notebooks into the package."""

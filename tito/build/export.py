@@ -1,0 +1,135 @@
+"""From source to notebook to module, without ever replacing somebody's edits."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tito.build.headers import is_borrowed, own_header
+from tito.build.modules import install, module_text
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.course.progress import Progress, Record
+from tito.notebooks.answers import Answers, read_answers
+from tito.notebooks.handout import handout
+from tito.notebooks.notebook import Cell, content_digest, notebook_text, read_notebook
+from tito.util.backups import attempts, keeping_edits, swap
+from tito.util.errors import TitoError
+from tito.util.files import back_up, file_digest, write
+
+
+@dataclass
+class Export:
+    answers: Answers
+    module: Path
+    changed: bool = False
+    was_borrowed: bool = False
+    notebook_differs: bool = False  # in a course: an edited notebook, not the source, was exported
+    backups: list[Path] = field(default_factory=list)
+
+
+def export(
+    course: Course, lesson: Lesson, progress: Progress, keep_notebook: bool = False
+) -> Export:
+    """Export one lesson. The caller holds the folder's lock, and writes the index afterwards."""
+    record, given = progress[lesson], handout(course, lesson)
+    backups = [] if course.is_workspace else _sync(course, lesson, given, record, keep_notebook)
+    path = required_notebook(course, lesson)
+    notebook = file_digest(path)  # before reading: a save in between then counts as a change
+    answers = read_answers(lesson, path, read_notebook(path), given)
+    done = Export(answers, course.module_path(lesson), backups=backups)
+    done.was_borrowed = is_borrowed(course, lesson)
+    done.notebook_differs = not course.is_workspace and content_digest(
+        answers.cells
+    ) != content_digest(given)
+
+    origin = path if course.is_workspace or done.notebook_differs else course.root / lesson.source
+    text = module_text(course, answers, own_header(course, origin))
+    is_edited = course.is_workspace and file_digest(done.module) not in ("", record.module)
+    put = keeping_edits(done.backups, course.backups) if is_edited else write
+    done.changed = install(course, lesson, text, put)
+    record.notebook, record.code = notebook, answers.code_digest
+    record.module = file_digest(done.module)
+    record.source_file = file_digest(course.root / lesson.source)
+    return done
+
+
+def required_notebook(course: Course, lesson: Lesson) -> Path:
+    path = course.started_notebook(lesson)
+    if path is None:
+        raise TitoError(
+            f"{lesson.name} is not started: there is no {course.notebook_path(lesson)}.",
+            f"Run `tito start {course.short_name(lesson)}`.",
+        )
+    return path
+
+
+def current_answers(course: Course, lesson: Lesson) -> Answers:
+    path = required_notebook(course, lesson)
+    return read_answers(lesson, path, read_notebook(path), handout(course, lesson))
+
+
+def edited_since_export(course: Course, lesson: Lesson, record: Record) -> bool:
+    """Whether the lesson's code has changed. Running cells and adding notes do not count."""
+    if file_digest(course.root / lesson.source) != record.source_file:
+        return True
+    path = course.started_notebook(lesson)
+    if path is None or file_digest(path) == record.notebook:
+        return False
+    return current_answers(course, lesson).code_digest != record.code
+
+
+def needs_export(course: Course, lesson: Lesson, progress: Progress) -> bool:
+    """For a lesson that was not asked for, but that one asked for builds on."""
+    if course.is_workspace and (is_borrowed(course, lesson) or not course.started_notebook(lesson)):
+        return False
+    missing = not course.module_path(lesson).exists()
+    return missing or edited_since_export(course, lesson, progress[lesson])
+
+
+def note_written(course: Course, cells: list[Cell], record: Record) -> None:
+    if not course.is_workspace:
+        record.source = record.generated = content_digest(cells)
+
+
+def _sync(
+    course: Course, lesson: Lesson, given: list[Cell], record: Record, keep_notebook: bool
+) -> list[Path]:
+    """In a course, bring the notebook up to its source unless it was edited. Returns backups."""
+    path, backups = course.started_notebook(lesson) or course.notebook_path(lesson), []
+    for seen in attempts(path):
+        if seen is not None:
+            cells = read_notebook(path)
+            if not _is_behind(course, lesson, cells, given, record, keep_notebook):
+                break
+            if any(cell.has_output for cell in cells):
+                backups.append(back_up(path, course.backups, seen))
+        fresh = notebook_text(given, lesson.name, path.suffix).encode()
+        if swap(path, seen, fresh, course.backups):
+            note_written(course, given, record)
+            break
+    return backups
+
+
+def _is_behind(
+    course: Course,
+    lesson: Lesson,
+    cells: list[Cell],
+    given: list[Cell],
+    record: Record,
+    keep_notebook: bool,
+) -> bool:
+    source, notebook = content_digest(given), content_digest(cells)
+    same_grading = [cell.grading for cell in cells] == [cell.grading for cell in given]
+    if notebook == source and same_grading:
+        record.source = record.generated = source
+    elif notebook in (source, record.generated) and not keep_notebook:
+        return True
+    elif keep_notebook:
+        record.source, record.generated = source, ""
+    elif source != record.source:
+        name, path = course.short_name(lesson), course.started_notebook(lesson)
+        raise TitoError(
+            f"{lesson.name}: both {course.root / lesson.source} and {path} have changed.",
+            f"To go on from the source, run `tito reset {name}`, which backs the notebook up. "
+            f"To go on from the notebook, run `tito export {name} --keep-notebook`.",
+        )
+    return False

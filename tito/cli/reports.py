@@ -1,0 +1,85 @@
+"""Showing what the tests found, as text or as JSON."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from tito.build.headers import is_borrowed
+from tito.cli import show
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.runner.verdicts import PASSED, WHOLE_LESSON, Failure, Report, causes
+from tito.workspace.status import next_command, standings
+
+REPORT_FORMAT = 1
+
+
+def show_report(course: Course, report: Report, each_exercise: bool) -> None:
+    if each_exercise:
+        _show_verdicts(report)
+    if not report.error:
+        passed = sum(verdict.outcome == PASSED for verdict in report.verdicts)
+        summary = f"{report.lesson.name}: {passed} of {len(report.verdicts)} passed"
+        borrowed = _borrowed_by(course, report.lesson)
+        note = f" (on borrowed {show.briefly(borrowed)})" if borrowed else ""
+        show.say((summary, "bold green" if report.passed else "bold"), note)
+
+
+def _borrowed_by(course: Course, lesson: Lesson) -> list[str]:
+    return [earlier.name for earlier in course.needed_by(lesson) if is_borrowed(course, earlier)]
+
+
+def _show_verdicts(report: Report) -> None:
+    blamed = causes(report.verdicts)
+    for verdict in report.verdicts:
+        show.say("  ", show.state(verdict.outcome, 8), verdict.name)
+        if not verdict.failure:
+            continue
+        # Tests combine exercises, so one mistake can fail many. Its own failure comes first.
+        if cause := blamed.get(verdict.name):
+            note = f"test: {verdict.failure.test}\nMend {cause} first: this test runs it."
+            show.indented(note, 10, "dim")
+        else:
+            _show_failure(verdict.failure)
+
+
+def _show_failure(failure: Failure) -> None:
+    show.indented(f"test: {failure.test}", 10, "dim")
+    if failure.statement:
+        show.indented(failure.statement, 12, "dim")
+    show.indented(failure.message, 10)
+    if failure.place:
+        show.indented(f"in {failure.place}:", 10, "dim")
+    for number, text in failure.lines:
+        show.say((f"{number:14} | ", "dim"), text[:200])
+    show.say()
+
+
+def show_next(course: Course, reports: list[Report]) -> None:
+    if any(report.error for report in reports):
+        return
+    for report in reports:
+        for verdict in report.verdicts:
+            if verdict.outcome != PASSED:
+                ask = f"`tito hint {course.short_name(report.lesson)} {verdict.name}`"
+                hint = f"; for a hint, run {ask}" if verdict.name != WHOLE_LESSON else ""
+                show.next_step(f"work on {verdict.name} and save{hint}")
+                return
+    show.next_step(next_command(course, standings(course)))
+
+
+def show_json(course: Course, reports: list[Report]) -> None:
+    results = [_as_json(course, report) for report in reports]
+    passed = all(report.passed for report in reports)
+    print(json.dumps({"format": REPORT_FORMAT, "passed": passed, "lessons": results}, indent=1))
+
+
+def _as_json(course: Course, report: Report) -> dict[str, Any]:
+    error = report.error
+    return {
+        "lesson": report.lesson.name,
+        "passed": report.passed,
+        "borrowed": _borrowed_by(course, report.lesson),
+        "error": error and {"message": error.message, "next_step": error.next_step},
+        "exercises": [asdict(verdict) for verdict in report.verdicts],
+    }

@@ -1,0 +1,1 @@
+"""Scoring submissions, and a class's gradebook."""

@@ -1,0 +1,165 @@
+"""Running one lesson's answers as the grader does: confined, and each time in a fresh folder.
+
+What a process says is shown only if it held no hidden test and none of the lesson's solutions.
+Of any other run, all that is kept is which exercises passed.
+"""
+
+import py_compile
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tito.build.caches import drop_compiled
+from tito.build.given import remove_given
+from tito.build.modules import install_unchecked
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.notebooks.answers import Answers, read_answers
+from tito.notebooks.handout import SOLUTION, exercises, handout
+from tito.runner.explain import at_the_answer
+from tito.runner.limits import Limits
+from tito.runner.pytest_process import Conditions
+from tito.runner.runner import import_failure, judge
+from tito.runner.sandbox import Sandbox
+from tito.runner.verdicts import Failure, Report
+from tito.util.errors import TitoError
+from tito.util.files import digest, write
+from tito.workspace.scratch import Bench, failure_of_solution
+from tito.workspace.suites import (
+    Tests,
+    all_tests,
+    refuse_incomplete,
+    refuse_pointless_hidden_tests,
+    students_tests,
+)
+
+WITHHELD = "The details are withheld here. `tito test` shows them."
+
+
+@dataclass(frozen=True)
+class Examiner:
+    workspace: Course  # only a package, with the lesson's prerequisites
+    lesson: Lesson
+    conditions: Conditions
+    shown: Tests  # those that a student may see
+    complete: Tests
+    solution: Answers | None = None  # a student's `tito submit` has none
+    course_digest: str = ""  # of the solutions, to this lesson and to its prerequisites
+    has_secret_prerequisites: bool = False
+
+    @property
+    def has_hidden_tests(self) -> bool:
+        return self.shown != self.complete
+
+    def openly(self, answers: Answers, alone: bool = False) -> Report:
+        """With the student's code alone, and the tests that may be shown."""
+        report = self._judge(answers, None, self.shown, alone)
+        return _without_details(report, answers) if self.has_secret_prerequisites else report
+
+    def in_secret(self, answers: Answers, only: list[str], alone: bool = False) -> Report:
+        """With every test. The module may hold the course's answers."""
+        return _without_details(self._judge(answers, only, self.complete, alone), answers)
+
+    def import_failure(self, answers: Answers) -> Failure | None:
+        conditions = replace(self.conditions, tests={})
+        answers = replace(answers, given=self.shown.cells)
+        with (
+            self._installed(answers, self.shown) as workspace,
+            conditions.limits.jobs.beside_others(),
+        ):
+            failure = import_failure(workspace, answers, conditions)
+        is_withheld = failure and self.has_secret_prerequisites
+        return Failure("importing the module", WITHHELD) if is_withheld else failure
+
+    def _judge(self, answers: Answers, only: list[str] | None, tests: Tests, alone: bool) -> Report:
+        answers, jobs = replace(answers, given=tests.cells), self.conditions.limits.jobs
+        with (
+            self._installed(answers, tests) as workspace,
+            jobs.alone() if alone else jobs.beside_others(),
+        ):
+            return judge(workspace, answers, only, replace(self.conditions, tests=tests.files))
+
+    @contextmanager
+    def _installed(self, answers: Answers, tests: Tests) -> Iterator[Course]:
+        """A new copy, so that one run can leave nothing for the next."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            workspace = package_alone(self.workspace, Path(name).resolve())
+            remove_given(workspace, tests.withheld)
+            write(workspace.notebook_path(self.lesson), "")  # or no failure would be placed in it
+            install_unchecked(workspace, answers)
+            yield workspace
+
+
+def _without_details(report: Report, answers: Answers) -> Report:
+    """Nothing is left that the process wrote."""
+    found = {exercise.name: exercise for exercise in exercises(answers.given)}
+    verdicts = []
+    for verdict in report.verdicts:
+        message = report.stopped.get(verdict.name) or WITHHELD
+        exercise = found.get(verdict.name)
+        failure = (
+            at_the_answer(answers, exercise, "", message) if exercise else Failure("", message)
+        )
+        verdicts.append(replace(verdict, failure=verdict.failure and failure))
+    error = report.error and TitoError(f"The module cannot be imported. {WITHHELD}", "")
+    return replace(report, verdicts=verdicts, error=error)
+
+
+def package_alone(workspace: Course, root: Path) -> Course:
+    """A copy without the materials, which hold every lesson's tests."""
+    package = root / workspace.settings.lib_path
+    shutil.copytree(workspace.package, package)
+    if (fonts := workspace.root / ".matplotlib").is_dir():
+        shutil.copytree(fonts, root / fonts.name)
+    return replace(workspace, root=root, package=package, materials=root / "no materials")
+
+
+def proven_examiner(
+    bench: Bench,
+    lesson: Lesson,
+    limits: Limits,
+    sandboxes: list[Sandbox],
+    show_hidden: bool = False,
+) -> Examiner:
+    """With the first sandbox in which the solution passes, so that a failure is the answer's."""
+    course, scratch = bench.course, bench.scratch / "examiners" / lesson.name
+    workspace = package_alone(bench.workspace_for(lesson, scratch / "whole"), scratch / "package")
+    for earlier in course.needed_by(lesson):
+        _leave_only_bytecode(workspace.module_path(earlier))
+    complete = all_tests(course, lesson)
+    path, solved = workspace.notebook_path(lesson), handout(course, lesson)
+    solution = read_answers(lesson, path, solved, complete.cells)
+
+    install_unchecked(workspace, solution)
+    roomy = Limits(max(limits.seconds, lesson.timeout), None, jobs=limits.jobs)
+    # Unconfined first, so that Python can write the bytecode of its packages once.
+    report = judge(workspace, solution, conditions=Conditions(roomy, None, complete.files))
+    if not report.passed:
+        raise failure_of_solution(report)
+    refuse_pointless_hidden_tests(report)
+    drop_compiled(workspace, lesson)
+    workspace.module_path(lesson).unlink()
+
+    shown = complete if show_hidden else students_tests(bench, lesson)
+    texts = [solution.code_digest, *(bench.reference(x.name) for x in course.needed_by(lesson))]
+    solved_code, test_count = digest(str(texts)), sum(report.test_counts.values())
+    for sandbox in sandboxes:
+        conditions = Conditions(roomy, sandbox, test_count=test_count)
+        examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
+        if (report := examiner.openly(solution)).passed:
+            examiner = replace(examiner, shown=shown, course_digest=solved_code)
+            if examiner.has_hidden_tests:
+                refuse_incomplete(examiner.openly(solution))
+            return replace(examiner, conditions=replace(conditions, limits=limits))
+    raise failure_of_solution(report, is_confined=True)
+
+
+def _leave_only_bytecode(module: Path) -> None:
+    """An answer has to run on its prerequisites, but it need not be able to read them."""
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(str(module), doraise=True, optimize=0, invalidation_mode=unchecked)
+    text = module.read_text(encoding="utf-8")
+    write(module, SOLUTION.sub(lambda found: f"{found[1]}..." + "\n" * found[0].count("\n"), text))

@@ -1,0 +1,191 @@
+"""One submission's score, in which a mistake costs the points of its own exercise and no more."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tito.grading.examiner import Examiner
+from tito.grading.partial_credit import (
+    Salvage,
+    as_code_again,
+    editing_warnings,
+    leave_out_what_stops_the_import,
+    salvage,
+)
+from tito.grading.submissions import Submission
+from tito.notebooks.answers import Answers
+from tito.notebooks.handout import exercises
+from tito.notebooks.notebook import Cell
+from tito.notebooks.stand_ins import isolated, with_stand_ins
+from tito.runner.explain import at_the_answer
+from tito.runner.verdicts import (
+    FAILED,
+    IMPORTING,
+    PASSED,
+    TO_DO,
+    UNTESTED,
+    Failure,
+    Report,
+    Verdict,
+)
+from tito.util.errors import TitoError
+
+OUT_OF_ORDER = "Its cells do not run from top to bottom, so they were put in the course's order."
+HIDDEN_FAILURE = "This passes the tests that you have, but not a hidden one."
+MOST_LEFT_OUT = 20
+
+
+@dataclass
+class Score:
+    file: str
+    verdicts: list[Verdict]
+    warnings: list[str] = field(default_factory=list)
+    error: str = ""  # why it could not be graded
+    stand_ins: dict[str, list[str]] = field(default_factory=dict)  # for each exercise that had any
+    hints: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def earned(self) -> dict[str, float]:
+        return {v.name: v.points if v.outcome == PASSED else 0 for v in self.verdicts}
+
+    @property
+    def total(self) -> float:
+        return round(sum(self.earned.values()), 6)
+
+    @property
+    def maximum(self) -> float:
+        return round(sum(verdict.points for verdict in self.verdicts), 6)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Score":
+        verdicts = [
+            Verdict(**verdict | {"failure": verdict["failure"] and Failure(**verdict["failure"])})
+            for verdict in stored["verdicts"]
+        ]
+        notes = stored["warnings"], stored["error"]
+        return cls(stored["file"], verdicts, *notes, stored["stand_ins"], stored["hints"])
+
+
+def ungraded(file: str, given: list[Cell], reason: str) -> Score:
+    return Score(file, [Verdict(e.name, TO_DO, e.points) for e in exercises(given)], error=reason)
+
+
+def score(examiner: Examiner, submission: Submission) -> Score:
+    given = examiner.shown.cells
+    cells, turned = as_code_again(submission.cells, given)
+    warnings = [*submission.warnings, *turned, *editing_warnings(cells, given)]
+    try:
+        found = salvage(examiner.lesson, Path(submission.file), cells, given)
+    except TitoError as error:
+        return ungraded(submission.file, given, error.message)
+    report, answers = _first_run(examiner, found), found.answers
+    warnings += [OUT_OF_ORDER] * found.is_reordered
+    if report.error:  # say, a wrong answer that a file of tests calls as it is loaded
+        broken = Failure("loading the tests", report.error.message)
+        report.verdicts = [
+            Verdict(x.name, TO_DO, x.points)
+            if answers.is_untouched(x)
+            else Verdict(x.name, FAILED, x.points, broken)
+            for x in exercises(given)
+        ]
+
+    marking = _Marking(examiner, found, report, Score(submission.file, [], warnings))
+    marking.run_hidden_tests()
+    marking.try_failures_again()
+    verdicts, result = marking.verdicts, marking.score
+    if report.error and not any(verdict.outcome == PASSED for verdict in verdicts.values()):
+        return ungraded(submission.file, given, report.error.message)
+    for block, failure in found.left_out.items():
+        verdict = verdicts.get(block.exercise)
+        if verdict and verdict.outcome == TO_DO:
+            verdicts[verdict.name] = replace(verdict, outcome=FAILED, failure=failure)
+        elif not verdict or (verdict.failure != failure and verdict.name not in result.stand_ins):
+            warnings.append(f"Cell {block.cell} was left out: {failure.message}")
+    for exercise in found.renamed():
+        problem = f"No cell defines `{exercise.defines}`. If you renamed it, change the name back."
+        failure = Failure("reading the cell", problem)
+        verdicts[exercise.name] = Verdict(exercise.name, FAILED, exercise.points, failure)
+    is_rescued = any(verdicts[name].outcome == PASSED for name in result.stand_ins)
+    if is_rescued and (edited := found.edited_given_cells()):
+        listed = ", ".join(map(str, edited))
+        warnings.append(f"These given cells differ from the course's: {listed}.")
+    result.verdicts = list(verdicts.values())
+    return result
+
+
+def _first_run(examiner: Examiner, found: Salvage) -> Report:
+    """The student's code alone, less the cells that stop its import."""
+    for _ in range(MOST_LEFT_OUT):
+        report = examiner.openly(found.answers)
+        if IMPORTING in report.may_be_load:
+            report = examiner.openly(found.answers, alone=True)
+        if report.error and found.reorder():
+            continue
+        if not report.error or not leave_out_what_stops_the_import(found, examiner.import_failure):
+            return report
+    return examiner.openly(found.answers)
+
+
+class _Marking:
+    """The verdicts of the first run, and the secret runs that may change them."""
+
+    def __init__(self, examiner: Examiner, found: Salvage, first: Report, score: Score) -> None:
+        self.examiner, self.found, self.answers, self.score = examiner, found, found.answers, score
+        self.exercises = {exercise.name: exercise for exercise in exercises(self.answers.given)}
+        self.verdicts = {verdict.name: verdict for verdict in first.verdicts}
+        self.may_be_load = set(first.may_be_load)
+        for name, failure in found.stopped_the_import().items():
+            if self.verdicts[name].outcome == TO_DO:
+                self.verdicts[name] = replace(self.verdicts[name], outcome=FAILED, failure=failure)
+
+    def run_hidden_tests(self) -> None:
+        names = [
+            name
+            for name in self.exercises
+            if (verdict := self.verdicts[name]).outcome == PASSED
+            or (verdict.failure and verdict.failure.message == UNTESTED)  # all of them are hidden
+        ]
+        if not names or not self.examiner.has_hidden_tests:
+            return
+        report = self.examiner.in_secret(self.answers, names)
+        self.may_be_load |= set(names) if IMPORTING in report.may_be_load else report.may_be_load
+        for name in names:
+            message = f"{HIDDEN_FAILURE} {report.stopped.get(name, '')}".strip()
+            failure = at_the_answer(self.answers, self.exercises[name], "a hidden test", message)
+            self._record(name, None if name in report.passing else failure, report)
+
+    def try_failures_again(self) -> None:
+        """Each with the course's answers to other exercises, and never with its own."""
+        solution = self.examiner.solution
+        for name in [name for name in self.exercises if self.verdicts[name].outcome == FAILED]:
+            failing = [
+                x for x in self.exercises if self.verdicts[x].outcome != PASSED and x != name
+            ]
+            if solution:
+                report = self._try(isolated(self.found.with_cell_of(name), solution, name), name)
+                # It may be right, and rely on something that the student added to another cell.
+                if failing and name not in report.passing and not report.may_be_load:
+                    report = self._try(with_stand_ins(self.answers, solution, failing), name)
+                self.score.stand_ins[name] = failing
+            elif name in self.may_be_load:
+                report = self._try(self.answers, name)
+            else:
+                continue
+            failure = self.verdicts[name].failure
+            self._record(name, None if name in report.passing else failure, report)
+
+    def _try(self, answers: Answers, name: str) -> Report:
+        """Running out of time counts only once it has happened with the machine to itself."""
+        alone = name in self.may_be_load
+        report = self.examiner.in_secret(answers, [name], alone)
+        if report.may_be_load and not alone:
+            return self.examiner.in_secret(answers, [name], alone=True)
+        return report
+
+    def _record(self, name: str, failure: Failure | None, report: Report) -> None:
+        outcome = FAILED if failure else PASSED
+        self.verdicts[name] = replace(self.verdicts[name], outcome=outcome, failure=failure)
+        hints = [report.hints.get(name, ""), *self.examiner.lesson.hints.get(name, ())]
+        self.score.hints.pop(name, None)
+        if failure and (hint := next(filter(None, hints), "")):
+            self.score.hints[name] = hint

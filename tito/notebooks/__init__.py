@@ -1,0 +1,1 @@
+"""Notebooks and their cells: the course's copy, a student's, and merges of the two."""

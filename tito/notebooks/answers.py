@@ -1,0 +1,151 @@
+"""The cells of a notebook that make its module."""
+
+import ast
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tito.course.lesson import Lesson
+from tito.notebooks.handout import PLACEHOLDER, Exercise, blanked, exercises, unique
+from tito.notebooks.notebook import Cell
+from tito.util.errors import NOT_PASSING, TitoError
+from tito.util.files import digest
+from tito.util.symbols import defined_in, parse
+
+DIRECTIVE = re.compile(r"\s*#\s*\|\s*(.*?)\s*$")
+# Not by parsing, since a cell with a syntax error must be recognised too.
+DEFINITION = re.compile(r"^(?:def|class)[ \t]+(\w+)", re.MULTILINE)
+# A notebook takes this in any cell, and a module only at its top. The others do nothing today.
+FUTURE = re.compile(r"^from +__future__ +import +\(?([\w, ]+)\)? *(#.*)?$", re.MULTILINE)
+CODE_LIMIT = 1_000_000  # characters in all of a notebook's exported cells
+
+
+@dataclass(frozen=True)
+class Block:
+    """An exported cell without its directives."""
+
+    label: str
+    cell: int  # counted from 1, as JupyterLab's status bar does; 0 if the notebook lacks it
+    exercise: str
+    lines: tuple[tuple[int, str], ...]  # each with its number in the cell
+
+    @property
+    def code(self) -> str:
+        return "\n".join(text for _, text in self.lines)
+
+    @property
+    def place(self) -> str:
+        cell = f"cell {self.cell}" if self.cell else "the course's copy"
+        return f"exercise {self.exercise} ({cell})" if self.exercise else cell
+
+    def line(self, offset: int) -> tuple[int, str]:
+        return self.lines[min(max(offset, 0), len(self.lines) - 1)]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A notebook, read against the course's copy of it."""
+
+    lesson: Lesson
+    path: Path
+    cells: list[Cell]
+    given: list[Cell]
+    blocks: list[Block]
+
+    @property
+    def code_digest(self) -> str:
+        future = ["annotations"] * self.postpones_annotations
+        return digest("\n\n".join([*future, *(block.code for block in self.blocks)]))
+
+    @property
+    def postpones_annotations(self) -> bool:
+        code = (cell.source for cell in self.cells if cell.kind == "code")
+        return any("annotations" in found[1] for text in code for found in FUTURE.finditer(text))
+
+    def block_of(self, exercise: str) -> Block | None:
+        # The last, because that is the one in force when a cell has been duplicated.
+        return next((b for b in reversed(self.blocks) if b.exercise == exercise), None)
+
+    def is_untouched(self, exercise: Exercise) -> bool:
+        """Told from the source, since what a blank raises depends on what calls it."""
+        block, blank = self.block_of(exercise.name), blanked([exercise.cell])[0]
+        if block is None:  # it may have been joined to another exercise's cell
+            return not any(exercise.defines in defined_in(each.code) for each in self.blocks)
+        return ast.dump(parse(block.code)) == ast.dump(parse(blank.source))
+
+    def written_lines(self, exercise: Exercise) -> list[tuple[int, str]]:
+        """The lines of an exercise's cell that the blank does not have."""
+        block, blank = self.block_of(exercise.name), blanked([exercise.cell])[0]
+        given = set(blank.source.splitlines())
+        return [line for line in block.lines if line[1] not in given] if block else []
+
+    def fault(self, place: str, problem: str, next_step: str, code: int = NOT_PASSING) -> TitoError:
+        return TitoError(
+            f"{self.lesson.name}, {place}: {problem}\n  in {self.path}", next_step, code
+        )
+
+
+def read_answers(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]) -> Answers:
+    """A cell is exported if it says so, or if the course's copy of it does."""
+    given_ids = {cell.id for cell in given if says_export(cell)}
+    by_definition = {exercise.defines: exercise.name for exercise in exercises(given)}
+    names = set(by_definition.values())
+    # A copy of an answer's cell keeps its metadata. Without the directive, it is for trying things.
+    answered = {x.grade_id for x in cells if says_export(x) and PLACEHOLDER[1] not in x.source}
+    found = []
+    for number, cell in enumerate(cells, start=1):
+        is_the_courses = cell.id in given_ids or cell.grade_id in names
+        marked = says_export(cell) or (is_the_courses and cell.grade_id not in answered & names)
+        lines = _code_lines(cell)
+        if cell.kind != "code" or not marked or not lines:
+            continue
+        defined = defined_in(cell.source) if len(cell.source) <= CODE_LIMIT else []
+        known = [by_definition[name] for name in defined if name in by_definition]
+        exercise = cell.grade_id if cell.grade_id in names else next(iter(known), "")
+        found.append(Block(exercise or next(iter(defined), "imports"), number, exercise, lines))
+    return Answers(lesson, path, cells, given, relabelled(found))
+
+
+def relabelled(blocks: list[Block]) -> list[Block]:
+    labels = unique(block.label for block in blocks)
+    return [replace(block, label=label) for block, label in zip(blocks, labels)]
+
+
+def turned_into_text(cells: list[Cell], given: list[Cell]) -> list[int]:
+    """The positions of the library's cells that are now Markdown or raw: one key does that."""
+
+    def definitions(cell: Cell) -> set[str]:
+        return set(DEFINITION.findall(cell.source))
+
+    def is_blank(cell: Cell) -> bool:
+        return cell.source.split() in blanks
+
+    library = [cell for cell in given if says_export(cell)]
+    blanks = [cell.source.split() for cell in blanked(library) if cell.is_exercise]
+    code = [cell for cell in cells if cell.kind == "code" and not is_blank(cell)]
+    lost = {name for cell in library for name in definitions(cell)}
+    lost -= {name for cell in code for name in definitions(cell)}
+    lost_ids = {cell.id for cell in library if cell.id} - {cell.id for cell in code}
+    return [
+        at
+        for at, cell in enumerate(cells)
+        if cell.kind != "code"
+        and "```" not in cell.source
+        and (definitions(cell) & lost or (cell.id in lost_ids and not definitions(cell)))
+    ]
+
+
+def says_export(cell: Cell) -> bool:
+    return "export" in directives(cell)
+
+
+def directives(cell: Cell) -> list[str]:
+    matches = map(DIRECTIVE.match, cell.source.split("\n")) if cell.kind == "code" else ()
+    return [match[1].lower() for match in matches if match]
+
+
+def _code_lines(cell: Cell) -> tuple[tuple[int, str], ...]:
+    numbered = enumerate(cell.source.rstrip().split("\n"), start=1)
+    lines = [(n, text) for n, text in numbered if not (DIRECTIVE.match(text) or FUTURE.match(text))]
+    first = next((index for index, (_, text) in enumerate(lines) if text.strip()), len(lines))
+    return tuple(lines[first:])

@@ -1,0 +1,141 @@
+"""What is wrong with a notebook's exported cells, found before they run."""
+
+import ast
+import re
+import warnings
+
+from tito.course.lesson import Lesson
+from tito.notebooks.answers import (
+    CODE_LIMIT,
+    Answers,
+    Block,
+    directives,
+    says_export,
+    turned_into_text,
+)
+from tito.notebooks.handout import exercises
+from tito.util.errors import BAD_INPUT, TitoError, nearest
+from tito.util.symbols import defined_in, parse
+
+
+def refuse_faults(answers: Answers) -> None:
+    """Raise for whatever nbdev would silently drop, or write out broken."""
+    _refuse_odd_directives(answers)
+    for at in turned_into_text(answers.cells, answers.given):
+        kind = "Markdown" if answers.cells[at].kind == "markdown" else answers.cells[at].kind
+        raise answers.fault(
+            f"cell {at + 1}",
+            f"this code is in a {kind} cell, so it is neither run nor exported.",
+            "Select the cell, choose Code in the toolbar (or press Esc and then Y), and save.",
+        )
+    size = sum(len(block.code) for block in answers.blocks)
+    if not 0 < size <= CODE_LIMIT:
+        raise TitoError(
+            f"{answers.path} exports {size:,} characters of code; "
+            f"a module has from 1 to {CODE_LIMIT:,}.",
+            "Put `#| export` at the top of the cells that make the module, and keep data in files.",
+        )
+    for block in answers.blocks:
+        refuse_bad_syntax(answers, block)
+    _refuse_missing_definitions(answers)
+    _refuse_undefined_names(answers)
+
+
+def _refuse_odd_directives(answers: Answers) -> None:
+    exported = {block.cell for block in answers.blocks}
+    for number, cell in enumerate(answers.cells, start=1):
+        for directive in directives(cell):
+            word, *target = directive.split() or [""]
+            if word == "default_exp" and target not in ([], [_default_exp(answers.lesson)]):
+                problem = f"`#| {directive}` disagrees with {answers.lesson.exports_to}."
+                raise answers.fault(f"cell {number}", problem, "Delete that line.", BAD_INPUT)
+            if directive != "export" and number not in exported and nearest(word, ["export"], 0.75):
+                problem = f"`#| {directive}` does not export a cell."
+                raise answers.fault(f"cell {number}", problem, "Write `#| export` and no more.")
+
+
+def _default_exp(lesson: Lesson) -> str:
+    return lesson.exports_to.partition(".")[2].lower()
+
+
+def refuse_bad_syntax(answers: Answers, block: Block) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(block.code, "<cell>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        number, text = block.line((error.lineno or 1) - 1)
+        magic = text.lstrip().startswith(("%", "!"))
+        raise answers.fault(
+            f"{block.place}, line {number}",
+            f"{type(error).__name__}: {error.msg}\n    {text.strip()[:200]}",
+            "Only Jupyter understands that line: move it to a cell without `#| export`."
+            if magic
+            else "Correct that line and save the notebook.",
+        ) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        problem = f"Python cannot compile this cell: {error}"
+        raise answers.fault(block.place, problem, "Simplify it.") from None
+    for statement in parse(block.code).body:
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            place = f"{block.place}, line {block.line(statement.lineno - 1)[0]}"
+            problem = "a notebook cannot use a relative import."
+            raise answers.fault(place, problem, "Write the module's full name.")
+
+
+def _unexported_definition(answers: Answers, name: str) -> int | None:
+    exported = {block.cell for block in answers.blocks}
+    for number, cell in enumerate(answers.cells, start=1):
+        candidate = cell.kind == "code" and number not in exported and name in cell.source
+        # Without its magics, so that a cell with `%matplotlib inline` still parses.
+        if candidate and name in defined_in(re.sub(r"(?m)^[%!].*", "", cell.source), imports=True):
+            return number
+    return None
+
+
+def _refuse_missing_definitions(answers: Answers) -> None:
+    defined = {name for block in answers.blocks for name in defined_in(block.code)}
+    library = [cell for cell in answers.given if says_export(cell)]
+    for name in (name for cell in library for name in defined_in(cell.source)):
+        if name not in defined and (cell := _unexported_definition(answers, name)):
+            problem = f"`{name}` is defined here, but the cell is not exported."
+            raise answers.fault(f"cell {cell}", problem, "Make `#| export` its first line.")
+    for exercise in exercises(answers.given):
+        if exercise.defines not in defined:
+            raise answers.fault(
+                f"exercise {exercise.name}",
+                f"no exported cell defines `{exercise.defines}`.",
+                "If you renamed it, change the name back. If its cell is gone, undo that in your "
+                f"editor, or run `tito reset {answers.lesson.name}`, which keeps a backup.",
+            )
+
+
+def _refuse_undefined_names(answers: Answers) -> None:
+    from pyflakes.checker import Checker
+    from pyflakes.messages import UndefinedName
+
+    origins = [(block, *line) for block in answers.blocks for line in block.lines]
+    future = "from __future__ import annotations" * answers.postpones_annotations
+    try:
+        messages = Checker(parse("\n".join([future, *(text for *_, text in origins)]))).messages
+    except RecursionError:
+        problem = "an expression is nested too deeply."
+        raise answers.fault("an exported cell", problem, "Split it over several lines.") from None
+    undefined = [message for message in messages if isinstance(message, UndefinedName)]
+    if not undefined:
+        return
+    first = min(undefined, key=lambda message: message.lineno)
+    (name,), (block, number, text) = first.message_args, origins[first.lineno - 2]
+    if cell := _unexported_definition(answers, name):
+        problem = f"`{name}` comes from cell {cell}, which is not exported."
+        next_step = (
+            f"Move the line that makes `{name}` from cell {cell} into cell {block.cell}. "
+            f"If all of cell {cell} belongs in the library, make `#| export` its first line."
+        )
+    elif below := [x.cell for x in answers.blocks if name in defined_in(x.code, imports=True)]:
+        problem = f"`{name}` is used before cell {below[0]} makes it."
+        next_step = "The module runs from top to bottom, so move that cell or that line up."
+    else:
+        problem = f"`{name}` is not defined in any exported cell."
+        next_step = f"Check its spelling, or import or define it in cell {block.cell}."
+    place = f"{block.place}, line {number}"
+    raise answers.fault(place, f"{problem}\n    {text.strip()[:200]}", next_step)

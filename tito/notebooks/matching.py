@@ -1,0 +1,68 @@
+"""Which cell of one copy of a notebook is which cell of another, whatever an editor did to it."""
+
+import re
+from collections.abc import Callable, Hashable
+
+from tito.notebooks.answers import DEFINITION, says_export
+from tito.notebooks.notebook import Cell
+
+ALIKE = 0.6  # the share of their words that two cells have in common
+
+
+def first_definition(cell: Cell) -> str:
+    found = DEFINITION.search(cell.source) if cell.kind == "code" else None
+    return found[1] if found else ""
+
+
+def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
+    """For each position in `given`, that of its counterpart in `cells`, if it has one."""
+    pairs: dict[int, int] = {}
+
+    def pair_by(key: Callable[[Cell], Hashable], wanted: list[int], order: list[int]) -> None:
+        taken = set(pairs.values())
+        free: dict[Hashable, list[int]] = {}
+        for at in (at for at in order if at not in taken):
+            free.setdefault(key(cells[at]), []).append(at)
+        for at in wanted:
+            if at not in pairs and key(given[at]) and free.get(key(given[at])):
+                pairs[at] = free[key(given[at])].pop()
+
+    everything, first_wins = list(range(len(given))), list(range(len(cells)))[::-1]
+    # Of several copies of an exercise, the last exported one is in force.
+    in_force = sorted(range(len(cells)), key=lambda at: says_export(cells[at]))
+    pair_by(lambda cell: cell.grade_id, everything, in_force)
+    pair_by(lambda cell: str(cell.written.get("grade_id", "")), everything, in_force)
+    pair_by(first_definition, [at for at in everything if given[at].is_exercise], in_force)
+    pair_by(lambda cell: (cell.kind, cell.source.strip()), everything, first_wins)
+    pair_by(lambda cell: cell.id and (cell.kind, cell.id), everything, first_wins)
+    pair_by(first_definition, [at for at in everything if says_export(given[at])], in_force)
+
+    taken = set(pairs.values())
+    words = {at: _words(cell) for at, cell in enumerate(cells) if at not in taken}
+    for at in (at for at in everything if at not in pairs and not given[at].is_exercise):
+        own = _words(given[at])
+        scores = {
+            other: len(own & theirs) / max(len(own | theirs), 1)
+            for other, theirs in words.items()
+            if _role(cells[other]) == _role(given[at]) and not cells[other].is_exercise
+        }
+        if scores and scores[best := max(scores, key=scores.__getitem__)] >= ALIKE:
+            pairs[at] = best
+            del words[best]
+    return pairs
+
+
+def answers_in(cells: list[Cell], given: list[Cell]) -> dict[str, list[str]] | None:
+    """The words of each exercise that is not blank; None if the notebook has none of them."""
+    pairs = [(given[at], cells[own]) for at, own in match_cells(given, cells).items()]
+    found = [(blank, cell.source.split()) for blank, cell in pairs if blank.is_exercise]
+    answers = {blank.grade_id: words for blank, words in found if words != blank.source.split()}
+    return answers if found else None
+
+
+def _role(cell: Cell) -> tuple[str, bool]:
+    return cell.kind, says_export(cell)
+
+
+def _words(cell: Cell) -> set[str]:
+    return set(re.findall(r"\w+", cell.source))

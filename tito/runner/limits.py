@@ -1,0 +1,29 @@
+"""Limits on the time and memory of somebody else's code."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tito.runner.jobs import Jobs
+
+DEFAULT_MEGABYTES = 2000
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: int  # of CPU time, for each test
+    megabytes: int | None = DEFAULT_MEGABYTES
+    is_patient: bool = True  # with a test that sleeps; not when a student is waiting for it
+    jobs: Jobs = field(default_factory=Jobs, compare=False)
+
+
+class Step(NamedTuple):
+    """What a process is at. Each new step gets its own time."""
+
+    number: int
+    seconds: int
+
+
+class Ending(NamedTuple):
+    code: int
+    reason: str = ""  # if it was stopped
+    may_be_load: bool = False

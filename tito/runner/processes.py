@@ -1,0 +1,39 @@
+"""Starting Python on this folder's package, not the installed one."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tito.course.course import Course
+
+
+def environment(course: Course, **extra: str) -> dict[str, str]:
+    folder = str(course.package.parent)
+    # Split at a colon, it would name no folder, and the installed package would stand in unseen.
+    first = str(Path(__file__).with_name("startup")) if os.pathsep in folder else folder
+    paths = [first, os.environ.get("PYTHONPATH", "")]
+    return {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "TITO_PACKAGE_FOLDER": folder,
+        # So that printing what the console cannot show is not an error.
+        "PYTHONIOENCODING": f"{sys.stdout.encoding or 'utf-8'}:replace",
+        **extra,
+    }
+
+
+def run_python(course: Course, arguments: Sequence[str | Path], folder: Path | None = None) -> int:
+    """Run in the foreground, and return the exit code."""
+    sys.stdout.flush()
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, env=environment(course), cwd=folder) as process:
+        # Ctrl-C reaches the child too, and JupyterLab answers it with a question.
+        previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            code = process.wait()
+        finally:
+            signal.signal(signal.SIGINT, previous)
+    return code if code >= 0 else 128 - code

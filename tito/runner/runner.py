@@ -1,0 +1,93 @@
+"""Judging an exported module with the course's own checks and tests."""
+
+from dataclasses import replace
+
+from tito.course.course import Course
+from tito.notebooks.answers import Answers
+from tito.notebooks.handout import exercises
+from tito.runner.events import Event
+from tito.runner.explain import explain, failing_statement, last_words, written_hint
+from tito.runner.pytest_process import Conditions, TrialRun, run_trial
+from tito.runner.verdicts import (
+    FAILED,
+    IMPORTING,
+    PASSED,
+    TO_DO,
+    WHOLE_LESSON,
+    Failure,
+    Report,
+    Verdict,
+)
+from tito.util.errors import NOT_PASSING, TitoError
+
+STARTING = Event("begin", IMPORTING, "starting Python")
+
+
+def judge(
+    course: Course,
+    answers: Answers,
+    only: list[str] | None = None,
+    conditions: Conditions | None = None,
+) -> Report:
+    """Test the exercises that were attempted; or those in `only`, attempted or not."""
+    found = {exercise.name: exercise for exercise in exercises(answers.given)}
+    attempted = [name for name, exercise in found.items() if not answers.is_untouched(exercise)]
+    whole = [WHOLE_LESSON] if len(attempted) == len(found) else []
+    wanted = attempted + whole if only is None else only
+
+    report = Report(answers.lesson)
+    failures: dict[str, Failure | None] = {}
+    # An answer that hangs or crashes takes the process with it; another does the rest.
+    while remaining := [name for name in wanted if name not in failures]:
+        run = run_trial(course, answers, remaining, conditions)
+        for name, end in _endings(run, remaining, report).items():
+            statement = failing_statement(end, run.tests)
+            failure = end.has_failed and explain(course, answers, found.get(name), end, statement)
+            failures[name], report.hints[name] = failure or None, written_hint(statement)
+        for collected in [event for event in run.events if event.kind == "collected"][:1]:
+            report.test_counts, report.hidden_counts = collected.counts, collected.hidden
+        if broken := failures.get(IMPORTING):
+            report.error = _import_error(answers, broken)
+            return report
+
+    has_whole = WHOLE_LESSON in report.test_counts or not found
+    for name in [*found, WHOLE_LESSON] if has_whole else found:
+        points = found[name].points if name in found else 0
+        outcome = TO_DO if name not in failures else FAILED if failures[name] else PASSED
+        report.verdicts.append(Verdict(name, outcome, points, failures.get(name)))
+    return report
+
+
+def import_failure(course: Course, answers: Answers, conditions: Conditions) -> Failure | None:
+    """Import the module, and test nothing."""
+    run = run_trial(course, answers, [], conditions)
+    end = _endings(run, [IMPORTING], Report(answers.lesson))[IMPORTING]
+    return explain(course, answers, None, end, None) if end.has_failed else None
+
+
+def _endings(run: TrialRun, wanted: list[str], report: Report) -> dict[str, Event]:
+    """How each exercise ended. If the process stopped short, what it last began is to blame."""
+    known = [e for e in run.events if e.exercise in wanted or e.exercise == IMPORTING]
+    ends = {
+        e.exercise: e for e in known if e.kind == "end" and (e.exercise in wanted or e.has_failed)
+    }
+    last = [STARTING, *(event for event in known if event.kind == "begin")][-1]
+    if not ends.keys() >= set(wanted) and last.exercise not in ends:
+        message, frames = last_words(run.stderr, run.ending)
+        ends[last.exercise] = replace(last, has_failed=True, message=message, frames=frames)
+        report.stopped[last.exercise] = run.ending.reason
+        report.may_be_load |= {last.exercise} if run.ending.may_be_load else set()
+    return ends
+
+
+def _import_error(answers: Answers, failure: Failure) -> TitoError:
+    lines = "".join(f"\n    {text.strip()}" for _, text in failure.lines)
+    place = f"\n  at {failure.place}{lines}" if failure.place else ""
+    return TitoError(
+        f"{answers.lesson.name} failed while {failure.test}: {failure.message}{place}",
+        "Exported cells run on import, so they should only define things. "
+        "Correct that line, or move it to a cell without `#| export`."
+        if failure.place and "tito start" not in failure.message
+        else "Do what the message says, then test again. `tito doctor` checks the installation.",
+        NOT_PASSING,
+    )

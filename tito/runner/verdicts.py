@@ -1,0 +1,72 @@
+"""What testing a lesson finds."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tito.util.errors import NOT_PASSING, TitoError
+
+if TYPE_CHECKING:  # the test process imports this module, and has no other part of tito
+    from tito.course.lesson import Lesson
+
+PASSED, FAILED, TO_DO = "passed", "failed", "to do"
+WHOLE_LESSON = "(whole lesson)"  # what a test judges when it names no exercise
+IMPORTING = "(import)"
+CHECK_CELL = "the check cell"  # as the name of a test
+UNTESTED = "The course has no test for this. Tell its author."
+
+
+@dataclass(frozen=True)
+class Failure:
+    test: str
+    message: str
+    statement: str = ""  # the line of the test that failed
+    place: str = ""  # in the student's notebook
+    lines: tuple[tuple[int, str], ...] = ()  # the student's own, numbered as in the cell
+    ran: tuple[str, ...] = ()  # the exercises that the test ran, if an earlier test had failed
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    outcome: str
+    points: float = 0
+    failure: Failure | None = None
+
+
+def causes(verdicts: list[Verdict]) -> dict[str, str]:
+    """For each failure that an earlier exercise's own failure may explain, that exercise."""
+    at_fault: list[str] = []
+    found = {}
+    for verdict in verdicts:
+        if failure := verdict.failure:
+            if cause := next((name for name in at_fault if name in failure.ran), None):
+                found[verdict.name] = cause
+            else:
+                at_fault.append(verdict.name)
+    return found
+
+
+@dataclass
+class Report:
+    lesson: "Lesson"
+    verdicts: list[Verdict] = field(default_factory=list)
+    error: TitoError | None = None  # what kept the tests from running
+    test_counts: dict[str, int] = field(default_factory=dict)
+    hidden_counts: dict[str, int] = field(default_factory=dict)
+    stopped: dict[str, str] = field(default_factory=dict)  # by a limit, each with tito's reason
+    may_be_load: set[str] = field(default_factory=set)  # failures that a busy machine could cause
+    hints: dict[str, str] = field(default_factory=dict)  # those written in the failing tests
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and {verdict.outcome for verdict in self.verdicts} == {PASSED}
+
+    @property
+    def passing(self) -> set[str]:
+        return {verdict.name for verdict in self.verdicts if verdict.outcome == PASSED}
+
+    @property
+    def exit_code(self) -> int:
+        if self.error:
+            return self.error.exit_code
+        return 0 if self.passed else NOT_PASSING

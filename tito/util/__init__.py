@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of courses: errors, files, YAML and Python's syntax."""

@@ -1,0 +1,1 @@
+"""A student's folder: making it, working in it, and updating it."""

@@ -1,0 +1,55 @@
+"""Bringing a student's notebook file up to its lesson's newest blank."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tito.course.lesson import Lesson
+from tito.notebooks.merging import Merge, likeliest_origin, merge_notebook
+from tito.notebooks.notebook import Cell, notebook_metadata, notebook_text, read_notebook
+from tito.util.backups import attempts, swap
+from tito.util.files import back_up
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A notebook's work, merged into the lesson's newest blank."""
+
+    lesson: Lesson
+    blanks: list[list[Cell]]  # the newest first
+    path: Path
+    target: Path  # another, if the lesson was renamed
+    seen: bytes | None = None  # what was at `target` when it was merged
+    merged: bytes | None = None  # None, if it is as it should be
+    merge: Merge = field(default_factory=Merge)
+
+    @property
+    def attention(self) -> list[str]:
+        return [f"{self.lesson.name}: {note}" for note in self.merge.attention]
+
+
+def merged(carried: Carried, seen: bytes | None) -> Carried:
+    path, blanks, is_in_place = carried.path, carried.blanks, carried.path == carried.target
+    mine = read_notebook(path)
+    origin = likeliest_origin(mine, blanks)
+    if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
+        return replace(carried, merged=None)
+    merge = merge_notebook(origin, mine, blanks[0])
+    if _contents(merge.cells) == _contents(mine) and is_in_place:
+        return replace(carried, merged=None)
+    text = notebook_text(merge.cells, carried.lesson.name, path.suffix, notebook_metadata(path))
+    return replace(carried, seen=seen, merged=text.encode(), merge=merge)
+
+
+def _contents(cells: list[Cell]) -> list[object]:
+    return [(cell.kind, cell.source.strip(), cell.grading) for cell in cells]
+
+
+def write_merged(carried: Carried, backups: Path) -> Carried:
+    """If the notebook was saved since it was merged, that save is merged in its turn."""
+    for seen in attempts(carried.target):
+        if seen != carried.seen:
+            carried = merged(replace(carried, path=carried.target), seen)
+            back_up(carried.target, backups, seen)
+        if carried.merged is None or swap(carried.target, seen, carried.merged, backups):
+            break
+    return carried

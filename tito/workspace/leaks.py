@@ -1,0 +1,73 @@
+"""The last look at what is about to be handed out, for copies of what must not be."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tito.course.course import Course
+from tito.course.lesson import Lesson
+from tito.notebooks.handout import SOLUTION, model_answers, source_cells
+from tito.notebooks.notebook import code_in
+from tito.util.errors import NOT_PASSING, TitoError
+from tito.util.symbols import parse
+from tito.util.usage import Files
+
+DISTINCTIVE = 24  # characters; a shorter answer, such as `return x`, could be any code's line
+
+
+def refuse_solutions(course: Course, lessons: Iterable[Lesson], files: Files) -> None:
+    texts = {path: _squeezed(code_in(path, content)) for path, content in files.items()}
+    for lesson in lessons:
+        for name, secret in _secrets(course.materials / lesson.source):
+            if leak := next((path for path, text in texts.items() if secret in text), None):
+                raise TitoError(
+                    f"{leak.as_posix()} would give away {name} in {lesson.name}, "
+                    "so nothing was written.",
+                    "Take it out of that file in the course, or hide the test that holds it.",
+                    NOT_PASSING,
+                )
+
+
+def _secrets(source: Path) -> Iterator[tuple[str, str]]:
+    for cell in source_cells(source) if source.is_file() else ():
+        for region in SOLUTION.finditer(cell.source) if cell.kind == "code" else ():
+            answer, above = _squeezed(region[0]), cell.source[: region.start()].splitlines()
+            heading = next(filter(None, map(_squeezed, above[::-1])), "")
+            if answer:
+                found = answer if len(answer) >= DISTINCTIVE else heading + answer
+                yield f"the solution of {cell.grade_id}", found
+        for answer in map(_squeezed, model_answers(cell)):
+            if len(answer) >= DISTINCTIVE:
+                yield "a model answer", answer
+
+
+def _squeezed(text: str) -> str:
+    """Without spaces, markers or remarks, so that a copy is found however it is laid out."""
+    return re.sub(r"(?m)### (BEGIN|END) SOLUTION|(?<=\S)  # .*|^[ \t]+# .*|^#|\s", "", text)
+
+
+def refuse_hidden_tests(whole: Files, public: Files, released: Files) -> None:
+    """Such as in a copy of its file from before it was marked."""
+    hidden = {
+        test
+        for path, code in whole.items()
+        for test in _tests(path, code) - _tests(path, public.get(path, b""))
+    }
+    for path, code in released.items():
+        for name, _ in sorted(hidden & _tests(path, code)):
+            raise TitoError(
+                f"{path.as_posix()} would give away the hidden {name}, so nothing was written.",
+                "Delete that copy of the test, or mark it as hidden too.",
+                NOT_PASSING,
+            )
+
+
+def _tests(path: Path, code: bytes) -> set[tuple[str, str]]:
+    def text(test: ast.FunctionDef) -> str:
+        cases = [each for each in test.decorator_list if "parametrize" in ast.unparse(each)]
+        return "\n".join(map(ast.unparse, [*cases, *test.body]))
+
+    nodes = ast.walk(parse(code)) if path.suffix == ".py" else ()
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return {(each.name, text(each)) for each in functions if each.name.startswith("test")}
