@@ -11,7 +11,7 @@ from tito.course.course import Course, open_course
 from tito.course.extras import requirements
 from tito.course.lesson import Lesson
 from tito.course.settings import SETTINGS_FILE
-from tito.grading.examiner import proven_examiner
+from tito.grading.examiner import verified_examiner
 from tito.grading.feedback import TEMPLATES, failure_text, remarks
 from tito.grading.grader import Grader
 from tito.grading.scoring import Score
@@ -19,7 +19,7 @@ from tito.runner.limits import Limits
 from tito.runner.sandbox import container_sandboxes
 from tito.runner.verdicts import PASSED, WHOLE_LESSON, Verdict
 from tito.util.files import files_under, write, zip_bytes
-from tito.workspace.scratch import bench_for
+from tito.workspace.scratch import scratch_for
 from tito.workspace.snapshot import lesson_files
 
 SCRIPTS = ("setup.sh", "run_autograder")
@@ -53,11 +53,11 @@ def run(root: Path) -> None:
     tests, notes = [], []
     sandboxes = container_sandboxes([root / "source", root / "submission"])
     for lesson in map(course.lesson, names):
-        with bench_for(course) as bench:
-            examiner = proven_examiner(bench, lesson, Limits(lesson.timeout), sandboxes)
+        with scratch_for(course) as scratch:
+            examiner = verified_examiner(scratch, lesson, Limits(lesson.timeout), sandboxes)
             # Results come at once, while a prerequisite of the same assignment is still open.
             is_open = any(earlier.name in names for earlier in course.needed_by(lesson))
-            grader = Grader(replace(examiner, has_secret_prerequisites=is_open), bench.scratch)
+            grader = Grader(replace(examiner, has_secret_prerequisites=is_open), scratch.folder)
             grader.grade(root / "submission")
             score = grader.stored(root / "submission")
         tests += _tests(lesson, score, examiner.has_hidden_tests)

@@ -177,7 +177,7 @@ def originals(tmp_path_factory):
         file.write("import sys\nfrom abacus._support.lessons import UnbuiltLessonFinder\n")
         file.write("sys.meta_path.append(UnbuiltLessonFinder)\n")
     course = open_course(root)
-    testing.catch_up(course, list(course.lessons))
+    testing.export_outdated(course, list(course.lessons))
     create_workspace(course, folder / "workspace")
     return folder
 

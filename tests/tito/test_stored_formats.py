@@ -35,7 +35,7 @@ def test_work_goes_on_in_a_workspace(old):
 
 
 @pytest.mark.parametrize("name", ["notebook-1.ipynb", "script-1.py"])
-def test_a_notebook_or_script_is_judged(samples, student, name):
+def test_a_notebook_or_script_is_tested(samples, student, name):
     path = student.notebook(suffix=(samples / name).suffix)
     path.parent.mkdir()
     shutil.copy(samples / name, path)

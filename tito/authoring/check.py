@@ -20,11 +20,11 @@ from tito.runner.execute import run_notebook
 from tito.runner.jobs import cores
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
-from tito.runner.runner import judge
+from tito.runner.runner import run_tests
 from tito.runner.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
 from tito.util.errors import TitoError
 from tito.util.symbols import defined_in
-from tito.workspace.scratch import Bench, copy_of, exported
+from tito.workspace.scratch import Scratch, copy_of, exported
 from tito.workspace.suites import (
     all_tests,
     refuse_incomplete,
@@ -41,21 +41,21 @@ def package_faults(course: Course) -> Iterator[str]:
         yield f"{index} is out of date. Run `tito export --all`."
 
 
-def lesson_faults(bench: Bench, lesson: Lesson) -> list[str]:
+def lesson_faults(scratch: Scratch, lesson: Lesson) -> list[str]:
     try:
-        solved = handout(bench.course, lesson)
-        faults = [*_written_faults(bench, lesson, solved)]
-        lesson_mutants(bench.course, lesson)  # refuses a list of equivalents that is out of date
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as name:
-            faults += _run_faults(bench, lesson, solved, Path(name))
+        solved = handout(scratch.course, lesson)
+        faults = [*_written_faults(scratch, lesson, solved)]
+        lesson_mutants(scratch.course, lesson)  # refuses a list of equivalents that is out of date
+        with tempfile.TemporaryDirectory(dir=scratch.folder) as name:
+            faults += _run_faults(scratch, lesson, solved, Path(name))
     except TitoError as error:
         return [f"{error.message}\n{error.next_step}"]
     return faults
 
 
-def _written_faults(bench: Bench, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
-    course = bench.course
-    text, module = bench.reference(lesson.name), course.module_path(lesson)
+def _written_faults(scratch: Scratch, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
+    course = scratch.course
+    text, module = scratch.reference(lesson.name), course.module_path(lesson)
     if not module.is_file() or module.read_text(encoding="utf-8") != text:
         yield f"{module} does not match its source. Run `tito export {lesson.name}`."
     defined = defined_in(text, imports=True)
@@ -75,29 +75,31 @@ def _written_faults(bench: Bench, lesson: Lesson, solved: list[Cell]) -> Iterato
         yield f"module.yaml has hints for {name}, which is not an exercise."
 
 
-def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path) -> Iterator[str]:
+def _run_faults(
+    scratch: Scratch, lesson: Lesson, solved: list[Cell], folder: Path
+) -> Iterator[str]:
     """Try the lesson as a student meets it: in a workspace with only its prerequisites."""
-    base = bench.workspace_for(lesson, scratch / "solved")
+    base = scratch.workspace_for(lesson, folder / "solved")
     names = [exercise.name for exercise in exercises(solved)]
-    copies = [copy_of(base, scratch / str(number)) for number in range(len(names) + 1)]
-    lone = [_only_answer(copy_of(base, scratch / f"only-{x}"), lesson, solved, x) for x in names]
+    copies = [copy_of(base, folder / str(number)) for number in range(len(names) + 1)]
+    lone = [_isolated_answer(copy_of(base, folder / f"only-{x}"), lesson, solved, x) for x in names]
     try:
         run_notebook(base, lesson, solved)
     except TitoError as error:
         yield error.message
 
-    trials = [(base, solved, [*names, WHOLE_LESSON]), (copies[-1], blanked(solved), names)]
-    trials += [(copy, blanked(solved, [name]), [name]) for copy, name in zip(copies, names)]
-    jobs = [(space, exported(space, lesson, cells), only) for space, cells, only in trials]
+    cases = [(base, solved, [*names, WHOLE_LESSON]), (copies[-1], blanked(solved), names)]
+    cases += [(copy, blanked(solved, [name]), [name]) for copy, name in zip(copies, names)]
+    jobs = [(space, exported(space, lesson, cells), only) for space, cells, only in cases]
     with ThreadPoolExecutor(cores()) as pool:
-        reports: list[Future[Report]] = [pool.submit(judge, *job) for job in jobs]
-        lone_reports = {name: pool.submit(judge, *job) for name, job in zip(names, lone)}
+        reports: list[Future[Report]] = [pool.submit(run_tests, *job) for job in jobs]
+        lone_reports = {name: pool.submit(run_tests, *job) for name, job in zip(names, lone)}
     whole, blank, *alone = (report.result() for report in reports)
 
     yield from _solved_faults(whole, names)
     refuse_pointless_hidden_tests(whole)
     if whole.passed:
-        _refuse_incomplete_release(bench, base, jobs[0][1])
+        _refuse_incomplete_release(scratch, base, jobs[0][1])
     for name in (name for name in names if name in whole.passing):
         if name not in (report := lone_reports[name].result()).passing:
             causes = (v.failure.message for v in report.verdicts if v.failure)
@@ -119,7 +121,7 @@ def _run_faults(bench: Bench, lesson: Lesson, solved: list[Cell], scratch: Path)
                 yield f"{verdict.name} passes its tests when it alone is left blank."
 
 
-def _only_answer(
+def _isolated_answer(
     workspace: Course, lesson: Lesson, solved: list[Cell], name: str
 ) -> tuple[Course, Answers, list[str]]:
     """The grader's second try of an exercise, for a student who left all the others blank."""
@@ -131,12 +133,14 @@ def _only_answer(
     return workspace, answers, [name]
 
 
-def _refuse_incomplete_release(bench: Bench, workspace: Course, solution: Answers) -> None:
+def _refuse_incomplete_release(scratch: Scratch, workspace: Course, solution: Answers) -> None:
     lesson = solution.lesson
-    if (public := students_tests(bench, lesson)) != all_tests(bench.course, lesson):
+    if (public := students_tests(scratch, lesson)) != all_tests(scratch.course, lesson):
         remove_given(workspace, public.withheld)
         conditions = Conditions(Limits(lesson.timeout, None), tests=public.files)
-        refuse_incomplete(judge(workspace, replace(solution, given=public.cells), None, conditions))
+        refuse_incomplete(
+            run_tests(workspace, replace(solution, given=public.cells), None, conditions)
+        )
 
 
 def _solved_faults(report: Report, names: list[str]) -> Iterator[str]:

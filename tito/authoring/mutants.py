@@ -13,17 +13,17 @@ from tito.notebooks.handout import exercises, handout
 from tito.runner.jobs import cores
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
-from tito.runner.runner import judge
+from tito.runner.runner import run_tests
 from tito.runner.verdicts import PASSED
 from tito.util.errors import TitoError
 from tito.util.fields import read_yaml
-from tito.workspace.scratch import Bench, scratch_copy
+from tito.workspace.scratch import Scratch, scratch_copy
 
-TARGET = 0.95
+MIN_MUTATION_SCORE = 0.95
 
 
 @dataclass
-class Tally:
+class MutationResults:
     """A lesson's mutants, sorted as they are tried."""
 
     to_try: list[Mutant]
@@ -32,21 +32,22 @@ class Tally:
     accepted: list[Mutant] = field(default_factory=list)
 
     @property
-    def share_rejected(self) -> float:
+    def mutation_score(self) -> float:
+        """The fraction of the mutants tried that the tests rejected."""
         tried = len(self.rejected) + len(self.accepted)
         return len(self.rejected) / tried if tried else 1.0
 
 
 def lesson_mutants(
     course: Course, lesson: Lesson, sample: int | None = None, seed: int = 0
-) -> Tally:
+) -> MutationResults:
     found = [mutant for each in exercises(handout(course, lesson)) for mutant in mutants(each)]
     reasons = _equivalents(course, lesson, found)
     to_try = [m for m in found if (m.exercise, m.changed) not in reasons]
     if sample is not None and sample < len(to_try):
         to_try = random.Random(f"{seed} {lesson.name}").sample(to_try, sample)
     equivalent = [(m, reasons[key]) for m in found if (key := (m.exercise, m.changed)) in reasons]
-    return Tally(to_try, equivalent)
+    return MutationResults(to_try, equivalent)
 
 
 def _equivalents(course: Course, lesson: Lesson, found: list[Mutant]) -> dict[tuple[str, str], str]:
@@ -66,23 +67,23 @@ def _equivalents(course: Course, lesson: Lesson, found: list[Mutant]) -> dict[tu
     return reasons
 
 
-def try_mutants(bench: Bench, lesson: Lesson, tally: Tally) -> Iterator[Mutant]:
-    """Judge each by its own exercise's tests, since those alone decide that exercise's points."""
-    proven, solved = bench.proven_workspace(lesson), handout(bench.course, lesson)
-    given, limits = handout(proven, lesson), Limits(lesson.timeout, is_patient=False)
+def try_mutants(scratch: Scratch, lesson: Lesson, results: MutationResults) -> Iterator[Mutant]:
+    """Run each on its own exercise's tests, since those alone decide that exercise's points."""
+    verified, solved = scratch.verified_workspace(lesson), handout(scratch.course, lesson)
+    given, limits = handout(verified, lesson), Limits(lesson.timeout, allows_waiting=False)
 
     def is_accepted(mutant: Mutant) -> tuple[Mutant, bool]:
         cells = [
             replace(cell, source=mutant.source) if cell.grade_id == mutant.exercise else cell
             for cell in solved
         ]
-        with scratch_copy(proven) as workspace:
+        with scratch_copy(verified) as workspace:
             answers = read_answers(lesson, workspace.notebook_path(lesson), cells, given)
             install_unchecked(workspace, answers)
-            report = judge(workspace, answers, [mutant.exercise], Conditions(limits))
+            report = run_tests(workspace, answers, [mutant.exercise], Conditions(limits))
         return mutant, any(verdict.outcome == PASSED for verdict in report.verdicts)
 
-    for mutant, accepted in limits.jobs.in_parallel(is_accepted, tally.to_try, cores()):
-        (tally.accepted if accepted else tally.rejected).append(mutant)
+    for mutant, accepted in limits.jobs.in_parallel(is_accepted, results.to_try, cores()):
+        (results.accepted if accepted else results.rejected).append(mutant)
         yield mutant
-    tally.accepted.sort(key=tally.to_try.index)
+    results.accepted.sort(key=results.to_try.index)

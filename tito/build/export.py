@@ -7,11 +7,11 @@ from tito.build.headers import is_borrowed, own_header
 from tito.build.modules import install, module_text
 from tito.course.course import Course
 from tito.course.lesson import Lesson
-from tito.course.progress import Progress, Record
+from tito.course.progress import LessonProgress, Progress
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import handout
 from tito.notebooks.notebook import Cell, content_digest, notebook_text, read_notebook
-from tito.util.backups import attempts, keeping_edits, swap
+from tito.util.backups import attempts, compare_and_swap, keeping_edits
 from tito.util.errors import TitoError
 from tito.util.files import back_up, file_digest, write
 
@@ -67,7 +67,7 @@ def current_answers(course: Course, lesson: Lesson) -> Answers:
     return read_answers(lesson, path, read_notebook(path), handout(course, lesson))
 
 
-def edited_since_export(course: Course, lesson: Lesson, record: Record) -> bool:
+def edited_since_export(course: Course, lesson: Lesson, record: LessonProgress) -> bool:
     """Whether the lesson's code has changed. Running cells and adding notes do not count."""
     if file_digest(course.root / lesson.source) != record.source_file:
         return True
@@ -85,13 +85,13 @@ def needs_export(course: Course, lesson: Lesson, progress: Progress) -> bool:
     return missing or edited_since_export(course, lesson, progress[lesson])
 
 
-def note_written(course: Course, cells: list[Cell], record: Record) -> None:
+def record_written(course: Course, cells: list[Cell], record: LessonProgress) -> None:
     if not course.is_workspace:
         record.source = record.generated = content_digest(cells)
 
 
 def _sync(
-    course: Course, lesson: Lesson, given: list[Cell], record: Record, keep_notebook: bool
+    course: Course, lesson: Lesson, given: list[Cell], record: LessonProgress, keep_notebook: bool
 ) -> list[Path]:
     """In a course, bring the notebook up to its source unless it was edited. Returns backups."""
     path, backups = course.started_notebook(lesson) or course.notebook_path(lesson), []
@@ -103,8 +103,8 @@ def _sync(
             if any(cell.has_output for cell in cells):
                 backups.append(back_up(path, course.backups, seen))
         fresh = notebook_text(given, lesson.name, path.suffix).encode()
-        if swap(path, seen, fresh, course.backups):
-            note_written(course, given, record)
+        if compare_and_swap(path, seen, fresh, course.backups):
+            record_written(course, given, record)
             break
     return backups
 
@@ -114,7 +114,7 @@ def _is_behind(
     lesson: Lesson,
     cells: list[Cell],
     given: list[Cell],
-    record: Record,
+    record: LessonProgress,
     keep_notebook: bool,
 ) -> bool:
     source, notebook = content_digest(given), content_digest(cells)

@@ -9,7 +9,7 @@ from tito.build.headers import (
 from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.util.errors import TitoError
-from tito.util.files import holds, write
+from tito.util.files import has_content, write
 from tito.util.symbols import defined_in
 
 INDEX_FILE = "_modidx.py"
@@ -40,7 +40,7 @@ def index_text(course: Course) -> str:
 
 def write_index(course: Course) -> None:
     path, text = course.package / INDEX_FILE, index_text(course)
-    if not holds(path, text.encode()):
+    if not has_content(path, text.encode()):
         write(path, text)
         for compiled in course.package.glob(f"__pycache__/{path.stem}.*.pyc"):
             compiled.unlink(missing_ok=True)

@@ -18,8 +18,8 @@ from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers
 from tito.notebooks.faults import refuse_faults
 from tito.util.errors import TitoError
-from tito.util.files import holds, write
-from tito.util.symbols import PARSING
+from tito.util.files import has_content, write
+from tito.util.symbols import PARSE_LOCK
 
 CELL_HEADER = re.compile(r"# %% \S.* #([\w-]+)$")
 
@@ -42,7 +42,7 @@ def _nbdev_text(course: Course, answers: Answers, header: str) -> str:
         for label, source in sources.items()
     ]
     # nbdev takes its configuration from the current folder, and may leave half a module there.
-    with PARSING, tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
+    with PARSE_LOCK, tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         scratch = Path(name).resolve()
         (scratch / "pyproject.toml").write_text("[tool.nbdev]\n")
         notebook = scratch / course.notebook_path(lesson).relative_to(course.root)
@@ -72,7 +72,7 @@ def install(
     for folder in path.relative_to(course.package).parents:
         if not (course.package / folder / "__init__.py").exists():
             write(course.package / folder / "__init__.py", "")
-    if holds(path, text.encode()):
+    if has_content(path, text.encode()):
         return False
     drop_compiled(course, lesson)
     put(path, text)

@@ -11,7 +11,7 @@ from tito.course.course import Course, current_course, find_root, installed_cour
 from tito.course.lesson import Lesson
 from tito.util.errors import TitoError
 from tito.workspace import testing
-from tito.workspace.status import standings, under_way
+from tito.workspace.status import current_lesson, lesson_statuses
 
 LESSON_HELP = "A number, a topic or both: 42, topic or 42_topic."
 LessonName = Annotated[str, typer.Argument(help=LESSON_HELP)]
@@ -47,7 +47,11 @@ def chosen_lessons(course: Course, names: list[str] | None, everything: bool) ->
         raise TitoError("--all was given together with a lesson.", "Give one or the other.")
     if names:
         return course.in_order(map(course.lesson, names))
-    if course.is_workspace and not everything and (lesson := under_way(course, standings(course))):
+    if (
+        course.is_workspace
+        and not everything
+        and (lesson := current_lesson(course, lesson_statuses(course)))
+    ):
         return [lesson]
     if lessons := testing.own_lessons(course):
         return lessons

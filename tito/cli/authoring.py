@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tito.authoring.check import lesson_faults, package_faults
-from tito.authoring.mutants import TARGET, lesson_mutants, try_mutants
+from tito.authoring.mutants import MIN_MUTATION_SCORE, lesson_mutants, try_mutants
 from tito.cli import show
 from tito.cli.arguments import Everything, Lessons, authors_course, chosen_lessons
 from tito.course.course import current_course
@@ -15,8 +15,8 @@ from tito.course.lesson import Lesson
 from tito.course.scaffold import new_lesson
 from tito.runner.verdicts import FAILED, PASSED
 from tito.util.errors import NOT_PASSING, TitoError
-from tito.workspace.scratch import Bench, bench_for
-from tito.workspace.testing import catch_up
+from tito.workspace.scratch import Scratch, scratch_for
+from tito.workspace.testing import export_outdated
 
 
 def check(
@@ -36,33 +36,33 @@ def check(
     course = authors_course("check")
     chosen = chosen_lessons(course, lessons, everything)
     failed = 0
-    with bench_for(course) as bench:
+    with scratch_for(course) as scratch:
         if mutants:
-            failed = sum(_show_mutants(bench, lesson, sample, seed) for lesson in chosen)
+            failed = sum(_show_mutants(scratch, lesson, sample, seed) for lesson in chosen)
             raise typer.Exit(NOT_PASSING if failed else 0)
         for lesson in show.working_through(chosen, [f"Checking {x.name}" for x in chosen]):
-            failed += _show_faults(lesson.name, lesson_faults(bench, lesson))
+            failed += _show_faults(lesson.name, lesson_faults(scratch, lesson))
     if not lessons:
         failed += _show_faults("the package's index", list(package_faults(course)))
     raise typer.Exit(NOT_PASSING if failed else 0)
 
 
-def _show_mutants(bench: Bench, lesson: Lesson, sample: int | None, seed: int) -> bool:
+def _show_mutants(scratch: Scratch, lesson: Lesson, sample: int | None, seed: int) -> bool:
     """Returns whether the lesson's tests accept too many."""
     try:
-        tally = lesson_mutants(bench.course, lesson, sample, seed)
-        trials = try_mutants(bench, lesson, tally)
-        tried = len(list(show.counting(trials, len(tally.to_try), f"Mutants of {lesson.name}")))
+        results = lesson_mutants(scratch.course, lesson, sample, seed)
+        runs = try_mutants(scratch, lesson, results)
+        tried = len(list(show.counting(runs, len(results.to_try), f"Mutants of {lesson.name}")))
     except TitoError as error:
         return _show_faults(lesson.name, [f"{error.message}\n{error.next_step}"])
-    is_weak = tally.share_rejected < TARGET
-    summary = f"{len(tally.rejected)} of {tried} mutants rejected ({tally.share_rejected:.1%})"
-    listed = f", and {len(tally.equivalent)} listed as equivalent" * bool(tally.equivalent)
+    is_weak = results.mutation_score < MIN_MUTATION_SCORE
+    summary = f"{len(results.rejected)} of {tried} mutants rejected ({results.mutation_score:.1%})"
+    listed = f", and {len(results.equivalent)} listed as equivalent" * bool(results.equivalent)
     show.say(show.state(FAILED if is_weak else PASSED, 8), f"{lesson.name}: {summary}{listed}")
-    for mutant in tally.accepted:
+    for mutant in results.accepted:
         show.indented(f"{mutant.exercise} accepts {mutant.kind}:", 8, "yellow")
         show.indented(f"was: {mutant.original}\nnow: {mutant.changed}", 10)
-    for mutant, reason in () if sample else tally.equivalent:
+    for mutant, reason in () if sample else results.equivalent:
         show.indented(f"equivalent in {mutant.exercise}: {mutant.changed} ({reason})", 8, "dim")
     return is_weak
 
@@ -80,7 +80,7 @@ def new(name: Annotated[str, typer.Argument(help="A topic, or a number and a top
     for path in files:
         show.say(f"Wrote {path}")
     course = current_course()
-    for done in catch_up(course, [course.lesson(lesson)]):
+    for done in export_outdated(course, [course.lesson(lesson)]):
         show.say(f"{lesson} -> {done.module}")
     show.next_step(f"edit the lesson, then run `tito export {lesson}` and `tito check {lesson}`")
 
@@ -100,10 +100,10 @@ def site(
     chosen = chosen_lessons(course, lessons, False)
     root = out.expanduser().resolve() if out else course.root / "site"
     refuse_other_folder(root)
-    with bench_for(course) as bench:
+    with scratch_for(course) as scratch:
         to_run = [] if no_plots else chosen
         running = show.working_through(to_run, [f"Running {x.name}" for x in to_run])
-        plots = {lesson.name: lesson_plots(bench, lesson) for lesson in running}
+        plots = {lesson.name: lesson_plots(scratch, lesson) for lesson in running}
     for warning in build_site(course, chosen, plots, root):
         show.say(("Note: ", "yellow"), warning)
     show.say(f"Wrote {len(chosen)} lessons and the manual. Open {root / 'index.html'}")

@@ -8,7 +8,7 @@ import typer
 from tito.cli import show
 from tito.course.course import STATE_FOLDER, locked
 from tito.course.lesson import Lesson
-from tito.grading.examiner import proven_examiner
+from tito.grading.examiner import verified_examiner
 from tito.grading.gradebook import (
     CSV_FILE,
     SUMMARY_FILE,
@@ -23,7 +23,7 @@ from tito.runner.limits import DEFAULT_MEGABYTES, Limits
 from tito.runner.sandbox import Unconfined, required_sandbox
 from tito.util.errors import TitoError
 from tito.workspace.create import course_to_copy
-from tito.workspace.scratch import bench_for
+from tito.workspace.scratch import scratch_for
 
 HARDEST_SHOWN = 5
 
@@ -69,12 +69,12 @@ def grade(
     private = [course.root, course.package, folder, out, *rosters]
     sandbox = Unconfined() if no_sandbox else required_sandbox(private)
 
-    with bench_for(course) as bench:
+    with scratch_for(course) as scratch:
         for lesson in chosen:
             work = f"{len(entries)} entries for {lesson.name}"
             show.say(f"Grading {work}, with the course at {course.root}")
             limits = Limits(timeout or lesson.timeout, memory)
-            examiner = proven_examiner(bench, lesson, limits, [sandbox], show_hidden)
+            examiner = verified_examiner(scratch, lesson, limits, [sandbox], show_hidden)
             _grade_lesson(Grader(examiner, results[lesson.name]), entries, students, jobs)
 
 

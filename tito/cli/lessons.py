@@ -25,7 +25,13 @@ from tito.workspace.borrow import borrow
 from tito.workspace.create import course_to_copy, create_workspace
 from tito.workspace.hints import next_hints
 from tito.workspace.start import reset_lesson, start_lesson
-from tito.workspace.status import BORROWED, next_command, open_to_start, standings, under_way
+from tito.workspace.status import (
+    BORROWED,
+    current_lesson,
+    lesson_statuses,
+    next_command,
+    open_to_start,
+)
 
 
 class Format(StrEnum):
@@ -110,8 +116,8 @@ def start(
 ) -> None:
     """Write a lesson's notebook and open it. An existing notebook is kept."""
     course = current_workspace("start")
-    all_standings = standings(course)
-    upcoming = under_way(course, all_standings) or next(iter(open_to_start(all_standings)), None)
+    statuses = lesson_statuses(course)
+    upcoming = current_lesson(course, statuses) or next(iter(open_to_start(statuses)), None)
     chosen = course.lesson(lesson) if lesson else upcoming
     if chosen is None:
         show.say("Every lesson is done.")
@@ -121,7 +127,7 @@ def start(
     show.say(f"Wrote {path}" if is_new or backup else f"Your work so far is in {path}")
     if backup:
         show.say(f"It has your work, converted. The original is saved as {backup}")
-    done = {each.lesson.name for each in all_standings if each.done}
+    done = {each.lesson.name for each in statuses if each.done}
     if lacking := [x for x in course.needed_by(chosen) if x.name not in done]:
         covered = {earlier.name for x in lacking for earlier in course.needed_by(x)}
         skips = [
@@ -177,7 +183,7 @@ def skip(
     """Borrow the course's solution to a lesson. Your notebook is not touched."""
     course = current_workspace("skip")
     chosen = course.lesson(lesson)
-    kept = {s.lesson.name for s in standings(course) if s.state in (PASSED, BORROWED)}
+    kept = {s.lesson.name for s in lesson_statuses(course) if s.state in (PASSED, BORROWED)}
     earlier = [x for x in course.needed_by(chosen) if x.name not in kept] if through else []
     for backup in borrow(course, [*earlier, chosen]):
         show.say(f"Saved a module that was edited by hand as {backup}")
@@ -185,7 +191,7 @@ def skip(
         show.say(f"{each.name}: ", show.state(BORROWED))
     name = course.short_name(chosen)
     show.say(f"Restart any open notebook kernels. `tito export {name}` returns to your own code.")
-    show.next_step(next_command(course, standings(course)))
+    show.next_step(next_command(course, lesson_statuses(course)))
 
 
 def reset(

@@ -9,7 +9,7 @@ from tito.cli import show
 from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.runner.verdicts import PASSED, WHOLE_LESSON, Failure, Report, causes
-from tito.workspace.status import next_command, standings
+from tito.workspace.status import lesson_statuses, next_command
 
 REPORT_FORMAT = 1
 
@@ -65,7 +65,7 @@ def show_next(course: Course, reports: list[Report]) -> None:
                 hint = f"; for a hint, run {ask}" if verdict.name != WHOLE_LESSON else ""
                 show.next_step(f"work on {verdict.name} and save{hint}")
                 return
-    show.next_step(next_command(course, standings(course)))
+    show.next_step(next_command(course, lesson_statuses(course)))
 
 
 def show_json(course: Course, reports: list[Report]) -> None:

@@ -13,8 +13,8 @@ from tito.course.lesson import Lesson
 from tito.runner.processes import run_python
 from tito.runner.verdicts import PASSED
 from tito.util.errors import NOT_PASSING, TitoError
-from tito.workspace.status import BORROWED, standings
-from tito.workspace.testing import catch_up
+from tito.workspace.status import BORROWED, lesson_statuses
+from tito.workspace.testing import export_outdated
 
 
 def run(
@@ -31,7 +31,9 @@ def list_milestones() -> None:
     """Show the milestones, and what each still needs."""
     course = current_course()
     found = milestones.milestones(course)
-    done = {each.lesson.name for each in standings(course) if each.done or not course.is_workspace}
+    done = {
+        each.lesson.name for each in lesson_statuses(course) if each.done or not course.is_workspace
+    }
     width = max((len(milestone.name) for milestone in found), default=0)
     title_width = max((len(milestone.title) for milestone in found), default=0)
     for milestone in found:
@@ -60,7 +62,7 @@ def run_milestone(
     """Run a milestone. Further options, such as --seed N, go to its script."""
     course = current_course()
     milestone = milestones.find_milestone(course, name, context.args)
-    show_export_notes(course, catch_up(course, milestone.lessons))
+    show_export_notes(course, export_outdated(course, milestone.lessons))
     milestones.require_built(course, milestone)
     show.say((f"{milestone.name}: {milestone.title}", "bold"))
     _show_whose_code(course, milestone.lessons)
@@ -73,7 +75,7 @@ def _show_whose_code(course: Course, lessons: list[Lesson]) -> None:
         show.say(f"Running the course's reference code, in {course.package}")
         return
     labels = {PASSED: "Your code", BORROWED: "Borrowed from the course"}
-    states = {each.lesson.name: each.state for each in standings(course)}
+    states = {each.lesson.name: each.state for each in lesson_statuses(course)}
     groups: dict[str, list[str]] = {}
     for lesson in lessons:
         label = labels.get(states[lesson.name], "Your code, not passing its tests yet")

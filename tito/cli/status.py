@@ -8,21 +8,21 @@ from tito.cli import show
 from tito.course.course import Course, current_course
 from tito.course.lesson import Lesson
 from tito.workspace.copies import overlooked_work
-from tito.workspace.status import next_command, standings
+from tito.workspace.status import lesson_statuses, next_command
 
 
 def status() -> None:
     """Show each lesson's state, and the command to run next."""
     course = current_course()
-    all_standings = standings(course)
+    statuses = lesson_statuses(course)
     name_width = max((len(lesson.name) for lesson in course.lessons), default=0)
     title_width = max((len(lesson.title) for lesson in course.lessons), default=0)
-    for each in all_standings:
+    for each in statuses:
         columns = f"{each.lesson.name:{name_width}}  {each.lesson.title:{title_width}}  "
         show.say(columns, show.state(each.state), f" {each.score}".rstrip())
     show.say()
     show_overlooked_work(course, course.lessons)
-    show.next_step(next_command(course, all_standings))
+    show.next_step(next_command(course, statuses))
 
 
 def show_overlooked_work(

@@ -23,7 +23,7 @@ from tito.runner.verdicts import Report
 from tito.util.errors import TitoError
 from tito.util.files import file_digest
 from tito.workspace import testing
-from tito.workspace.status import open_to_start, standings
+from tito.workspace.status import lesson_statuses, open_to_start
 
 POLL_SECONDS = 0.3
 
@@ -56,7 +56,7 @@ def complete(lesson: OptionalLesson = None) -> None:
     course = current_course()
     reports = _test_and_show(course, chosen_lessons(course, [lesson] if lesson else None, False))
     if all(report.passed for report in reports):
-        for opened in open_to_start(standings(course)):
+        for opened in open_to_start(lesson_statuses(course)):
             show.say(f"Open to you now: {opened.name} ({opened.title})")
     show_next(course, reports)
     raise typer.Exit(max(report.exit_code for report in reports))

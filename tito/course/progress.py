@@ -16,14 +16,14 @@ IF_DAMAGED = "Delete it and run `tito test --all`. Your notebooks are not affect
 
 
 @dataclass
-class Record:
+class LessonProgress:
     """Every text is a digest, so that a fact counts only for the content it was true of."""
 
     # The last export: the notebook's bytes, its exported code, and the module that they made
     notebook: str = ""
     code: str = ""
     module: str = ""
-    # The last test: the module that it judged, and each exercise's outcome
+    # The last test: the module that it ran, and each exercise's outcome
     tested: str = ""
     outcomes: dict[str, str] = field(default_factory=dict)
     hints_shown: dict[str, int] = field(default_factory=dict)
@@ -36,32 +36,34 @@ class Record:
 class Progress:
     def __init__(self, course: Course) -> None:
         self.path: Path = course.root / STATE_FOLDER / "progress.json"
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, LessonProgress] = {}
         if not self.path.exists():
             return
         stored = read_versioned(self.path, PROGRESS_FORMAT, IF_DAMAGED)
         try:
-            self.records = {name: Record(**fields) for name, fields in stored["lessons"].items()}
+            self.records = {
+                name: LessonProgress(**fields) for name, fields in stored["lessons"].items()
+            }
         except (KeyError, TypeError, AttributeError):
             raise TitoError(f"{self.path} is damaged.", IF_DAMAGED) from None
-        kinds = [type(value) for value in vars(Record()).values()]
+        kinds = [type(value) for value in vars(LessonProgress()).values()]
         if any([*map(type, vars(record).values())] != kinds for record in self.records.values()):
             raise TitoError(f"{self.path} is damaged.", IF_DAMAGED)
 
-    def __getitem__(self, lesson: Lesson) -> Record:
-        return self.records.setdefault(lesson.name, Record())
+    def __getitem__(self, lesson: Lesson) -> LessonProgress:
+        return self.records.setdefault(lesson.name, LessonProgress())
 
     def save(self) -> None:
         lessons = {
             name: {key: value for key, value in asdict(record).items() if value}
             for name, record in sorted(self.records.items())
-            if record != Record()
+            if record != LessonProgress()
         }
         write_versioned(self.path, PROGRESS_FORMAT, {"lessons": lessons})
 
 
 @contextmanager
-def changing(course: Course) -> Iterator[Progress]:
+def locked_progress(course: Course) -> Iterator[Progress]:
     """Take this process's turn at the folder, and save what was done even if it then fails."""
     with locked(course.root):
         for folder in (course.root / course.settings.nbs_path, course.package):

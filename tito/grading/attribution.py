@@ -27,9 +27,11 @@ FILLER = re.compile(
     r"|tinytorch)?\d*"
 )
 # These two are names as well, so they count for nothing only in such a phrase.
-MY_BEST = re.compile(r"(?i)(?<![^\W_])my[ _-]?(best[ _-]?)?(?=try|work|attempt|solution|answer)")
-JOINED_ON = re.compile(r"((?i:hw|homework|assignment)\d+|(?<=[a-z])(?:Lab|Lesson|Week)\d+)")
-ENDING = re.compile(r"( ?\(\d{1,2}\))?(\.(ipynb|py|zip|txt|json))*$", re.IGNORECASE)
+FILLER_PHRASE = re.compile(
+    r"(?i)(?<![^\W_])my[ _-]?(best[ _-]?)?(?=try|work|attempt|solution|answer)"
+)
+ATTACHED_FILLER = re.compile(r"((?i:hw|homework|assignment)\d+|(?<=[a-z])(?:Lab|Lesson|Week)\d+)")
+FILE_SUFFIX = re.compile(r"( ?\(\d{1,2}\))?(\.(ipynb|py|zip|txt|json))*$", re.IGNORECASE)
 YEAR = re.compile(r"20\d\d")
 Students = frozenset[Student]
 Span = tuple[int, int]  # of words
@@ -87,7 +89,7 @@ def _union(groups: Iterable[Students]) -> Students:
     return frozenset().union(*groups)
 
 
-class _Class:
+class _RosterIndex:
     def __init__(self, students: list[Student], lesson: Lesson) -> None:
         self.lesson = lesson
         self.names: dict[str, list[tuple[Words, Student]]] = defaultdict(list)
@@ -130,11 +132,13 @@ class _Class:
     def match(self, entry: str, title: str | None) -> Match:
         readings = [*self._by_platform(entry, title)]
         if not readings:
-            name = ENDING.sub("", entry)
+            name = FILE_SUFFIX.sub("", entry)
             match = self._by_mentions(pieces(name))
             if match.owner:
                 return match
-            spaced = self._by_mentions(pieces(JOINED_ON.sub(r" \1 ", MY_BEST.sub("", name))))
+            spaced = self._by_mentions(
+                pieces(ATTACHED_FILLER.sub(r" \1 ", FILLER_PHRASE.sub("", name)))
+            )
             is_agreed = spaced.owner and match.candidates <= {spaced.owner}
             return spaced if is_agreed else match
         if len(owners := frozenset(each.owner for each in readings if each.owner)) > 1:
@@ -271,7 +275,9 @@ class _Class:
     def resembling(self, entry: str) -> Students:
         """Those who share the most words with the entry, or else have a name or id near one."""
         found = [
-            x for x in words(_unaccented(as_id(ENDING.sub("", entry)))) if not self.is_filler(x)
+            x
+            for x in words(_unaccented(as_id(FILE_SUFFIX.sub("", entry))))
+            if not self.is_filler(x)
         ]
         shared: dict[Student, int] = defaultdict(int)
         for word in found:
@@ -286,7 +292,7 @@ class _Class:
         return frozenset(student for student, count in shared.items() if count == most)
 
 
-def _blackboard_title(group: _Class, entries: list[str]) -> str | None:
+def _blackboard_title(group: _RosterIndex, entries: list[str]) -> str | None:
     """The assignment's title: what starts every entry, and is followed by several logins."""
     heads = {found[1] for entry in entries if (found := BLACKBOARD.match(entry))}
     followers: dict[str, set[Student]] = defaultdict(set)
@@ -302,7 +308,7 @@ def _blackboard_title(group: _Class, entries: list[str]) -> str | None:
 
 
 def attribute(entries: list[str], students: list[Student], lesson: Lesson) -> dict[str, Match]:
-    group = _Class(students, lesson)
+    group = _RosterIndex(students, lesson)
     title = _blackboard_title(group, entries)
     matches = {entry: group.match(entry, title) for entry in entries}
     accounts: dict[Student | None, set[str]] = defaultdict(set)

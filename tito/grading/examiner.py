@@ -22,14 +22,14 @@ from tito.notebooks.handout import SOLUTION, exercises, handout
 from tito.runner.explain import at_the_answer
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
-from tito.runner.runner import import_failure, judge
+from tito.runner.runner import import_failure, run_tests
 from tito.runner.sandbox import Sandbox
 from tito.runner.verdicts import Failure, Report
 from tito.util.errors import TitoError
 from tito.util.files import digest, write
-from tito.workspace.scratch import Bench, failure_of_solution
+from tito.workspace.scratch import Scratch, failure_of_solution
 from tito.workspace.suites import (
-    Tests,
+    Suite,
     all_tests,
     refuse_incomplete,
     refuse_pointless_hidden_tests,
@@ -44,8 +44,8 @@ class Examiner:
     workspace: Course  # only a package, with the lesson's prerequisites
     lesson: Lesson
     conditions: Conditions
-    shown: Tests  # those that a student may see
-    complete: Tests
+    shown: Suite  # those that a student may see
+    complete: Suite
     solution: Answers | None = None  # a student's `tito submit` has none
     course_digest: str = ""  # of the solutions, to this lesson and to its prerequisites
     has_secret_prerequisites: bool = False
@@ -54,39 +54,41 @@ class Examiner:
     def has_hidden_tests(self) -> bool:
         return self.shown != self.complete
 
-    def openly(self, answers: Answers, alone: bool = False) -> Report:
+    def run_public(self, answers: Answers, exclusive: bool = False) -> Report:
         """With the student's code alone, and the tests that may be shown."""
-        report = self._judge(answers, None, self.shown, alone)
+        report = self._run_tests(answers, None, self.shown, exclusive)
         return _without_details(report, answers) if self.has_secret_prerequisites else report
 
-    def in_secret(self, answers: Answers, only: list[str], alone: bool = False) -> Report:
+    def run_hidden(self, answers: Answers, only: list[str], exclusive: bool = False) -> Report:
         """With every test. The module may hold the course's answers."""
-        return _without_details(self._judge(answers, only, self.complete, alone), answers)
+        return _without_details(self._run_tests(answers, only, self.complete, exclusive), answers)
 
     def import_failure(self, answers: Answers) -> Failure | None:
         conditions = replace(self.conditions, tests={})
         answers = replace(answers, given=self.shown.cells)
         with (
             self._installed(answers, self.shown) as workspace,
-            conditions.limits.jobs.beside_others(),
+            conditions.limits.jobs.shared(),
         ):
             failure = import_failure(workspace, answers, conditions)
         is_withheld = failure and self.has_secret_prerequisites
         return Failure("importing the module", WITHHELD) if is_withheld else failure
 
-    def _judge(self, answers: Answers, only: list[str] | None, tests: Tests, alone: bool) -> Report:
+    def _run_tests(
+        self, answers: Answers, only: list[str] | None, tests: Suite, exclusive: bool
+    ) -> Report:
         answers, jobs = replace(answers, given=tests.cells), self.conditions.limits.jobs
         with (
             self._installed(answers, tests) as workspace,
-            jobs.alone() if alone else jobs.beside_others(),
+            jobs.exclusive() if exclusive else jobs.shared(),
         ):
-            return judge(workspace, answers, only, replace(self.conditions, tests=tests.files))
+            return run_tests(workspace, answers, only, replace(self.conditions, tests=tests.files))
 
     @contextmanager
-    def _installed(self, answers: Answers, tests: Tests) -> Iterator[Course]:
+    def _installed(self, answers: Answers, tests: Suite) -> Iterator[Course]:
         """A new copy, so that one run can leave nothing for the next."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-            workspace = package_alone(self.workspace, Path(name).resolve())
+            workspace = copy_package(self.workspace, Path(name).resolve())
             remove_given(workspace, tests.withheld)
             write(workspace.notebook_path(self.lesson), "")  # or no failure would be placed in it
             install_unchecked(workspace, answers)
@@ -108,7 +110,7 @@ def _without_details(report: Report, answers: Answers) -> Report:
     return replace(report, verdicts=verdicts, error=error)
 
 
-def package_alone(workspace: Course, root: Path) -> Course:
+def copy_package(workspace: Course, root: Path) -> Course:
     """A copy without the materials, which hold every lesson's tests."""
     package = root / workspace.settings.lib_path
     shutil.copytree(workspace.package, package)
@@ -117,16 +119,16 @@ def package_alone(workspace: Course, root: Path) -> Course:
     return replace(workspace, root=root, package=package, materials=root / "no materials")
 
 
-def proven_examiner(
-    bench: Bench,
+def verified_examiner(
+    scratch: Scratch,
     lesson: Lesson,
     limits: Limits,
     sandboxes: list[Sandbox],
     show_hidden: bool = False,
 ) -> Examiner:
     """With the first sandbox in which the solution passes, so that a failure is the answer's."""
-    course, scratch = bench.course, bench.scratch / "examiners" / lesson.name
-    workspace = package_alone(bench.workspace_for(lesson, scratch / "whole"), scratch / "package")
+    course, folder = scratch.course, scratch.folder / "examiners" / lesson.name
+    workspace = copy_package(scratch.workspace_for(lesson, folder / "whole"), folder / "package")
     for earlier in course.needed_by(lesson):
         _leave_only_bytecode(workspace.module_path(earlier))
     complete = all_tests(course, lesson)
@@ -136,23 +138,23 @@ def proven_examiner(
     install_unchecked(workspace, solution)
     roomy = Limits(max(limits.seconds, lesson.timeout), None, jobs=limits.jobs)
     # Unconfined first, so that Python can write the bytecode of its packages once.
-    report = judge(workspace, solution, conditions=Conditions(roomy, None, complete.files))
+    report = run_tests(workspace, solution, conditions=Conditions(roomy, None, complete.files))
     if not report.passed:
         raise failure_of_solution(report)
     refuse_pointless_hidden_tests(report)
     drop_compiled(workspace, lesson)
     workspace.module_path(lesson).unlink()
 
-    shown = complete if show_hidden else students_tests(bench, lesson)
-    texts = [solution.code_digest, *(bench.reference(x.name) for x in course.needed_by(lesson))]
+    shown = complete if show_hidden else students_tests(scratch, lesson)
+    texts = [solution.code_digest, *(scratch.reference(x.name) for x in course.needed_by(lesson))]
     solved_code, test_count = digest(str(texts)), sum(report.test_counts.values())
     for sandbox in sandboxes:
         conditions = Conditions(roomy, sandbox, test_count=test_count)
         examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
-        if (report := examiner.openly(solution)).passed:
+        if (report := examiner.run_public(solution)).passed:
             examiner = replace(examiner, shown=shown, course_digest=solved_code)
             if examiner.has_hidden_tests:
-                refuse_incomplete(examiner.openly(solution))
+                refuse_incomplete(examiner.run_public(solution))
             return replace(examiner, conditions=replace(conditions, limits=limits))
     raise failure_of_solution(report, is_confined=True)
 

@@ -21,8 +21,8 @@ from tito.util.files import MB, back_up, read_text, write, write_versioned
 
 GRADES_FORMAT = 1
 CSV_FILE, JSON_FILE, SUMMARY_FILE, PAGES = "grades.csv", "grades.json", "index.html", "feedback"
-NOTHING = "Nothing was handed in."
-MOST_SUGGESTED = 5
+NOT_HANDED_IN = "Nothing was handed in."
+MAX_SUGGESTED = 5
 
 
 @dataclass
@@ -141,7 +141,7 @@ def _by_roster(
             owners[match.owner].entries.append(entry)
             continue
         candidates = sorted(match.candidates, key=lambda student: student.line)
-        could_be = " or ".join(map(label, candidates[:MOST_SUGGESTED]))
+        could_be = " or ".join(map(label, candidates[:MAX_SUGGESTED]))
         problem = f"could be {could_be}" if candidates else "matches nobody on the roster"
         reason = f" {match.reason}." if match.reason and candidates else ""
         book.unmatched.append(f"{name} {problem}.{reason}")
@@ -156,7 +156,7 @@ def _by_roster(
 def _best_score(grader: Grader, owner: _Owner) -> Score:
     scores = [grader.stored(entry) for entry in owner.entries]
     if not scores:
-        return ungraded("", grader.given, NOTHING)
+        return ungraded("", grader.given, NOT_HANDED_IN)
     best = max(scores, key=lambda score: (not score.error, score.total))
     if others := [f"{x.file} ({x.total:g})" for x in scores if x is not best and not x.error]:
         best.warnings.append(f"The highest score counts. Also handed in: {', '.join(others)}.")

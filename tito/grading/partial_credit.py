@@ -30,7 +30,7 @@ STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@%!]")
 
 
 @dataclass
-class Salvage:
+class PartialModule:
     """A submission's exported cells, less those that were left out for being broken."""
 
     submitted: Answers
@@ -85,7 +85,7 @@ class Salvage:
         theirs = [x for x in course if self.counterparts.get(x.cell) == block.cell]
         theirs += [x for x in course if x.exercise and x.exercise == block.exercise]
         names = {name for each in theirs for name in defined_in(each.code)}
-        if lines := _sound_lines(self.submitted, block, names):
+        if lines := _valid_lines(self.submitted, block, names):
             self.remnants[block] = replace(block, exercise="", lines=lines)
 
     @property
@@ -116,7 +116,7 @@ def _tree(block: Block) -> str:
     return ast.dump(parse(block.code))
 
 
-def _sound_lines(answers: Answers, block: Block, unwanted: set[str]) -> tuple[tuple[int, str], ...]:
+def _valid_lines(answers: Answers, block: Block, unwanted: set[str]) -> tuple[tuple[int, str], ...]:
     """Those of a broken cell's statements that compile, and only import or define other names."""
     statements: list[list[tuple[int, str]]] = [[]]
     for line in block.lines:
@@ -155,7 +155,9 @@ def _missing_lines(
     return tuple(wanted)
 
 
-def salvage(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]) -> Salvage:
+def partial_module(
+    lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]
+) -> PartialModule:
     pairs = match_cells(given, cells)
     cells = list(cells)
     for at, own in pairs.items():  # so that they are exported, whatever an editor stripped
@@ -167,18 +169,18 @@ def salvage(lesson: Lesson, path: Path, cells: list[Cell], given: list[Cell]) ->
             f"The notebook exports {size:,} characters of code; the limit is {CODE_LIMIT:,}.",
             "Keep data out of exported cells.",
         )
-    found = Salvage(answers, {at + 1: own + 1 for at, own in pairs.items()})
+    module = PartialModule(answers, {at + 1: own + 1 for at, own in pairs.items()})
     for block in answers.blocks:
         if fault := _syntax_fault(answers, block):
-            found.leave_out(block, Failure("reading the cell", fault))
-    return found
+            module.leave_out(block, Failure("reading the cell", fault))
+    return module
 
 
 def leave_out_what_stops_the_import(
-    found: Salvage, import_failure: Callable[[Answers], Failure | None]
+    module: PartialModule, import_failure: Callable[[Answers], Failure | None]
 ) -> bool:
     """Found by halving, since a cell that exits or is killed leaves no traceback."""
-    answers = found.answers
+    answers = module.answers
     failures: dict[int, Failure | None] = {}
 
     def fails_by(last: int) -> bool:
@@ -192,21 +194,21 @@ def leave_out_what_stops_the_import(
     suspects = [
         block
         for cell in (block.cell for block in answers.blocks[first::-1])
-        for block in found.submitted.blocks
+        for block in module.submitted.blocks
         if block.cell == cell and answers.cells[cell - 1].source.strip() not in given
     ]
     if not suspects:
         return False
 
     def is_the_cause(suspect: Block) -> bool:
-        without = replace(found, left_out=dict(found.left_out), remnants=dict(found.remnants))
+        without = replace(module, left_out=dict(module.left_out), remnants=dict(module.remnants))
         without.leave_out(suspect, failure)
         return not import_failure(without.answers)
 
     # The course's cell fails only because of an earlier one, maybe with right answers in between.
     is_own_fault = suspects[0].cell == answers.blocks[first].cell
     causes = () if is_own_fault else filter(is_the_cause, suspects)
-    found.leave_out(next(iter(causes), suspects[0]), failure)
+    module.leave_out(next(iter(causes), suspects[0]), failure)
     return True
 
 

@@ -25,7 +25,7 @@ HEADINGS = {
     "account": ["githubusername", "email", "emailaddress"],
     "participant": ["identifier"],  # in Moodle's grading worksheet
 }  # fmt: skip
-KNOWN = {heading for headings in HEADINGS.values() for heading in headings}
+KNOWN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
 ROWS_ABOVE_HEADINGS = 20
 NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent"}  # rows that Canvas adds
 NO_VALUE = re.compile(r"\W*(|n/a|null|none|tbd|0+)\W*", re.IGNORECASE)
@@ -115,7 +115,7 @@ def _under_headings(readings: list[Rows]) -> tuple[Rows, int] | None:
     """The reading, and the row in it, that give the most known headings."""
     found, _, rows, top = max(
         (
-            (len(KNOWN.intersection(map(_heading, row))), -top, rows, top)
+            (len(KNOWN_HEADINGS.intersection(map(_heading, row))), -top, rows, top)
             for rows in readings
             for top, row in enumerate(rows[:ROWS_ABOVE_HEADINGS])
         ),

@@ -6,11 +6,11 @@ from typing import Any
 
 from tito.grading.examiner import Examiner
 from tito.grading.partial_credit import (
-    Salvage,
+    PartialModule,
     as_code_again,
     editing_warnings,
     leave_out_what_stops_the_import,
-    salvage,
+    partial_module,
 )
 from tito.grading.submissions import Submission
 from tito.notebooks.answers import Answers
@@ -32,7 +32,7 @@ from tito.util.errors import TitoError
 
 OUT_OF_ORDER = "Its cells do not run from top to bottom, so they were put in the course's order."
 HIDDEN_FAILURE = "This passes the tests that you have, but not a hidden one."
-MOST_LEFT_OUT = 20
+MAX_LEFT_OUT = 20
 
 
 @dataclass
@@ -75,11 +75,11 @@ def score(examiner: Examiner, submission: Submission) -> Score:
     cells, turned = as_code_again(submission.cells, given)
     warnings = [*submission.warnings, *turned, *editing_warnings(cells, given)]
     try:
-        found = salvage(examiner.lesson, Path(submission.file), cells, given)
+        module = partial_module(examiner.lesson, Path(submission.file), cells, given)
     except TitoError as error:
         return ungraded(submission.file, given, error.message)
-    report, answers = _first_run(examiner, found), found.answers
-    warnings += [OUT_OF_ORDER] * found.is_reordered
+    report, answers = _first_run(examiner, module), module.answers
+    warnings += [OUT_OF_ORDER] * module.is_reordered
     if report.error:  # say, a wrong answer that a file of tests calls as it is loaded
         broken = Failure("loading the tests", report.error.message)
         report.verdicts = [
@@ -89,52 +89,59 @@ def score(examiner: Examiner, submission: Submission) -> Score:
             for x in exercises(given)
         ]
 
-    marking = _Marking(examiner, found, report, Score(submission.file, [], warnings))
-    marking.run_hidden_tests()
-    marking.try_failures_again()
-    verdicts, result = marking.verdicts, marking.score
+    scorer = _Scorer(examiner, module, report, Score(submission.file, [], warnings))
+    scorer.run_hidden_tests()
+    scorer.try_failures_again()
+    verdicts, result = scorer.verdicts, scorer.score
     if report.error and not any(verdict.outcome == PASSED for verdict in verdicts.values()):
         return ungraded(submission.file, given, report.error.message)
-    for block, failure in found.left_out.items():
+    for block, failure in module.left_out.items():
         verdict = verdicts.get(block.exercise)
         if verdict and verdict.outcome == TO_DO:
             verdicts[verdict.name] = replace(verdict, outcome=FAILED, failure=failure)
         elif not verdict or (verdict.failure != failure and verdict.name not in result.stand_ins):
             warnings.append(f"Cell {block.cell} was left out: {failure.message}")
-    for exercise in found.renamed():
+    for exercise in module.renamed():
         problem = f"No cell defines `{exercise.defines}`. If you renamed it, change the name back."
         failure = Failure("reading the cell", problem)
         verdicts[exercise.name] = Verdict(exercise.name, FAILED, exercise.points, failure)
     is_rescued = any(verdicts[name].outcome == PASSED for name in result.stand_ins)
-    if is_rescued and (edited := found.edited_given_cells()):
+    if is_rescued and (edited := module.edited_given_cells()):
         listed = ", ".join(map(str, edited))
         warnings.append(f"These given cells differ from the course's: {listed}.")
     result.verdicts = list(verdicts.values())
     return result
 
 
-def _first_run(examiner: Examiner, found: Salvage) -> Report:
+def _first_run(examiner: Examiner, module: PartialModule) -> Report:
     """The student's code alone, less the cells that stop its import."""
-    for _ in range(MOST_LEFT_OUT):
-        report = examiner.openly(found.answers)
-        if IMPORTING in report.may_be_load:
-            report = examiner.openly(found.answers, alone=True)
-        if report.error and found.reorder():
+    for _ in range(MAX_LEFT_OUT):
+        report = examiner.run_public(module.answers)
+        if IMPORTING in report.may_be_overload:
+            report = examiner.run_public(module.answers, exclusive=True)
+        if report.error and module.reorder():
             continue
-        if not report.error or not leave_out_what_stops_the_import(found, examiner.import_failure):
+        if not report.error or not leave_out_what_stops_the_import(module, examiner.import_failure):
             return report
-    return examiner.openly(found.answers)
+    return examiner.run_public(module.answers)
 
 
-class _Marking:
+class _Scorer:
     """The verdicts of the first run, and the secret runs that may change them."""
 
-    def __init__(self, examiner: Examiner, found: Salvage, first: Report, score: Score) -> None:
-        self.examiner, self.found, self.answers, self.score = examiner, found, found.answers, score
+    def __init__(
+        self, examiner: Examiner, module: PartialModule, first: Report, score: Score
+    ) -> None:
+        self.examiner, self.module, self.answers, self.score = (
+            examiner,
+            module,
+            module.answers,
+            score,
+        )
         self.exercises = {exercise.name: exercise for exercise in exercises(self.answers.given)}
         self.verdicts = {verdict.name: verdict for verdict in first.verdicts}
-        self.may_be_load = set(first.may_be_load)
-        for name, failure in found.stopped_the_import().items():
+        self.may_be_overload = set(first.may_be_overload)
+        for name, failure in module.stopped_the_import().items():
             if self.verdicts[name].outcome == TO_DO:
                 self.verdicts[name] = replace(self.verdicts[name], outcome=FAILED, failure=failure)
 
@@ -147,8 +154,10 @@ class _Marking:
         ]
         if not names or not self.examiner.has_hidden_tests:
             return
-        report = self.examiner.in_secret(self.answers, names)
-        self.may_be_load |= set(names) if IMPORTING in report.may_be_load else report.may_be_load
+        report = self.examiner.run_hidden(self.answers, names)
+        self.may_be_overload |= (
+            set(names) if IMPORTING in report.may_be_overload else report.may_be_overload
+        )
         for name in names:
             message = f"{HIDDEN_FAILURE} {report.stopped.get(name, '')}".strip()
             failure = at_the_answer(self.answers, self.exercises[name], "a hidden test", message)
@@ -162,12 +171,12 @@ class _Marking:
                 x for x in self.exercises if self.verdicts[x].outcome != PASSED and x != name
             ]
             if solution:
-                report = self._try(isolated(self.found.with_cell_of(name), solution, name), name)
+                report = self._try(isolated(self.module.with_cell_of(name), solution, name), name)
                 # It may be right, and rely on something that the student added to another cell.
-                if failing and name not in report.passing and not report.may_be_load:
+                if failing and name not in report.passing and not report.may_be_overload:
                     report = self._try(with_stand_ins(self.answers, solution, failing), name)
                 self.score.stand_ins[name] = failing
-            elif name in self.may_be_load:
+            elif name in self.may_be_overload:
                 report = self._try(self.answers, name)
             else:
                 continue
@@ -176,10 +185,10 @@ class _Marking:
 
     def _try(self, answers: Answers, name: str) -> Report:
         """Running out of time counts only once it has happened with the machine to itself."""
-        alone = name in self.may_be_load
-        report = self.examiner.in_secret(answers, [name], alone)
-        if report.may_be_load and not alone:
-            return self.examiner.in_secret(answers, [name], alone=True)
+        exclusive = name in self.may_be_overload
+        report = self.examiner.run_hidden(answers, [name], exclusive)
+        if report.may_be_overload and not exclusive:
+            return self.examiner.run_hidden(answers, [name], exclusive=True)
         return report
 
     def _record(self, name: str, failure: Failure | None, report: Report) -> None:

@@ -11,7 +11,7 @@ from tito.build.given import given_files, remove_given
 from tito.build.modules import install
 from tito.course.course import Course, locked
 from tito.course.lesson import Lesson
-from tito.grading.examiner import Examiner, package_alone
+from tito.grading.examiner import Examiner, copy_package
 from tito.grading.scoring import Score, score
 from tito.grading.submissions import RECEIPT, SUBMISSION_FORMAT, read_submission
 from tito.notebooks.notebook import read_notebook
@@ -22,7 +22,7 @@ from tito.util.errors import TitoError
 from tito.util.files import write, zip_bytes
 from tito.workspace.borrow import solution_for
 from tito.workspace.suites import all_tests
-from tito.workspace.testing import catch_up
+from tito.workspace.testing import export_outdated
 
 
 def submit(workspace: Course, lesson: Lesson, target: Path) -> tuple[Score, list[Lesson]]:
@@ -58,8 +58,8 @@ def _as_the_grader_has_it(
 ) -> tuple[Course, list[Lesson]]:
     """A copy with the course's prerequisites, but for assigned ones, which are not ours to have."""
     own = [each for each in workspace.needed_by(lesson) if each.name in workspace.assigned]
-    catch_up(workspace, own)
-    copy, needed = package_alone(workspace, root), workspace.needed_by(lesson)
+    export_outdated(workspace, own)
+    copy, needed = copy_package(workspace, root), workspace.needed_by(lesson)
     if workspace.given:  # the student's own files are not handed in
         found = (path.relative_to(copy.package) for path in given_files(copy))
         extra = {path for path in found if path.name != "__init__.py"}

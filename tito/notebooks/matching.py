@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from tito.notebooks.answers import DEFINITION, says_export
 from tito.notebooks.notebook import Cell
 
-ALIKE = 0.6  # the share of their words that two cells have in common
+MIN_SIMILARITY = 0.6  # the fraction of their words that two cells have in common
 
 
 def first_definition(cell: Cell) -> str:
@@ -46,7 +46,7 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
             for other, theirs in words.items()
             if _role(cells[other]) == _role(given[at]) and not cells[other].is_exercise
         }
-        if scores and scores[best := max(scores, key=scores.__getitem__)] >= ALIKE:
+        if scores and scores[best := max(scores, key=scores.__getitem__)] >= MIN_SIMILARITY:
             pairs[at] = best
             del words[best]
     return pairs

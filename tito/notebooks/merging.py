@@ -1,4 +1,4 @@
-"""Carrying a student's work from one version of a lesson's notebook into the next."""
+"""Merging a student's work from one version of a lesson's notebook into the next."""
 
 import re
 from collections import Counter

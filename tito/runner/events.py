@@ -36,7 +36,7 @@ class EventLog:
         self.file, self.unfinished = file, b""
         self.events: list[Event] = []
         self.step = Step(0, max(allowances))
-        self.allowances, self.most_steps = allowances, test_count + 2
+        self.allowances, self.max_steps = allowances, test_count + 2
 
     def current_step(self) -> Step:
         added = self.file.read(max(LOG_LIMIT - self.file.tell(), 0))
@@ -44,7 +44,7 @@ class EventLog:
         for line in lines:
             with suppress(ValueError, LookupError, TypeError, AttributeError, RuntimeError):
                 self.events.append(event := _event(json.loads(line)))
-                if event.seconds in self.allowances and self.step.number < self.most_steps:
+                if event.seconds in self.allowances and self.step.number < self.max_steps:
                     self.step = Step(self.step.number + 1, event.seconds)
         return self.step
 

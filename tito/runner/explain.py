@@ -14,26 +14,26 @@ from tito.course.course import Course
 from tito.notebooks.answers import Answers, Block
 from tito.notebooks.handout import Exercise
 from tito.runner.events import Event, Frame
-from tito.runner.limits import Ending
+from tito.runner.limits import ExitStatus
 from tito.runner.verdicts import CHECK_CELL, Failure
 from tito.util.symbols import parse
 
-MOST_LINES = 20
+MAX_LINES = 20
 ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-WORDING = {
+ERROR_MESSAGES = {
     "SystemExit": "The answer called sys.exit instead of returning.",
     "EOFError": "The answer waited for input(), and a test has none to give.",
 }
 
 
-def last_words(dump: str, ending: Ending) -> tuple[str, tuple[Frame, ...]]:
+def crash_report(dump: str, status: ExitStatus) -> tuple[str, tuple[Frame, ...]]:
     """How and where a test process ended, from what it wrote to stderr."""
-    if ending.reason:
-        message = ending.reason
+    if status.reason:
+        message = status.reason
     elif fatal := re.search(r"^(Fatal Python error|Windows fatal exception).*", dump, re.MULTILINE):
         message = f"Python crashed ({fatal[0]}). Look for an index past an array's end."
     else:
-        ended = f"Python ended (exit code {ending.code}) before the test did."
+        ended = f"Python ended (exit code {status.code}) before the test did."
         message = "\n".join([ended, *dump.splitlines()[-4:]])
     # faulthandler escapes every character that is not ASCII, and lists the newest call first.
     frames = [
@@ -54,30 +54,30 @@ def explain(
     event: Event,
     statement: ast.stmt | None,
 ) -> Failure:
-    called = _notebook_spots(course, answers, event.called)
+    called = _notebook_locations(course, answers, event.called)
     ran = tuple(sorted({block.exercise for _, block, _ in called if block.exercise}))
     failure = _located(course, answers, exercise, event)
-    return replace(failure, statement=_essence(statement) if statement else "", ran=ran)
+    return replace(failure, statement=_without_advice(statement) if statement else "", ran=ran)
 
 
 def at_the_answer(answers: Answers, exercise: Exercise, test: str, message: str) -> Failure:
     """Placed at the lines that the student wrote for this exercise."""
     block = answers.block_of(exercise.name)
     place = f"{answers.lesson.name}, {block.place}" if block else ""
-    return Failure(test, message, "", place, tuple(answers.written_lines(exercise)[:MOST_LINES]))
+    return Failure(test, message, "", place, tuple(answers.written_lines(exercise)[:MAX_LINES]))
 
 
 def _located(course: Course, answers: Answers, exercise: Exercise | None, event: Event) -> Failure:
     test = CHECK_CELL if event.title.startswith("check cell") else event.title
     message = _message(event.error, event.message)
 
-    spots = list(_notebook_spots(course, answers, event.frames))
+    locations = list(_notebook_locations(course, answers, event.frames))
     # The innermost line that the student wrote; failing that, the innermost in a notebook.
-    spot = next((spot for spot in spots if spot[1].exercise), None)
-    if spot is None and exercise and answers.block_of(exercise.name):
+    location = next((location for location in locations if location[1].exercise), None)
+    if location is None and exercise and answers.block_of(exercise.name):
         return at_the_answer(answers, exercise, test, message)
-    if spot := spot or next(iter(spots), None):
-        lesson, block, line = spot
+    if location := location or next(iter(locations), None):
+        lesson, block, line = location
         if event.error == "NotImplementedError" and "NotImplementedError" in line[1]:
             mine = exercise and block.exercise == exercise.name
             message = (
@@ -95,9 +95,9 @@ def _message(error: str, text: str) -> str:
     if error == "AssertionError":  # after an author's own message, pytest's workings are noise
         text = re.sub(r"(?s)\nassert .*", "", text)
     lines = [line.rstrip()[:300] for line in text.strip().splitlines() if line.strip()]
-    text = "\n".join(lines[:MOST_LINES])
-    if error in WORDING:
-        return WORDING[error]
+    text = "\n".join(lines[:MAX_LINES])
+    if error in ERROR_MESSAGES:
+        return ERROR_MESSAGES[error]
     if text and error in ("", "AssertionError", "Failed", "LessonNotBuilt"):
         return text
     return f"{error}: {text}" if text else error
@@ -127,7 +127,7 @@ def written_hint(statement: ast.stmt | None) -> str:
     return next((str(hint.value) for hint in hints if isinstance(hint, ast.Constant)), "")
 
 
-def _essence(statement: ast.stmt) -> str:
+def _without_advice(statement: ast.stmt) -> str:
     """The statement without the advice in it, which the message gives already."""
     statement = copy.deepcopy(statement)
     if isinstance(statement, ast.Assert):
@@ -138,7 +138,7 @@ def _essence(statement: ast.stmt) -> str:
     return text if len(text) <= 200 else f"{text[:197]}..."
 
 
-def _notebook_spots(
+def _notebook_locations(
     course: Course, answers: Answers, frames: Sequence[Frame]
 ) -> Iterator[tuple[str, Block, tuple[int, str]]]:
     """Where in a notebook each frame's line came from, innermost first."""

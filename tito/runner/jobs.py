@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Abandoned(BaseException):
+class Cancelled(BaseException):
     """The run was interrupted, so this work has no result."""
 
 
@@ -25,30 +25,30 @@ class Jobs:
 
     def __init__(self) -> None:
         self._interrupted = threading.Event()
-        self._door = threading.Lock()
+        self._entry_lock = threading.Lock()
         self._changed = threading.Condition()
-        self._inside = 0
+        self._running = 0
 
     def stop_if_interrupted(self) -> None:
         if self._interrupted.is_set():
-            raise Abandoned
+            raise Cancelled
 
     @contextmanager
-    def beside_others(self) -> Iterator[None]:
-        with self._door, self._changed:
-            self._inside += 1
+    def shared(self) -> Iterator[None]:
+        with self._entry_lock, self._changed:
+            self._running += 1
         try:
             yield
         finally:
             with self._changed:
-                self._inside -= 1
+                self._running -= 1
                 self._changed.notify_all()
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        with self._door:
+    def exclusive(self) -> Iterator[None]:
+        with self._entry_lock:
             with self._changed:
-                self._changed.wait_for(lambda: not self._inside)
+                self._changed.wait_for(lambda: not self._running)
             yield
 
     def in_parallel(

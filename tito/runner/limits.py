@@ -12,7 +12,7 @@ DEFAULT_MEGABYTES = 2000
 class Limits:
     seconds: int  # of CPU time, for each test
     megabytes: int | None = DEFAULT_MEGABYTES
-    is_patient: bool = True  # with a test that sleeps; not when a student is waiting for it
+    allows_waiting: bool = True  # with a test that sleeps; not when a student is waiting for it
     jobs: Jobs = field(default_factory=Jobs, compare=False)
 
 
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     seconds: int
 
 
-class Ending(NamedTuple):
+class ExitStatus(NamedTuple):
     code: int
     reason: str = ""  # if it was stopped
-    may_be_load: bool = False
+    may_be_overload: bool = False

@@ -15,12 +15,12 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 PLACE = re.compile(
     r'File "(.+)", line (\d+):|(?:^During: .*? at|Raised from) (.+) \((\d+)\)$', re.MULTILINE
 )
-WORKINGS = ("During: ", 'File "', "Return of: ", "There are ", "Known signatures")
+INTERNAL_LINES = ("During: ", 'File "', "Return of: ", "There are ", "Known signatures")
 NO_MATCH = re.compile(r"No implementation of function .*\s+>>> (\w+)\((.*)\)")
 REJECTION = re.compile(r"raised a specific error:\s+\w+: (?!Failed in )(.+)")
 OPERATIONS = {"getitem": "indexing", "setitem": "assigning to an index"}
 TWO_TYPES = r"Cannot unify (.+) and (.+) for '(\w+)[.\d]*'"
-PLAINER = [
+REWORDINGS = [
     (r"Literal\[(\w+)\]\([^()]*\)", r"\1"),
     (r"\.? Raised from .*|, defined at .*", ""),
     (r"^\('wrong tuple length.*expected (\d+), got (\d+)'\)", r"\2 values do not unpack into \1."),
@@ -65,7 +65,7 @@ def _last_assignment(name: str, file: str, line: int) -> int:
 
 def cause(report: str) -> str:
     text = "\n".join(_cause_lines(COLOUR.sub("", report)))
-    for pattern, plainer in PLAINER:
+    for pattern, plainer in REWORDINGS:
         text = re.sub(pattern, plainer, text)
     return f"Numba cannot compile this function.\n{text}"
 
@@ -78,7 +78,7 @@ def _cause_lines(report: str) -> list[str]:
         return [f"No compiled form of {operation} takes ({call[2]}).", *reason]
     lines = []
     for line in map(str.strip, report.splitlines()):
-        if line.startswith(WORKINGS):
+        if line.startswith(INTERNAL_LINES):
             break
         if line and not line.startswith("Failed in "):
             lines.append(line)

@@ -1,4 +1,4 @@
-"""The process in which pytest runs a lesson's tests.
+"""The pytest plugin for a lesson's tests. Run as a program, it is the test process.
 
 It logs a `begin` before each test, and one `end` for each exercise: at its first failure, or when
 its last test passes. Only that log passes an exercise, whatever the answer prints or exits with.
@@ -25,17 +25,17 @@ from tito.runner import numba_errors
 from tito.runner.verdicts import IMPORTING, UNTESTED, WHOLE_LESSON
 
 RESERVED_MEGABYTES = 4000  # for buffers and thread stacks that are mapped, but hardly touched
-LARGEST_FILE = 2**30
+MAX_FILE_BYTES = 2**30
 ORPHAN_SECONDS = 24 * 3600  # ends a process that sleeps on after tito was killed
 
 
-class Trial:
+class ExercisePlugin:
     def __init__(self, folder: Path) -> None:
         self.job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
         self.exercise = self.title = ""
         self.tests_left: Counter[str] = Counter()
         self.called: set[tuple[str, int]] = set()  # where each function that this test ran starts
-        # From here on stdout takes only the log, and stderr only faulthandler's last words.
+        # From here on stdout takes only the log, and stderr only faulthandler's traceback.
         self.events, self.crash = os.fdopen(os.dup(1), "w", encoding="utf-8"), os.dup(2)
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -69,10 +69,10 @@ class Trial:
             message = numba_errors.cause(message)
         self.log("end", error=kind, message=message[:5000], frames=frames, called=list(self.called))
         # Only from now on, since it takes time, and only a later failure can be this one's fault.
-        sys.settrace(self.note_call)
-        threading.settrace(self.note_call)  # for simulated GPU threads and pretend ranks
+        sys.settrace(self.record_call)
+        threading.settrace(self.record_call)  # for simulated GPU threads and simulated ranks
 
-    def note_call(self, frame: FrameType, event: str, arg: object) -> None:
+    def record_call(self, frame: FrameType, event: str, arg: object) -> None:
         if frame.f_globals.get("__name__") == self.job["module"]:
             self.called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
 
@@ -139,12 +139,12 @@ def _limit_resources(megabytes: int) -> None:
 
         limits = {
             resource.RLIMIT_DATA: (megabytes + RESERVED_MEGABYTES) * 10**6,
-            resource.RLIMIT_FSIZE: LARGEST_FILE,
+            resource.RLIMIT_FSIZE: MAX_FILE_BYTES,
             resource.RLIMIT_CORE: 0,
         }
-        for kind, most in limits.items():
-            if not 0 <= resource.getrlimit(kind)[1] < most:
-                resource.setrlimit(kind, (most, most))
+        for kind, limit in limits.items():
+            if not 0 <= resource.getrlimit(kind)[1] < limit:
+                resource.setrlimit(kind, (limit, limit))
 
 
 def exercise_of(item: pytest.Item) -> str:
@@ -153,5 +153,5 @@ def exercise_of(item: pytest.Item) -> str:
 
 
 if __name__ == "__main__":
-    Trial(Path(sys.argv[1])).run()
+    ExercisePlugin(Path(sys.argv[1])).run()
     os._exit(0)  # a normal exit would wait for any thread that an answer left running

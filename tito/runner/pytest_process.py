@@ -12,7 +12,7 @@ from tito.course.course import Course
 from tito.notebooks.answers import Answers
 from tito.runner.check_cells import checks_as_tests
 from tito.runner.events import LOG_LIMIT, Event, EventLog
-from tito.runner.limits import Ending, Limits
+from tito.runner.limits import ExitStatus, Limits
 from tito.runner.processes import environment
 from tito.runner.sandbox.base import Sandbox, clean_environment
 from tito.runner.watchdog import run_limited
@@ -48,20 +48,20 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class TrialRun:
+class PytestRun:
     events: list[Event]
-    ending: Ending
+    status: ExitStatus
     stderr: str
     tests: dict[Path, bytes]  # by the paths that the process knew them by
 
 
-def run_trial(
+def run_pytest(
     course: Course, answers: Answers, wanted: list[str], conditions: Conditions | None
-) -> TrialRun:
+) -> PytestRun:
     lesson = answers.lesson
     slow_start = max(conditions.limits.seconds if conditions else lesson.timeout, START_SECONDS)
     import_seconds = conditions.limits.seconds if conditions else slow_start
-    conditions = conditions or Conditions(Limits(lesson.timeout, None, is_patient=False))
+    conditions = conditions or Conditions(Limits(lesson.timeout, None, allows_waiting=False))
     limits, sandbox = conditions.limits, conditions.sandbox
 
     tests = dict(_own_tests(course, answers) if conditions.tests is None else conditions.tests)
@@ -83,7 +83,7 @@ def run_trial(
         folder = Path(name).resolve()
         given, home = folder / "given", folder / "home"
         home.mkdir()
-        _lay_out(given, tests | {Path("job.json"): json.dumps(job).encode()})
+        _write_files(given, tests | {Path("job.json"): json.dumps(job).encode()})
         (given / "pytest.ini").touch()
         command = [sys.executable, "-m", "tito.runner.pytest_plugin", str(given)]
         if sandbox:
@@ -97,13 +97,13 @@ def run_trial(
         ):
             log = EventLog(log_file, {limits.seconds, slow_start}, conditions.test_count)
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-            ending = run_limited(
+            status = run_limited(
                 command, limits, log.current_step, cwd=home, env=variables | SETTINGS, **streams
             )
             log.current_step()
             stderr.seek(0)
             dump = stderr.read(LOG_LIMIT).decode(errors="replace").replace("\r\n", "\n")
-    return TrialRun(log.events, ending, dump, {given / path: code for path, code in tests.items()})
+    return PytestRun(log.events, status, dump, {given / path: code for path, code in tests.items()})
 
 
 def _own_tests(course: Course, answers: Answers) -> dict[Path, bytes]:
@@ -111,7 +111,7 @@ def _own_tests(course: Course, answers: Answers) -> dict[Path, bytes]:
     return {path.relative_to(course.materials): path.read_bytes() for path in found}
 
 
-def _lay_out(root: Path, files: Mapping[Path, bytes]) -> None:
+def _write_files(root: Path, files: Mapping[Path, bytes]) -> None:
     for path, content in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(content)
@@ -123,7 +123,7 @@ def _confined(
     """`course` is a scratch copy. Its caches may be written, and its sources only read."""
     here, runner, home = Path(__file__).parents[1], folder / "runner", folder / "home"
     # A copy, because the course's solutions lie beside the real tito.
-    _lay_out(runner, {Path("tito", x): (here / x).read_bytes() for x in PLUGIN_FILES})
+    _write_files(runner, {Path("tito", x): (here / x).read_bytes() for x in PLUGIN_FILES})
     fonts = course.root / ".matplotlib"  # whose list takes a second to make
     fonts.mkdir(exist_ok=True)
     writable = [home, fonts, *course.package.rglob("__pycache__")]

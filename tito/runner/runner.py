@@ -1,4 +1,4 @@
-"""Judging an exported module with the course's own checks and tests."""
+"""Testing an exported module with the course's own checks and tests."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ from tito.course.course import Course
 from tito.notebooks.answers import Answers
 from tito.notebooks.handout import exercises
 from tito.runner.events import Event
-from tito.runner.explain import explain, failing_statement, last_words, written_hint
-from tito.runner.pytest_process import Conditions, TrialRun, run_trial
+from tito.runner.explain import crash_report, explain, failing_statement, written_hint
+from tito.runner.pytest_process import Conditions, PytestRun, run_pytest
 from tito.runner.verdicts import (
     FAILED,
     IMPORTING,
@@ -23,7 +23,7 @@ from tito.util.errors import NOT_PASSING, TitoError
 STARTING = Event("begin", IMPORTING, "starting Python")
 
 
-def judge(
+def run_tests(
     course: Course,
     answers: Answers,
     only: list[str] | None = None,
@@ -39,8 +39,8 @@ def judge(
     failures: dict[str, Failure | None] = {}
     # An answer that hangs or crashes takes the process with it; another does the rest.
     while remaining := [name for name in wanted if name not in failures]:
-        run = run_trial(course, answers, remaining, conditions)
-        for name, end in _endings(run, remaining, report).items():
+        run = run_pytest(course, answers, remaining, conditions)
+        for name, end in _end_events(run, remaining, report).items():
             statement = failing_statement(end, run.tests)
             failure = end.has_failed and explain(course, answers, found.get(name), end, statement)
             failures[name], report.hints[name] = failure or None, written_hint(statement)
@@ -60,12 +60,12 @@ def judge(
 
 def import_failure(course: Course, answers: Answers, conditions: Conditions) -> Failure | None:
     """Import the module, and test nothing."""
-    run = run_trial(course, answers, [], conditions)
-    end = _endings(run, [IMPORTING], Report(answers.lesson))[IMPORTING]
+    run = run_pytest(course, answers, [], conditions)
+    end = _end_events(run, [IMPORTING], Report(answers.lesson))[IMPORTING]
     return explain(course, answers, None, end, None) if end.has_failed else None
 
 
-def _endings(run: TrialRun, wanted: list[str], report: Report) -> dict[str, Event]:
+def _end_events(run: PytestRun, wanted: list[str], report: Report) -> dict[str, Event]:
     """How each exercise ended. If the process stopped short, what it last began is to blame."""
     known = [e for e in run.events if e.exercise in wanted or e.exercise == IMPORTING]
     ends = {
@@ -73,10 +73,10 @@ def _endings(run: TrialRun, wanted: list[str], report: Report) -> dict[str, Even
     }
     last = [STARTING, *(event for event in known if event.kind == "begin")][-1]
     if not ends.keys() >= set(wanted) and last.exercise not in ends:
-        message, frames = last_words(run.stderr, run.ending)
+        message, frames = crash_report(run.stderr, run.status)
         ends[last.exercise] = replace(last, has_failed=True, message=message, frames=frames)
-        report.stopped[last.exercise] = run.ending.reason
-        report.may_be_load |= {last.exercise} if run.ending.may_be_load else set()
+        report.stopped[last.exercise] = run.status.reason
+        report.may_be_overload |= {last.exercise} if run.status.may_be_overload else set()
     return ends
 
 

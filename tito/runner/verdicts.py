@@ -9,7 +9,7 @@ if TYPE_CHECKING:  # the test process imports this module, and has no other part
     from tito.course.lesson import Lesson
 
 PASSED, FAILED, TO_DO = "passed", "failed", "to do"
-WHOLE_LESSON = "(whole lesson)"  # what a test judges when it names no exercise
+WHOLE_LESSON = "(whole lesson)"  # what a test counts for if it names no exercise
 IMPORTING = "(import)"
 CHECK_CELL = "the check cell"  # as the name of a test
 UNTESTED = "The course has no test for this. Tell its author."
@@ -54,7 +54,9 @@ class Report:
     test_counts: dict[str, int] = field(default_factory=dict)
     hidden_counts: dict[str, int] = field(default_factory=dict)
     stopped: dict[str, str] = field(default_factory=dict)  # by a limit, each with tito's reason
-    may_be_load: set[str] = field(default_factory=set)  # failures that a busy machine could cause
+    may_be_overload: set[str] = field(
+        default_factory=set
+    )  # failures that a busy machine could cause
     hints: dict[str, str] = field(default_factory=dict)  # those written in the failing tests
 
     @property

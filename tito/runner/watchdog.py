@@ -13,19 +13,19 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from tito.runner.limits import Ending, Limits, Step
+from tito.runner.limits import ExitStatus, Limits, Step
 from tito.runner.process_tree import ProcessTree
 from tito.util.files import MB
 
 POLL_SECONDS = 0.05
 GRACE_SECONDS = 2  # so that the process's own timer, which can name the line, comes first
-WORST_SLOWDOWN = 30  # past which even a process that never sleeps is stopped by the clock
+MAX_SLOWDOWN = 30  # past which even a process that never sleeps is stopped by the clock
 TIMER_SIGNAL = getattr(signal, "SIGPROF", None)  # Windows has none
 
 
 def run_limited(
     command: list[str], limits: Limits, current_step: Callable[[], Step], **options: Any
-) -> Ending:
+) -> ExitStatus:
     import psutil
 
     # In a session of its own, so that Ctrl-C cannot be mistaken for a wrong answer.
@@ -45,14 +45,16 @@ def run_limited(
                 step, used = now, _Stopwatch(cpu)
             used.note(cpu, is_asleep)
             if limits.megabytes and memory > limits.megabytes * MB:
-                return Ending(1, f"Stopped for using more than {limits.megabytes:,} MB of memory.")
-            if reason := used.excess(step.seconds, limits.is_patient):
-                _ask_for_its_line(process)
-                return Ending(1, reason, may_be_load=True)
+                return ExitStatus(
+                    1, f"Stopped for using more than {limits.megabytes:,} MB of memory."
+                )
+            if reason := used.excess(step.seconds, limits.allows_waiting):
+                _request_traceback(process)
+                return ExitStatus(1, reason, may_be_overload=True)
         if TIMER_SIGNAL and process.returncode == -TIMER_SIGNAL:
-            return Ending(1, _too_slow(current_step().seconds), may_be_load=True)
+            return ExitStatus(1, _timeout_message(current_step().seconds), may_be_overload=True)
         # 9 is how Linux ends a process when the whole machine is short of memory.
-        return Ending(process.returncode, may_be_load=process.returncode == -9)
+        return ExitStatus(process.returncode, may_be_overload=process.returncode == -9)
     finally:
         if hasattr(os, "killpg"):
             with suppress(ProcessLookupError, PermissionError):
@@ -61,11 +63,11 @@ def run_limited(
         process.wait()
 
 
-def _too_slow(seconds: int) -> str:
+def _timeout_message(seconds: int) -> str:
     return f"Stopped after {seconds} s of CPU time. Look for a loop that is endless, or slow."
 
 
-def _ask_for_its_line(process: subprocess.Popen[bytes]) -> None:
+def _request_traceback(process: subprocess.Popen[bytes]) -> None:
     if TIMER_SIGNAL:
         with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
             os.killpg(process.pid, TIMER_SIGNAL)
@@ -85,10 +87,10 @@ class _Stopwatch:
         self.asleep += passed * (is_asleep and cpu == self.cpu)
         self.cpu, self.noted = cpu, time.monotonic()
 
-    def excess(self, seconds: int, is_patient: bool) -> str:
-        patience = 3 * seconds + 20 if is_patient else seconds
+    def excess(self, seconds: int, allows_waiting: bool) -> str:
+        patience = 3 * seconds + 20 if allows_waiting else seconds
         if self.cpu - self.cpu_before > seconds + GRACE_SECONDS:
-            return _too_slow(seconds)
-        if self.asleep > patience or self.clock > WORST_SLOWDOWN * patience:
+            return _timeout_message(seconds)
+        if self.asleep > patience or self.clock > MAX_SLOWDOWN * patience:
             return f"Stopped after {patience} s of waiting. Look for a wait that never ends."
         return ""

@@ -16,12 +16,12 @@ from tito.util.errors import NOT_PASSING, TitoError
 from tito.util.files import files_under, write
 from tito.workspace.leaks import refuse_solutions
 
-MARK = ".tito-site"  # lists the files that tito put there
+FILE_LIST = ".tito-site"  # lists the files that tito put there
 
 
 def refuse_other_folder(root: Path) -> None:
     is_taken = root.is_file() or any(root.glob("[!.]*"))
-    if is_taken and not (root / MARK).exists():
+    if is_taken and not (root / FILE_LIST).exists():
         raise TitoError(f"{root} is not a site that tito built.", "Name a new folder with --out.")
 
 
@@ -58,14 +58,13 @@ def _title(files: dict[Path, bytes]) -> str:
 def _publish(built: Path, root: Path) -> None:
     """Other files in the folder, such as a repository's, are left alone."""
     new = {path.relative_to(built).as_posix() for path in files_under(built)}
-    old = set(
-        (root / MARK).read_text(encoding="utf-8").splitlines() if (root / MARK).exists() else ()
-    )
-    write(root / MARK, "\n".join(sorted(old | new)))
+    listing = root / FILE_LIST
+    old = set(listing.read_text(encoding="utf-8").splitlines() if listing.exists() else ())
+    write(listing, "\n".join(sorted(old | new)))
     for path in files_under(root):
         if path.relative_to(root).as_posix() in old - new:
             path.unlink()
     for name in new:
         write(root / name, (built / name).read_bytes())
     write(root / ".nojekyll", "")  # or GitHub Pages would leave out _static
-    write(root / MARK, "\n".join(sorted(new)))
+    write(listing, "\n".join(sorted(new)))

@@ -12,17 +12,17 @@ from tito.notebooks.notebook import content_digest
 from tito.runner.execute import run_notebook
 from tito.util.errors import TitoError
 from tito.util.files import digest, file_digest, read_versioned, write_versioned
-from tito.workspace.scratch import Bench
+from tito.workspace.scratch import Scratch
 
 Plots = dict[str, list[bytes]]  # the PNG files of each cell that has any, by its id
 PLOTS_FORMAT = 1
 
 
-def lesson_plots(bench: Bench, lesson: Lesson) -> Plots:
-    course = bench.course
+def lesson_plots(scratch: Scratch, lesson: Lesson) -> Plots:
+    course = scratch.course
     cells = public_cells(handout(course, lesson))
     path = course.root / STATE_FOLDER / "plots" / f"{lesson.name}.json"
-    library = [bench.reference(earlier.name) for earlier in course.needed_by(lesson)]
+    library = [scratch.reference(earlier.name) for earlier in course.needed_by(lesson)]
     key = digest(
         json.dumps([content_digest(cells), library, *map(file_digest, given_files(course))])
     )
@@ -30,7 +30,7 @@ def lesson_plots(bench: Bench, lesson: Lesson) -> Plots:
     if stored.get("key") != key:
         try:
             outputs = run_notebook(
-                bench.workspace_for(lesson, bench.scratch / lesson.name), lesson, cells
+                scratch.workspace_for(lesson, scratch.folder / lesson.name), lesson, cells
             )
         except TitoError as error:
             raise TitoError(f"{lesson.name}: {error.message}", error.next_step) from None

@@ -33,7 +33,7 @@ def attempts(path: Path) -> Iterator[bytes | None]:
     )
 
 
-def swap(path: Path, seen: bytes | None, content: bytes | None, backups: Path) -> bool:
+def compare_and_swap(path: Path, seen: bytes | None, content: bytes | None, backups: Path) -> bool:
     """Replace the file, unless it is no longer what was `seen`. None is for no file."""
     new = None if content is None else staged(path, content)
     aside = path.with_name(f".{path.name}{ASIDE}")
@@ -81,7 +81,7 @@ def replace_work(path: Path, content: bytes | None, backups: Path) -> list[Path]
     saved = []
     for seen in attempts(path):
         saved += [] if seen is None else [back_up(path, backups, seen)]
-        if swap(path, seen, content, backups):
+        if compare_and_swap(path, seen, content, backups):
             break
     return saved
 

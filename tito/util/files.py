@@ -81,7 +81,7 @@ def unix_lines(data: bytes) -> bytes:
     return data if b"\0" in data else data.replace(b"\r\n", b"\n")
 
 
-def holds(path: Path, data: bytes) -> bool:
+def has_content(path: Path, data: bytes) -> bool:
     return path.is_file() and unix_lines(path.read_bytes()) == unix_lines(data)
 
 

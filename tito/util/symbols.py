@@ -4,13 +4,13 @@ import ast
 import threading
 import warnings
 
-PARSING = threading.RLock()  # Python 3.11's parser can fail if two threads are in it at once
+PARSE_LOCK = threading.RLock()  # Python 3.11's parser can fail if two threads are in it at once
 
 
 def parse(code: str | bytes) -> ast.Module:
     """The code's tree, or an empty one: here, code that does not parse defines nothing."""
     try:
-        with PARSING, warnings.catch_warnings(action="ignore"):
+        with PARSE_LOCK, warnings.catch_warnings(action="ignore"):
             return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])

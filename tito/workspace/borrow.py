@@ -7,7 +7,7 @@ from tito.build.index import write_index
 from tito.build.modules import install, module_text
 from tito.course.course import Course, installed_course, open_course
 from tito.course.lesson import Lesson
-from tito.course.progress import changing
+from tito.course.progress import locked_progress
 from tito.course.settings import SETTINGS_FILE
 from tito.notebooks.answers import read_answers
 from tito.notebooks.handout import handout
@@ -63,7 +63,7 @@ def borrow(course: Course, lessons: list[Lesson]) -> list[Path]:
         )
     texts = [solution_for(course, lesson) for lesson in lessons]
     backups: list[Path] = []
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         for lesson, text in zip(lessons, texts):
             module = course.module_path(lesson)
             is_edited = file_digest(module) not in ("", progress[lesson].module)

@@ -2,7 +2,7 @@
 
 from tito.course.course import Course
 from tito.course.lesson import Lesson
-from tito.course.progress import changing
+from tito.course.progress import locked_progress
 from tito.notebooks.handout import exercises, handout
 from tito.util.errors import TitoError, nearest
 
@@ -21,7 +21,7 @@ def next_hints(course: Course, lesson: Lesson, spelling: str) -> tuple[str, list
             else f"Its exercises are: {', '.join(exercise.name for exercise in found)}.",
         )
     hints = lesson.hints.get(name, ())
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         shown = progress[lesson].hints_shown
         shown[name] = min(shown.get(name, 0) + 1, len(hints))
         return name, list(hints[: shown[name]]), len(hints)

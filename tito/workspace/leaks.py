@@ -13,11 +13,11 @@ from tito.util.errors import NOT_PASSING, TitoError
 from tito.util.symbols import parse
 from tito.util.usage import Files
 
-DISTINCTIVE = 24  # characters; a shorter answer, such as `return x`, could be any code's line
+MIN_SECRET_LENGTH = 24  # characters; a shorter answer, such as `return x`, could be any code's line
 
 
 def refuse_solutions(course: Course, lessons: Iterable[Lesson], files: Files) -> None:
-    texts = {path: _squeezed(code_in(path, content)) for path, content in files.items()}
+    texts = {path: _normalized(code_in(path, content)) for path, content in files.items()}
     for lesson in lessons:
         for name, secret in _secrets(course.materials / lesson.source):
             if leak := next((path for path, text in texts.items() if secret in text), None):
@@ -32,17 +32,17 @@ def refuse_solutions(course: Course, lessons: Iterable[Lesson], files: Files) ->
 def _secrets(source: Path) -> Iterator[tuple[str, str]]:
     for cell in source_cells(source) if source.is_file() else ():
         for region in SOLUTION.finditer(cell.source) if cell.kind == "code" else ():
-            answer, above = _squeezed(region[0]), cell.source[: region.start()].splitlines()
-            heading = next(filter(None, map(_squeezed, above[::-1])), "")
+            answer, above = _normalized(region[0]), cell.source[: region.start()].splitlines()
+            heading = next(filter(None, map(_normalized, above[::-1])), "")
             if answer:
-                found = answer if len(answer) >= DISTINCTIVE else heading + answer
+                found = answer if len(answer) >= MIN_SECRET_LENGTH else heading + answer
                 yield f"the solution of {cell.grade_id}", found
-        for answer in map(_squeezed, model_answers(cell)):
-            if len(answer) >= DISTINCTIVE:
+        for answer in map(_normalized, model_answers(cell)):
+            if len(answer) >= MIN_SECRET_LENGTH:
                 yield "a model answer", answer
 
 
-def _squeezed(text: str) -> str:
+def _normalized(text: str) -> str:
     """Without spaces, markers or remarks, so that a copy is found however it is laid out."""
     return re.sub(r"(?m)### (BEGIN|END) SOLUTION|(?<=\S)  # .*|^[ \t]+# .*|^#|\s", "", text)
 

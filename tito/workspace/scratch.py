@@ -16,7 +16,7 @@ from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import handout
 from tito.notebooks.notebook import Cell, notebook_text
-from tito.runner.runner import judge
+from tito.runner.runner import run_tests
 from tito.runner.verdicts import Report
 from tito.util.errors import TitoError
 from tito.util.files import write
@@ -24,11 +24,11 @@ from tito.workspace.borrow import reference_text
 from tito.workspace.create import create_workspace
 
 
-class Bench:
-    """What the lessons of one run share, each made once: a workspace, and the references."""
+class Scratch:
+    """One run's temporary folder. Its template workspace and solved modules are made once."""
 
-    def __init__(self, course: Course, scratch: Path) -> None:
-        self.course, self.scratch = course, scratch
+    def __init__(self, course: Course, folder: Path) -> None:
+        self.course, self.folder = course, folder
         self.reference = functools.cache(self._reference)
 
     def _reference(self, name: str) -> str:
@@ -39,7 +39,7 @@ class Bench:
 
     @functools.cached_property
     def _template(self) -> Course:
-        root = self.scratch / "template"
+        root = self.folder / "template"
         return _compiled(create_workspace(self.course, root, hidden_tests=True))
 
     @property
@@ -54,10 +54,10 @@ class Bench:
             install(workspace, earlier, self.reference(earlier.name))
         return _compiled(workspace)
 
-    def proven_workspace(self, lesson: Lesson) -> Course:
+    def verified_workspace(self, lesson: Lesson) -> Course:
         """One in which the solution has passed, so that a failure there is the answer's fault."""
-        workspace = self.workspace_for(lesson, self.scratch / lesson.name)
-        report = judge(workspace, exported(workspace, lesson, handout(self.course, lesson)))
+        workspace = self.workspace_for(lesson, self.folder / lesson.name)
+        report = run_tests(workspace, exported(workspace, lesson, handout(self.course, lesson)))
         if not report.passed:
             raise failure_of_solution(report)
         workspace.notebook_path(lesson).unlink()
@@ -90,9 +90,9 @@ def _compiled(workspace: Course) -> Course:
 
 
 @contextmanager
-def bench_for(course: Course) -> Iterator[Bench]:
+def scratch_for(course: Course) -> Iterator[Scratch]:
     with tempfile.TemporaryDirectory() as name:
-        yield Bench(course, Path(name).resolve())
+        yield Scratch(course, Path(name).resolve())
 
 
 def copy_of(workspace: Course, root: Path) -> Course:

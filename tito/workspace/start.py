@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from tito.build.export import note_written
+from tito.build.export import record_written
 from tito.course.course import Course
 from tito.course.lesson import Lesson
-from tito.course.progress import changing
+from tito.course.progress import locked_progress
 from tito.notebooks.handout import handout, with_stable_ids
 from tito.notebooks.notebook import notebook_text, read_notebook
-from tito.util.backups import attempts, replace_work, swap
+from tito.util.backups import attempts, compare_and_swap, replace_work
 from tito.util.errors import TitoError
 from tito.util.files import back_up
 
@@ -17,7 +17,7 @@ def start_lesson(
     course: Course, lesson: Lesson, suffix: str | None
 ) -> tuple[Path, bool, Path | None]:
     """The lesson's notebook, whether it is new, and the backup if its format was changed."""
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         old = course.started_notebook(lesson)
         if old and suffix in (None, old.suffix.lower()):
             return old, False, None
@@ -26,8 +26,8 @@ def start_lesson(
             return path, False, _convert(course, lesson, old, path)
         cells = handout(course, lesson)
         blank = notebook_text(cells, lesson.name, path.suffix).encode()
-        note_written(course, cells, progress[lesson])
-        return path, swap(path, None, blank, course.backups), None
+        record_written(course, cells, progress[lesson])
+        return path, compare_and_swap(path, None, blank, course.backups), None
 
 
 def _convert(course: Course, lesson: Lesson, old: Path, new: Path) -> Path:
@@ -35,21 +35,21 @@ def _convert(course: Course, lesson: Lesson, old: Path, new: Path) -> Path:
     for seen in attempts(old):
         text = notebook_text(with_stable_ids(read_notebook(old)), lesson.name, new.suffix).encode()
         backup = back_up(old, course.backups, seen)
-        if not swap(new, None, text, course.backups):
+        if not compare_and_swap(new, None, text, course.backups):
             raise TitoError(f"{new} has just been saved.", "Rename it, or work on in it.")
-        if swap(old, seen, None, course.backups):
+        if compare_and_swap(old, seen, None, course.backups):
             break
-        swap(new, text, None, course.backups)  # it lacks a save that came meanwhile
+        compare_and_swap(new, text, None, course.backups)  # it lacks a save that came meanwhile
     return backup
 
 
 def reset_lesson(course: Course, lesson: Lesson) -> tuple[Path, list[Path]]:
     """The fresh notebook, and the backups of the one that it replaced."""
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         cells = handout(course, lesson)
         path = course.started_notebook(lesson) or course.notebook_path(lesson)
         fresh = notebook_text(cells, lesson.name, path.suffix).encode()
         backups = replace_work(path, fresh, course.backups)
-        note_written(course, cells, progress[lesson])
+        record_written(course, cells, progress[lesson])
         progress[lesson].hints_shown = {}
         return path, backups

@@ -16,7 +16,7 @@ CHANGED, UNREADABLE, BORROWED = "changed since its test", "notebook unreadable",
 
 
 @dataclass(frozen=True)
-class Standing:
+class LessonStatus:
     lesson: Lesson
     state: str
     score: str = ""
@@ -26,34 +26,34 @@ class Standing:
         return self.state in (PASSED, BORROWED)
 
 
-def standing(course: Course, lesson: Lesson, progress: Progress) -> Standing:
+def lesson_status(course: Course, lesson: Lesson, progress: Progress) -> LessonStatus:
     record = progress[lesson]
     if is_borrowed(course, lesson):
-        return Standing(lesson, BORROWED)
+        return LessonStatus(lesson, BORROWED)
     try:
         if course.is_workspace and course.started_notebook(lesson) is None:
-            return Standing(lesson, NOT_STARTED)
+            return LessonStatus(lesson, NOT_STARTED)
         if not record.tested:
-            return Standing(lesson, NOT_TESTED)
+            return LessonStatus(lesson, NOT_TESTED)
         edited = edited_since_export(course, lesson, record)
     except TitoError:  # `tito test` explains it; one bad notebook must not hide the others
-        return Standing(lesson, UNREADABLE)
+        return LessonStatus(lesson, UNREADABLE)
     if edited or file_digest(course.module_path(lesson)) != record.tested:
-        return Standing(lesson, CHANGED)
+        return LessonStatus(lesson, CHANGED)
     passed, total = list(record.outcomes.values()).count(PASSED), len(record.outcomes)
     if not total:  # the module failed on import
-        return Standing(lesson, IN_PROGRESS)
-    return Standing(lesson, PASSED if passed == total else IN_PROGRESS, f"{passed}/{total}")
+        return LessonStatus(lesson, IN_PROGRESS)
+    return LessonStatus(lesson, PASSED if passed == total else IN_PROGRESS, f"{passed}/{total}")
 
 
-def standings(course: Course) -> list[Standing]:
+def lesson_statuses(course: Course) -> list[LessonStatus]:
     progress = Progress(course)
-    return [standing(course, lesson, progress) for lesson in course.lessons]
+    return [lesson_status(course, lesson, progress) for lesson in course.lessons]
 
 
-def under_way(course: Course, all_standings: list[Standing]) -> Lesson | None:
+def current_lesson(course: Course, statuses: list[LessonStatus]) -> Lesson | None:
     """The unfinished lesson whose notebook was saved last, or an unfinished one that it needs."""
-    unfinished = [s.lesson for s in all_standings if not s.done and s.state != NOT_STARTED]
+    unfinished = [s.lesson for s in statuses if not s.done and s.state != NOT_STARTED]
 
     def saved(lesson: Lesson) -> int:
         return max(course.saved_notebooks(lesson).values(), default=0)
@@ -63,21 +63,21 @@ def under_way(course: Course, all_standings: list[Standing]) -> Lesson | None:
     return next((lesson for lesson in needed if lesson in unfinished), latest)
 
 
-def open_to_start(all_standings: list[Standing]) -> list[Lesson]:
+def open_to_start(statuses: list[LessonStatus]) -> list[Lesson]:
     """Lessons not started whose prerequisites are all done."""
-    done = {s.lesson.name for s in all_standings if s.done}
+    done = {s.lesson.name for s in statuses if s.done}
     return [
         s.lesson
-        for s in all_standings
+        for s in statuses
         if s.state == NOT_STARTED and done.issuperset(s.lesson.prerequisites)
     ]
 
 
-def next_command(course: Course, all_standings: list[Standing]) -> str:
+def next_command(course: Course, statuses: list[LessonStatus]) -> str:
     if not course.is_workspace:
-        return "tito check" if all(s.done for s in all_standings) else "tito test --all"
-    if lesson := under_way(course, all_standings):
+        return "tito check" if all(s.done for s in statuses) else "tito test --all"
+    if lesson := current_lesson(course, statuses):
         return f"tito test {course.short_name(lesson)}"
-    if lessons := open_to_start(all_standings):
+    if lessons := open_to_start(statuses):
         return f"tito start {course.short_name(lessons[0])}"
     return "tito milestone list"

@@ -10,29 +10,29 @@ from tito.notebooks.hidden import public_cells
 from tito.notebooks.notebook import Cell
 from tito.runner.verdicts import UNTESTED, WHOLE_LESSON, Report
 from tito.util.errors import TitoError
-from tito.workspace.scratch import Bench
+from tito.workspace.scratch import Scratch
 from tito.workspace.snapshot import Files, public_package, snapshot_files
 
 
 @dataclass(frozen=True)
-class Tests:
+class Suite:
     cells: list[Cell]  # the blank notebook, for its checks
     files: Files
     withheld: frozenset[Path] = frozenset()  # files of the package that only other tests use
 
 
-def all_tests(course: Course, lesson: Lesson) -> Tests:
+def all_tests(course: Course, lesson: Lesson) -> Suite:
     files = snapshot_files(course, [lesson], hidden_tests=True)
     tests = {path: code for path, code in files.items() if path.is_relative_to(lesson.tests)}
-    return Tests(blanked(handout(course, lesson)), tests)
+    return Suite(blanked(handout(course, lesson)), tests)
 
 
-def students_tests(bench: Bench, lesson: Lesson) -> Tests:
+def students_tests(scratch: Scratch, lesson: Lesson) -> Suite:
     """As a release has them."""
-    files = snapshot_files(bench.course, [lesson], hidden_tests=False)
+    files = snapshot_files(scratch.course, [lesson], hidden_tests=False)
     tests = {path: code for path, code in files.items() if path.is_relative_to(lesson.tests)}
-    withheld = bench.given - public_package(bench.course, files).keys()
-    return Tests(public_cells(blanked(handout(bench.course, lesson))), tests, withheld)
+    withheld = scratch.given - public_package(scratch.course, files).keys()
+    return Suite(public_cells(blanked(handout(scratch.course, lesson))), tests, withheld)
 
 
 def refuse_incomplete(report: Report) -> None:

@@ -1,4 +1,4 @@
-"""`tito export` and `tito test` over several lessons: export, judge, record."""
+"""`tito export` and `tito test` over several lessons: export, test, record."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +9,8 @@ from tito.build.index import write_index
 from tito.build.modules import stale_modules
 from tito.course.course import Course, locked
 from tito.course.lesson import Lesson
-from tito.course.progress import changing
-from tito.runner.runner import judge
+from tito.course.progress import locked_progress
+from tito.runner.runner import run_tests
 from tito.runner.verdicts import Report
 from tito.util.errors import TitoError
 from tito.util.files import file_digest
@@ -31,7 +31,7 @@ def export_lessons(
     course: Course, lessons: list[Lesson], keep_notebook: bool = False
 ) -> Iterator[Export | TitoError]:
     """Export each lesson. One that fails does not hold up the others."""
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         for lesson in lessons:
             try:
                 yield export(course, lesson, progress, keep_notebook)
@@ -48,9 +48,9 @@ def remove_stale_modules(course: Course) -> list[Path]:
     return stale
 
 
-def catch_up(course: Course, lessons: list[Lesson]) -> list[Export]:
+def export_outdated(course: Course, lessons: list[Lesson]) -> list[Export]:
     """Export those whose notebooks have changed, so that what runs is what was last saved."""
-    with changing(course) as progress:
+    with locked_progress(course) as progress:
         behind = [lesson for lesson in lessons if needs_export(course, lesson, progress)]
         exports = [export(course, lesson, progress) for lesson in behind]
         write_index(course)
@@ -60,13 +60,13 @@ def catch_up(course: Course, lessons: list[Lesson]) -> list[Export]:
 def test_lesson(course: Course, lesson: Lesson) -> tuple[list[Export], Report]:
     exports = []
     try:
-        exports += catch_up(course, course.needed_by(lesson))
-        with changing(course) as progress:
+        exports += export_outdated(course, course.needed_by(lesson))
+        with locked_progress(course) as progress:
             record = progress[lesson]
             exports.append(export(course, lesson, progress))
             write_index(course)
             progress.save()
-            report = judge(course, exports[-1].answers)
+            report = run_tests(course, exports[-1].answers)
             record.tested = file_digest(course.module_path(lesson))
             record.outcomes = {verdict.name: verdict.outcome for verdict in report.verdicts}
     except TitoError as error:

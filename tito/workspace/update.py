@@ -25,18 +25,18 @@ from tito.course.course import (
     swap_in_snapshot,
 )
 from tito.course.lesson import Lesson
-from tito.course.progress import Progress, changing
+from tito.course.progress import Progress, locked_progress
 from tito.course.settings import SETTINGS_FILE
 from tito.notebooks.handout import handout, snapshot_path
 from tito.notebooks.notebook import Cell, read_notebook
-from tito.util.backups import content_of, keeping_edits, replace_work, swap
+from tito.util.backups import compare_and_swap, content_of, keeping_edits, replace_work
 from tito.util.errors import TitoError
-from tito.util.files import digest, file_digest, files_under, holds, write
+from tito.util.files import digest, file_digest, files_under, has_content, write
 from tito.util.strays import own_files
 from tito.util.usage import Files
 from tito.workspace.borrow import borrowed_text
-from tito.workspace.carrying import Carried, merged, write_merged
 from tito.workspace.create import create_workspace
+from tito.workspace.notebook_update import NotebookUpdate, merged, write_merged
 from tito.workspace.snapshot import lesson_files, package_files, supplied_path
 
 OUTDATED = "outdated"  # in place of the digest that was tested, when the tests have changed since
@@ -48,7 +48,7 @@ class Update:
     """What is to change. Paths are relative to the workspace."""
 
     snapshot: Files = field(default_factory=dict)  # the whole new one, or nothing if it is the same
-    notebooks: list[Carried] = field(default_factory=list)
+    notebooks: list[NotebookUpdate] = field(default_factory=list)
     writes: Files = field(default_factory=dict)
     removals: list[Path] = field(default_factory=list)
     borrowed: dict[str, str] = field(default_factory=dict)  # each lesson's new module
@@ -66,7 +66,7 @@ def update_workspace(workspace: Course, source: Course, dry_run: bool) -> Update
         fresh = source if source.is_workspace else create_workspace(source, scratch / "fresh")
         if dry_run:
             return _plan(workspace, source, fresh, scratch / "next", Progress(workspace))
-        with changing(workspace) as progress:
+        with locked_progress(workspace) as progress:
             workspace = open_course(workspace.root)  # another update may have had its turn first
             update = _plan(workspace, source, fresh, scratch / "next", progress)
             _apply(workspace, update, progress)
@@ -95,7 +95,7 @@ def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: P
     shutil.copy(old.root / SETTINGS_FILE, scratch)
     new = open_course(scratch)  # a snapshot that cannot be opened is refused before it goes in
 
-    is_same = all(holds(old.materials / path, content) for path, content in snapshot.items())
+    is_same = all(has_content(old.materials / path, content) for path, content in snapshot.items())
     surplus = [
         x for x in files_under(old.materials) if x.relative_to(old.materials) not in snapshot
     ]
@@ -158,11 +158,11 @@ def _plan_lesson(
     changes = [f"it was {former.name}"] if former.name != lesson.name else []
     before, after = handout(old, former), handout(new, lesson)
     try:
-        carried = _plan_notebook(update, old, former, lesson, [after, before])
+        merges = _plan_notebook(update, old, former, lesson, [after, before])
     except TitoError as error:
-        carried = []
+        merges = []
         update.errors.append(_left_as_it_is(error))
-    changes += carried or (["its blank notebook changed"] if before != after else [])
+    changes += merges or (["its blank notebook changed"] if before != after else [])
     if _tests_digest(old, former, before) != _tests_digest(new, lesson, after):
         changes.append("its tests changed")
         update.retest += [lesson.name] if progress[lesson].tested else []
@@ -191,14 +191,14 @@ def _plan_notebook(
     stored = [folder / snapshot_path(former) for folder in sorted(earlier, reverse=True)]
     blanks = blanks + [read_notebook(each) for each in stored if each.is_file()]
     target = old.started_notebook(lesson) or old.notebook_path(lesson, path.suffix)
-    carried = merged(Carried(lesson, blanks, path, target), content_of(target))
-    if carried.merged is None:
+    notebook = merged(NotebookUpdate(lesson, blanks, path, target), content_of(target))
+    if notebook.merged is None:
         return []
-    update.notebooks.append(carried)
-    update.attention += carried.attention
+    update.notebooks.append(notebook)
+    update.attention += notebook.attention
     if path != target:
         update.attention.append(f"{lesson.name}: your work goes on in {target}, not in {path}")
-    return [f"your notebook is updated ({', '.join(carried.merge.changes) or 'order and points'})"]
+    return [f"your notebook is updated ({', '.join(notebook.merge.changes) or 'order and points'})"]
 
 
 def _plan_module(
@@ -216,7 +216,7 @@ def _plan_module(
     is_wanted = is_supplied and not module.exists() and not old.saved_notebooks(former)
     if is_wanted or is_borrowed(old, former):
         text = borrowed_text(new if is_supplied else source, lesson)
-        if text and (is_wanted or not holds(module, text.encode())):
+        if text and (is_wanted or not has_content(module, text.encode())):
             update.borrowed[lesson.name] = text
             return ["borrowed" if is_wanted else "its borrowed module changed"]
     return []
@@ -227,7 +227,7 @@ def _plan_package(update: Update, old: Course, fresh: Course) -> None:
     changed = {
         library / path: content
         for path, content in given.items()
-        if not holds(old.package / path, content)
+        if not has_content(old.package / path, content)
     }
     gone = [library / x for x in old.given if Path(x) not in given and (old.package / x).is_file()]
     update.writes |= changed
@@ -244,15 +244,15 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             path.suffix == ".py" and old.settings.lib_path in path.parents for path in update.writes
         ):
             drop_all_compiled(old)
-        for carried in update.notebooks:
+        for notebook in update.notebooks:
             try:
-                notes = write_merged(carried, update.backup).attention
+                notes = write_merged(notebook, update.backup).attention
                 update.attention += [note for note in notes if note not in update.attention]
             except TitoError as error:
                 update.errors.append(_left_as_it_is(error))
         for path, content in {**update.writes, **dict.fromkeys(update.removals)}.items():
             seen = content_of(update.backup / path)
-            if not swap(old.root / path, seen, content, old.backups):
+            if not compare_and_swap(old.root / path, seen, content, old.backups):
                 replace_work(old.root / path, content, (update.backup / path).parent)
         for name in update.retest:
             progress.records[name].tested = OUTDATED

@@ -61,7 +61,7 @@ def test_metadata_that_disagrees_with_the_lesson(course, no_kernel):
         assert fault in shown
 
 
-def test_tests_that_judge_badly(course, no_kernel):
+def test_tests_that_prove_nothing(course, no_kernel):
     course.replace(course.source(), "assert halve(3) == 1.5", "assert callable(halve)")
     course.replace(course.source(), "double(3) == 6", "double(3) == 7")
     course.replace(course / "checks/01_scale/test_scale.py", '("double")', '("duble")')

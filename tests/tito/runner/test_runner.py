@@ -118,7 +118,7 @@ def test_a_file_that_shadows_pytest_is_named(student):
     student.tito("test").refused("starting Python", "pytest.py", "only my notes", code=1)
 
 
-def test_the_courses_checks_judge_and_not_the_notebooks(student):
+def test_the_courses_checks_run_and_not_the_notebooks(student):
     student.solve(double="return 6", halve="return 0")
     student.edit("assert halve(3) == 1.5", "assert True")
     shown = student.tito("test").out
@@ -126,7 +126,7 @@ def test_the_courses_checks_judge_and_not_the_notebooks(student):
     assert "test: doubling is adding to itself" in shown
 
 
-def test_a_test_that_names_no_exercise_judges_the_whole_lesson(exported):
+def test_a_test_that_names_no_exercise_counts_for_the_whole_lesson(exported):
     exported.solve("02_totals", doubled_total="return 10")
     assert exported.outcomes("02") == {"doubled_total": "passed", "(whole lesson)": "failed"}
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from tito.util.backups import swap
+from tito.util.backups import compare_and_swap
 
 
 def saved_at_each_moment(original, arguments, file, folder):
@@ -84,8 +84,12 @@ def test_a_drive_without_links_will_do(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "link", link)
     file = tmp_path / "work"
-    assert swap(file, None, b"first", tmp_path) and swap(file, b"first", b"second", tmp_path)
-    assert not swap(file, b"first", b"third", tmp_path) and not swap(file, None, b"", tmp_path)
+    assert compare_and_swap(file, None, b"first", tmp_path) and compare_and_swap(
+        file, b"first", b"second", tmp_path
+    )
+    assert not compare_and_swap(file, b"first", b"third", tmp_path) and not compare_and_swap(
+        file, None, b"", tmp_path
+    )
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == {file: b"second"}
 
 

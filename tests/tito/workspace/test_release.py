@@ -59,7 +59,7 @@ def test_a_supplied_lesson_can_be_borrowed_again_without_the_course(course, tmp_
     assert "operator.mul" in release.module().read_text() and not release.backups()
 
 
-def test_hidden_tests_judge_but_are_not_handed_out(course, tmp_path):
+def test_hidden_tests_count_but_are_not_handed_out(course, tmp_path):
     course.replace(course.source(), "== 1.5", f"== 1.5\n{HIDDEN_CHECK}")
     with (course / "checks/01_scale/test_scale.py").open("a") as file:
         file.write(HIDDEN_TEST)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tito.runner.sandbox.readable import Readable
 
-OPENING = """(version 1)
+BASE_PROFILE = """(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read file-read-metadata)
 (allow signal process-info* (target same-sandbox))
@@ -34,4 +34,4 @@ class Seatbelt:
         # Paths go in as parameters, so that no name can be read as part of the profile.
         lines = [f'({rule} (subpath (param "P{n}")))' for n, (rule, _) in enumerate(rules)]
         paths = [part for n, (_, path) in enumerate(rules) for part in ("-D", f"P{n}={path}")]
-        return ["/usr/bin/sandbox-exec", *paths, "-p", "\n".join([OPENING, *lines]), *command]
+        return ["/usr/bin/sandbox-exec", *paths, "-p", "\n".join([BASE_PROFILE, *lines]), *command]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 NOBODY = 65534
-SWITCH = (
+DROP_PRIVILEGES = (
     f"import os, sys; os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY}); "
     "os.execv(sys.argv[1], sys.argv[1:])"
 )
@@ -21,4 +21,4 @@ class OtherUser:
             path.chmod(0o755)
         for path in writable:
             os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
-        return [sys.executable, "-I", "-S", "-c", SWITCH, *command]
+        return [sys.executable, "-I", "-S", "-c", DROP_PRIVILEGES, *command]

@@ -6,12 +6,12 @@ from pathlib import Path
 from tito.course.lesson import Lesson
 from tito.notebooks.merging import Merge, likeliest_origin, merge_notebook
 from tito.notebooks.notebook import Cell, notebook_metadata, notebook_text, read_notebook
-from tito.util.backups import attempts, swap
+from tito.util.backups import attempts, compare_and_swap
 from tito.util.files import back_up
 
 
 @dataclass(frozen=True)
-class Carried:
+class NotebookUpdate:
     """A notebook's work, merged into the lesson's newest blank."""
 
     lesson: Lesson
@@ -27,29 +27,31 @@ class Carried:
         return [f"{self.lesson.name}: {note}" for note in self.merge.attention]
 
 
-def merged(carried: Carried, seen: bytes | None) -> Carried:
-    path, blanks, is_in_place = carried.path, carried.blanks, carried.path == carried.target
+def merged(notebook: NotebookUpdate, seen: bytes | None) -> NotebookUpdate:
+    path, blanks, is_in_place = notebook.path, notebook.blanks, notebook.path == notebook.target
     mine = read_notebook(path)
     origin = likeliest_origin(mine, blanks)
     if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
-        return replace(carried, merged=None)
+        return replace(notebook, merged=None)
     merge = merge_notebook(origin, mine, blanks[0])
     if _contents(merge.cells) == _contents(mine) and is_in_place:
-        return replace(carried, merged=None)
-    text = notebook_text(merge.cells, carried.lesson.name, path.suffix, notebook_metadata(path))
-    return replace(carried, seen=seen, merged=text.encode(), merge=merge)
+        return replace(notebook, merged=None)
+    text = notebook_text(merge.cells, notebook.lesson.name, path.suffix, notebook_metadata(path))
+    return replace(notebook, seen=seen, merged=text.encode(), merge=merge)
 
 
 def _contents(cells: list[Cell]) -> list[object]:
     return [(cell.kind, cell.source.strip(), cell.grading) for cell in cells]
 
 
-def write_merged(carried: Carried, backups: Path) -> Carried:
+def write_merged(notebook: NotebookUpdate, backups: Path) -> NotebookUpdate:
     """If the notebook was saved since it was merged, that save is merged in its turn."""
-    for seen in attempts(carried.target):
-        if seen != carried.seen:
-            carried = merged(replace(carried, path=carried.target), seen)
-            back_up(carried.target, backups, seen)
-        if carried.merged is None or swap(carried.target, seen, carried.merged, backups):
+    for seen in attempts(notebook.target):
+        if seen != notebook.seen:
+            notebook = merged(replace(notebook, path=notebook.target), seen)
+            back_up(notebook.target, backups, seen)
+        if notebook.merged is None or compare_and_swap(
+            notebook.target, seen, notebook.merged, backups
+        ):
             break
-    return carried
+    return notebook
