@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "milestones"))
 from text_data import read_text
 
 import tinytorch as torch
-from tinytorch._support.tasks import mlp
+from tinytorch._support.measure.tasks import mlp
 from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline, TinyGPTTrainer
 from tinytorch.benchmarking.benchmark import Benchmark
 from tinytorch.core.spatial import SimpleCNN

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import tinytorch as torch
 from tinytorch import nn
-from tinytorch._support.ranks.launching import on_ranks
+from tinytorch._support.distributed.launching import on_ranks
 from tinytorch.distributed.parallel import DistributedDataParallel
 
 ROUNDS, SECONDS, TARGET = 5, 1.5, 1.6

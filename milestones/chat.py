@@ -18,9 +18,9 @@ from published import agrees, record_for
 from sampling import parse_with_sampling
 
 import tinytorch as torch
-from tinytorch._support import hub
-from tinytorch._support.chat_format import FILES, ChatFormat
 from tinytorch._support.llama import TINY_LLAMA, model_folder, tiny_expected
+from tinytorch._support.pretrained import hub
+from tinytorch._support.pretrained.chat_format import FILES, ChatFormat
 from tinytorch.models.llama import Chat, Llama, to_int8
 from tinytorch.profiling.profiler import OpMetrics
 

@@ -22,8 +22,8 @@ from matplotlib.figure import Figure
 import tinytorch as torch
 from tinytorch import nn, optim
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.matrices import usable_cores
-from tinytorch._support.ranks.launching import mpiexec
+from tinytorch._support.distributed.launching import mpiexec
+from tinytorch._support.kernels.matrices import usable_cores
 from tinytorch.distributed.parallel import (
     DistributedDataParallel,
     DistributedSampler,

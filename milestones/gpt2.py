@@ -13,8 +13,8 @@ from published import TOLERANCE, agrees, record_for, write
 from sampling import parse_with_sampling
 
 import tinytorch as torch
-from tinytorch._support import hub
 from tinytorch._support.gpt2 import TINY_GPT2, tiny_expected
+from tinytorch._support.pretrained import hub
 from tinytorch.models.transformer import GPT
 from tinytorch.text.tokenization import BPETokenizer
 

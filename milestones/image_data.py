@@ -9,7 +9,7 @@ from downloads import locate
 from tinytorch._support.datasets import Examples
 from tinytorch.data.loader import read_cifar10, read_idx
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 ADVICE = (
     "Give --data one of fashion-mnist, mnist and cifar-10 to download it; or a folder with MNIST's "
     "four IDX files, packed or not, or with CIFAR-10's .bin files."
@@ -42,10 +42,10 @@ def _examples(folder: Path, part: str) -> Examples:
             f"the {part} files in {folder} hold shapes {images.shape} and {labels.shape}, "
             "but should be (N, height, width) and (N,)"
         )
-    if not np.isin(labels, range(MOST_CLASSES)).all() or not np.isfinite(images).all():
+    if not np.isin(labels, range(MAX_CLASSES)).all() or not np.isfinite(images).all():
         raise ValueError(
             f"the {part} files in {folder} need finite pixels, "
-            f"and labels from 0 to {MOST_CLASSES - 1}"
+            f"and labels from 0 to {MAX_CLASSES - 1}"
         )
     return images.astype(np.float32), labels.astype(np.int64)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import tinytorch as torch
-from tinytorch._support import hub
-from tinytorch._support.reporting import progress_bar
+from tinytorch._support.pretrained import hub
+from tinytorch._support.training.reporting import progress_bar
 from tinytorch.models.transformer import LanguageModel
 
 TOLERANCE = 1e-3

@@ -5,7 +5,7 @@ from typing import Any
 
 from common import positive, refuse
 
-from tinytorch._support.decoding import require_sampling
+from tinytorch._support.pretrained.decoding import require_sampling
 
 
 def parse_with_sampling(

@@ -3,7 +3,7 @@
 import numpy as np
 from downloads import locate
 
-from tinytorch._support.corpus import read_corpus
+from tinytorch._support.apps.corpus import read_corpus
 from tinytorch._support.datasets import load_text
 from tinytorch.core.tensor import Array
 

@@ -14,7 +14,7 @@ from text_data import ADVICE, pair_counting_loss, read_text
 import tinytorch as torch
 from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline
 
-SPARSITY, MOST_STEPS, MOST_EPOCHS = 0.3, 1200, 8
+SPARSITY, MAX_STEPS, MAX_EPOCHS = 0.3, 1200, 8
 TARGET = "a held-out perplexity below that of counting pairs, and at most 10% more once shrunk"
 ROWS = {
     "perplexity": "perplexity",
@@ -32,7 +32,7 @@ def run(
     checkpoint: Path | None = None,
 ) -> tuple[bool, Figure]:
     loader = pipeline.prepare_training_data(text)
-    ids, epochs = loader.dataset.ids, epochs or min(max(MOST_STEPS // len(loader), 1), MOST_EPOCHS)
+    ids, epochs = loader.dataset.ids, epochs or min(max(MAX_STEPS // len(loader), 1), MAX_EPOCHS)
     count = sum(parameter.numel() for parameter in pipeline.model.parameters())
     print(
         f"Training {count:,} parameters on {len(ids):,} tokens, for {epochs * len(loader):,} steps"

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tinytorch import Tensor, nn, optim
-from tinytorch._support.reporting import progress_bar
+from tinytorch._support.training.reporting import progress_bar
 from tinytorch.core.training import CosineSchedule, LossFunction, set_rate, train_step
 
 

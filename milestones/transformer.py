@@ -24,7 +24,7 @@ from tinytorch.text.tokenization import CharTokenizer
 BATCH, CONTEXT = 12, 64
 SHAKESPEARE_TARGET = 1.95
 SHORTEST = 20 * CONTEXT
-MOST_WINDOWS = 2048  # of held-out text. Tiny Shakespeare has 1,742.
+MAX_WINDOWS = 2048  # of held-out text. Tiny Shakespeare has 1,742.
 
 
 def next_token_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ def run(seed: int, text: str, steps: int) -> tuple[bool, Figure, str]:
     schedule = CosineSchedule(1e-3, 1e-4, steps, warmup=min(100, steps // 5))
     optimizer = optim.AdamW(groups, betas=(0.9, 0.99))
     losses = train(model, optimizer, next_token_loss, random_batches(training), schedule, 1, check)
-    loss = checks[len(losses)] = held_out_loss(model, held_out, MOST_WINDOWS)
+    loss = checks[len(losses)] = held_out_loss(model, held_out, MAX_WINDOWS)
     counting = pair_counting_loss(training, held_out, tokenizer.vocab_size)
     print(f"Loss on the last tenth, held out: {loss:.3f}. Counting pairs gives {counting:.3f}.")
     if math.isfinite(loss):

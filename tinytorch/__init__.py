@@ -14,17 +14,17 @@ from tinytorch._support.lessons import deferred_names
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from tinytorch._support.arguments import device
-    from tinytorch._support.creation import (
+    from tinytorch._support.base.arguments import device
+    from tinytorch._support.tensor.creation import (
         arange, as_tensor, eye, from_numpy, full, full_like, get_rng_state, linspace, multinomial,
         ones, ones_like, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
         set_rng_state, tensor, zeros, zeros_like,
     )  # fmt: skip
-    from tinytorch._support.dtypes import (
+    from tinytorch._support.base.dtypes import (
         bool, double, float, float16, float32, float64, half, int, int8, int16, int32, int64, long,
         uint8,
     )  # fmt: skip
-    from tinytorch._support.functions import (
+    from tinytorch._support.tensor.functions import (
         abs, add, all, allclose, amax, amin, any, argmax, argmin, argsort, bmm, cat, ceil, chunk,
         clamp, clip, clone, cos, cumsum, div, dot, enable_grad, eq, equal, exp, flatten, flip,
         floor, gather, ge, gt, index_select, is_grad_enabled, is_tensor, isfinite, isinf, isnan,
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
         square, squeeze, stack, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
         unflatten, unsqueeze, var,
     )  # fmt: skip
-    from tinytorch._support.hooks import Hook
-    from tinytorch._support.tensor.operators import where
+    from tinytorch._support.base.hooks import Hook
+    from tinytorch._support.tensor.elementwise import where
     from tinytorch.core.tensor import Tensor, manual_seed, no_grad
     from tinytorch.core.training import load, save
     from tinytorch.optimization.compiler import compile

@@ -13,110 +13,35 @@
 # %%
 #| export
 import math
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from tinytorch._support import hollow, hooks, memory
-from tinytorch._support.arguments import Dims, as_dim, as_dims, as_sizes, new_array, numpy_spellings
-from tinytorch._support.memory import strides_of, view
-from tinytorch._support.switch import Switched
-from tinytorch._support.tensor import EverydayMethods
+from tinytorch._support.base import empty_init
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    new_array,
+    numpy_spellings,
+)
+from tinytorch._support.base.arrays import Array, DType, Shape, strides_of, view
+from tinytorch._support.base.grad_mode import no_grad as no_grad
+from tinytorch._support.base.op import Op
+from tinytorch._support.tensor import TensorMethods
 from tinytorch._support.tensor.indexing import filled
 from tinytorch._support.tensor.operands import operands, operands_for
-from tinytorch._support.tensor.summaries import accurate_sum, running_sum, stable_order
+from tinytorch._support.tensor.reduce import accurate_sum, running_sum, stable_order
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-DType = np.dtype[Any]
+_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
 # %%
 from tinytorch._support.checks import expect, expect_error, forbid
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.pictures import draw_broadcast, draw_images, draw_views
-
-# %% [markdown]
-# ## One door for every computation
-#
-# First, a piece of given code that the whole course rests on. An `Op` is a name and a function
-# on NumPy arrays. Calling it on tensors takes out their arrays, runs the function, and wraps the
-# result in a new tensor. *Every* computation in your library will go through these few lines,
-# which is how later lessons can time, speed up or compile all of it without editing any of it.
-#
-# An op can also leave a `Record` on its result, of which op made it and from which inputs. It
-# does so when an input has its `requires_grad` flag set, unless recording is switched off.
-# Nothing reads the records until lesson 05.
-
-
-# %%
-#| export
-recording: ContextVar[bool] = ContextVar("recording", default=True)
-
-
-def no_grad(function: Any = None) -> Any:
-    """Switch recording off, for a `with` block or as a decorator."""
-    off = Switched(recording, False)
-    return off if function is None else off(function)
-
-
-def is_recorded(*inputs: Any) -> bool:
-    return recording.get() and True in [x.requires_grad for x in inputs]
-
-
-@dataclass(frozen=True)
-class Op:
-    """A function on arrays, known by its name. It may return (result, *intermediates)."""
-
-    name: str
-    forward: Callable[..., Any] = field(compare=False)
-
-    def __call__(self, *inputs: "Tensor", **attrs: Any) -> "Tensor":
-        try:
-            arrays = tuple([x._array for x in inputs])
-        except AttributeError:
-            kinds = ", ".join(type(x).__name__ for x in inputs)
-            raise TypeError(
-                f"the op {self.name} takes Tensors by position, not ({kinds})"
-            ) from None
-        results = hooks.run(self, arrays, attrs)
-        output = Tensor.wrap(results[0])
-        if is_recorded(*inputs) and results[0].dtype.kind == "f":
-            self.record(output, inputs, attrs, results[1:])
-        if tracer := hooks.tracer.get():  # lesson 23's compiler
-            tracer.note(self, inputs, attrs, output)
-        return output
-
-    def record(
-        self,
-        output: "Tensor",
-        inputs: tuple["Tensor", ...],
-        attrs: dict[str, Any],
-        saved: Sequence[Any] = (),
-    ) -> None:
-        needs = tuple([x.requires_grad for x in inputs])
-        output.requires_grad = True
-        output.grad_fn = Record(self, inputs, needs, attrs, tuple(saved), memory.last_write)
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Record:
-    """How a tensor was made."""
-
-    op: Op
-    inputs: tuple["Tensor", ...]
-    needs: tuple[bool, ...]  # which of them had `requires_grad` set
-    attrs: dict[str, Any]  # the arguments that are not tensors
-    saved: tuple[Any, ...]  # intermediates that the op chose to keep
-    moment: int  # tells whether an input was changed in place afterwards
-
-    def __repr__(self) -> str:
-        words = self.op.name.rpartition(":")[2].split("_")
-        return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
-
+from tinytorch._support.notebook.pictures import draw_broadcast, draw_images, draw_views
 
 # %% [markdown]
 # ## Strides
@@ -533,7 +458,7 @@ ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
 ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
 ARGSORT = Op("argsort", stable_order)
 
-generator: np.random.Generator = hollow.Draws(np.random.PCG64())
+generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
 
 
 def manual_seed(seed: int) -> None:
@@ -558,7 +483,7 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     return op(x, y).half() if widened else op(x, y)
 
 
-class Tensor(EverydayMethods):
+class Tensor(TensorMethods):
     """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
 
     def __init__(

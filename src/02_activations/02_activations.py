@@ -15,8 +15,8 @@ import math
 
 import numpy as np
 
-from tinytorch._support.arguments import numpy_spellings, softmax_dim
-from tinytorch._support.module import Module
+from tinytorch._support.base.arguments import numpy_spellings, softmax_dim
+from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.in_place import overwrite
 from tinytorch.core.tensor import Array, Op, Tensor
 

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import hollow
-from tinytorch._support.containers import Chain
-from tinytorch._support.module import Module, dotted
+from tinytorch._support.base import empty_init
+from tinytorch._support.nn.containers import Chain
+from tinytorch._support.nn.module import Module, dotted
 from tinytorch._support.tensor.in_place import overwrite
 from tinytorch.core.tensor import Array, DType, Op, Shape, Tensor, generator
 
@@ -28,7 +28,7 @@ import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect, expect_close, expect_error, matrix_products
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.pictures import draw_images
+from tinytorch._support.notebook.pictures import draw_images
 from tinytorch.core.activations import ReLU
 from tinytorch.core.tensor import manual_seed, no_grad
 from tinytorch.utils.profiler import profile_function, typical_time
@@ -52,8 +52,8 @@ class Parameter(Tensor):
     """A tensor that training adjusts. One made from a Tensor shares its memory and dtype."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        if hollow.building.get():  # published weights are on their way
-            data = Tensor.wrap(hollow.nothing(np.shape(data)))
+        if empty_init.building.get():  # published weights are on their way
+            data = Tensor.wrap(empty_init.nothing(np.shape(data)))
         self._array = (data if isinstance(data, Tensor) else Tensor(data)).data
         self.requires_grad_(requires_grad)
 

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.arguments import as_dim, numpy_spellings, softmax_dim
-from tinytorch._support.precision import in_float32
-from tinytorch._support.targets import as_reduction, class_loss, paired, require_probabilities
-from tinytorch._support.tensor.summaries import laid_along
+from tinytorch._support.base.arguments import as_dim, numpy_spellings, softmax_dim
+from tinytorch._support.base.precision import in_float32
+from tinytorch._support.nn.targets import as_reduction, class_loss, paired, require_probabilities
+from tinytorch._support.tensor.reduce import laid_along
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Tensor
 
@@ -26,7 +26,7 @@ import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect_close, no_warnings
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.pictures import draw_images
+from tinytorch._support.notebook.pictures import draw_images
 from tinytorch.core.activations import softmax, softmax_forward
 from tinytorch.utils.profiler import profile_function
 

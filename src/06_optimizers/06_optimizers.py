@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import hooks, memory
-from tinytorch._support.optimizer import Bookkeeping, Group, State, buffer_dtype
+from tinytorch._support.base import hooks, storage
+from tinytorch._support.base.arrays import in_blocks
+from tinytorch._support.training.optimizer import OptimizerBase, Group, State, buffer_dtype
 from tinytorch.core.tensor import Array, Op, Tensor
 
 # %%
@@ -25,7 +26,7 @@ import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect, expect_close
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.pictures import draw_paths
+from tinytorch._support.notebook.pictures import draw_paths
 from tinytorch.core.activations import ReLU
 from tinytorch.core.layers import Linear, Parameter, Sequential
 from tinytorch.core.losses import cross_entropy
@@ -120,7 +121,7 @@ expect(
 
 # %%
 #| export
-class Optimizer(Bookkeeping):
+class Optimizer(OptimizerBase):
     """Subclasses write `update`; or, as in PyTorch, all of `step`."""
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
@@ -148,7 +149,7 @@ def run_update(
             state[name] = Tensor.wrap(np.zeros(parameter.shape, buffer_dtype(name, parameter)))
         arrays.append(state[name]._array)
     hooks.run(op, tuple(arrays), settings)
-    memory.mark_written(parameter._array)
+    storage.mark_written(parameter._array)
 
 
 # %% [markdown]
@@ -255,7 +256,7 @@ BLOCK = 2**16  # elements
 def sgd_update(
     *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
 ) -> Array:
-    for param, grad, *velocity in memory.in_blocks(*arrays, size=BLOCK):
+    for param, grad, *velocity in in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
             direction = momentum_direction(direction, velocity[0], momentum, nesterov)
@@ -433,7 +434,7 @@ def adam_update(
     weight_decay: float,
     decoupled: bool,
 ) -> Array:
-    for param, grad, mean, square in memory.in_blocks(*arrays, size=BLOCK):
+    for param, grad, mean, square in in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
             shrink(param, lr, weight_decay)
         elif weight_decay:

@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import norms, windows
-from tinytorch._support.adaptive import ADAPTIVE_AVG_POOL2D
-from tinytorch._support.arguments import require_one_float_dtype
-from tinytorch._support.precision import in_float32
-from tinytorch._support.windows import Pair, Size, Window, takes_images
+from tinytorch._support.nn import norms, windows
+from tinytorch._support.autograd.adaptive_pooling import ADAPTIVE_AVG_POOL2D
+from tinytorch._support.base.arguments import require_one_float_dtype
+from tinytorch._support.base.precision import in_float32
+from tinytorch._support.nn.windows import Pair, Size, Window, takes_images
 from tinytorch.core.activations import ReLU
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Flatten, Layer, Linear, Sequential, initial_weights
@@ -30,7 +30,7 @@ from tinytorch.core.tensor import Array, Op, Shape, Tensor
 # %%
 from tinytorch._support.checks import expect, expect_close, matrix_products, python_steps
 from tinytorch._support.datasets import load_photograph, split_digits
-from tinytorch._support.pictures import draw_images, draw_photographs
+from tinytorch._support.notebook.pictures import draw_images, draw_photographs
 from tinytorch.core.autograd import numerical_gradient
 from tinytorch.core.losses import CrossEntropyLoss
 from tinytorch.core.optimizers import Adam

@@ -22,9 +22,16 @@ from typing import Any, Self
 
 import regex
 
-from tinytorch._support import vocabularies
-from tinytorch._support.arguments import at_least
-from tinytorch._support.vocabularies import Merge, Pair, Vocabulary, as_ids, as_text, as_texts
+from tinytorch._support.pretrained import vocabularies
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.pretrained.vocabularies import (
+    Merge,
+    Pair,
+    Vocabulary,
+    as_ids,
+    as_text,
+    as_texts,
+)
 from tinytorch.core.training import write_atomically
 
 Word = tuple[int, ...]  # token ids

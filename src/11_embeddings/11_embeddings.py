@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.arguments import also_spelled, as_indices, at_least
-from tinytorch._support.creation import as_tensor
+from tinytorch._support.base.arguments import also_spelled, as_indices, at_least
+from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Parameter
 from tinytorch.core.tensor import Array, Op, Tensor, generator

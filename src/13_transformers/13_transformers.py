@@ -18,11 +18,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinytorch._support import decoding, gpt2, hollow, norms
-from tinytorch._support.arguments import as_sizes, at_least
-from tinytorch._support.containers import ModuleList
-from tinytorch._support.decoding import ModelCache
-from tinytorch._support.functions import cat
+from tinytorch._support.pretrained import decoding
+from tinytorch._support import gpt2
+from tinytorch._support.base import empty_init
+from tinytorch._support.nn import norms
+from tinytorch._support.base.arguments import as_sizes, at_least
+from tinytorch._support.nn.containers import ModuleList
+from tinytorch._support.pretrained.decoding import ModelCache
+from tinytorch._support.tensor.functions import cat
 from tinytorch.core.activations import GELU, softmax_forward
 from tinytorch.core.attention import Cache, MultiHeadAttention
 from tinytorch.core.autograd import fused_gradient_of
@@ -453,7 +456,7 @@ class GPTParts(LanguageModel):
         self.head = Linear(embed_dim, vocab_size, bias=False)
         if tie_embeddings:
             self.head.weight = self.embedding.tokens.weight
-        if not hollow.building.get():
+        if not empty_init.building.get():
             self.initialise()
 
     def initialise(self) -> None:
@@ -494,10 +497,10 @@ class GPT(GPTParts):
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         """A model in GPT-2's format, from a folder or the Hugging Face hub, ready to predict."""
         sizes, published = gpt2.read_checkpoint(name_or_folder)
-        model = hollow.build(cls, **sizes)
+        model = empty_init.build(cls, **sizes)
         state = gpt2_state(published, model.num_layers)
         del published  # so that each array is freed as soon as the model has its copy
-        hollow.fill(model, state)
+        empty_init.fill(model, state)
         return model.eval()
 
 

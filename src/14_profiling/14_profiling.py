@@ -20,12 +20,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tinytorch._support.arguments import at_least
-from tinytorch._support.decoding import predicting
-from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
-from tinytorch._support.memory import owner_of
-from tinytorch._support.probing import example_input, outputs_of, undisturbed
-from tinytorch._support.timeline import Timeline, op_label
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.pretrained.decoding import predicting
+from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
+from tinytorch._support.base.storage import owner_of
+from tinytorch._support.measure.probing import example_input, outputs_of, undisturbed
+from tinytorch._support.measure.timeline import Timeline, op_label
 from tinytorch.core.autograd import grad, topological_order
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Shape, Tensor
@@ -210,7 +210,7 @@ expect(bytes_held([table, table.T, table]), 400, hint="These are all one block o
 expect(bytes_held([table[:1], twin]), 800, hint="A slice keeps all of its owner alive.")
 
 # %% [markdown]
-# Training needs far more. Every `Record` keeps its inputs, and whatever the op saved, until the
+# Training needs far more. Every `Node` keeps its inputs, and whatever the op saved, until the
 # backward pass has used them. They grow with the batch. People call them all *activations*, whether
 # or not one of lesson 02's functions made them.
 #

@@ -18,13 +18,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tinytorch._support import int8
-from tinytorch._support.arguments import at_least
-from tinytorch._support.creation import as_tensor
-from tinytorch._support.decoding import predicting
-from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
-from tinytorch._support.int8 import Granularity
-from tinytorch._support.probing import require_module, undisturbed
+from tinytorch._support.compression import int8
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.tensor.creation import as_tensor
+from tinytorch._support.pretrained.decoding import predicting
+from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
+from tinytorch._support.compression.int8 import Granularity
+from tinytorch._support.measure.probing import require_module, undisturbed
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Linear, Parameter, Sequential
 from tinytorch.core.losses import cross_entropy

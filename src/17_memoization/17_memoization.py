@@ -16,9 +16,9 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.arguments import as_dtype, at_least
-from tinytorch._support.decoding import as_batch
-from tinytorch._support.watching import WeightWatch
+from tinytorch._support.base.arguments import as_dtype, at_least
+from tinytorch._support.pretrained.decoding import as_batch
+from tinytorch._support.nn.weight_watch import WeightWatch
 from tinytorch.core.tensor import Array, Op, Tensor
 from tinytorch.models.transformer import LanguageModel
 from tinytorch.utils.profiler import MB

@@ -22,11 +22,11 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import hardware, int8_kernels, kernel_inputs, simd
-from tinytorch._support.hardware import Hardware, KernelProfile
-from tinytorch._support.kernel_inputs import CSR, float_dtype, on_arrays, plain
-from tinytorch._support.matrices import aligned, as_matmul, usable_cores, with_kernel
-from tinytorch._support.simd import (
+from tinytorch._support.kernels import hardware, int8_kernels, kernel_inputs, simd
+from tinytorch._support.kernels.hardware import Hardware, KernelProfile
+from tinytorch._support.kernels.kernel_inputs import CSR, float_dtype, on_arrays, plain
+from tinytorch._support.kernels.matrices import aligned, as_matmul, usable_cores, with_kernel
+from tinytorch._support.kernels.simd import (
     broadcast,
     compiled,
     fma,

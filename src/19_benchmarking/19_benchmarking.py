@@ -23,11 +23,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tinytorch._support import energy, evaluating, reports, tables
-from tinytorch._support.arguments import at_least
-from tinytorch._support.creation import as_tensor
+from tinytorch._support.measure import energy, evaluation, reports, tables
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.tensor.creation import as_tensor
 from tinytorch._support.datasets import Examples
-from tinytorch._support.tasks import TASKS, Task
+from tinytorch._support.measure.tasks import TASKS, Task
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Tensor
 from tinytorch.profiling.profiler import model_bytes
@@ -44,7 +44,7 @@ import matplotlib.pyplot as plt
 from tinytorch._support.checks import expect, expect_close
 from tinytorch._support.clock import pretend_clock
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.tasks import fitted, mlp
+from tinytorch._support.measure.tasks import fitted, mlp
 from tinytorch.core.tensor import manual_seed
 from tinytorch.optimization.quantization import quantize_model
 
@@ -331,7 +331,7 @@ class Comparison(TypedDict):
 
 def share_right(model: Any, loader: Iterable[Any]) -> float:
     marks = [
-        evaluating.right_answers(model, *batch).ravel() for batch in evaluating.batches(loader)
+        evaluation.right_answers(model, *batch).ravel() for batch in evaluation.batches(loader)
     ]
     if not sum(map(len, marks)):
         raise ValueError("a data set is empty, or all its labels are -100, which marks padding")
@@ -348,8 +348,8 @@ class Benchmark:
         self, models: Any, datasets: Any = None, warmup_runs: int = 5, measurement_runs: int = 40
     ) -> None:
         self.models, self.datasets = (
-            evaluating.named_models(models),
-            evaluating.named_loaders(datasets),
+            evaluation.named_models(models),
+            evaluation.named_loaders(datasets),
         )
         self.warmup_runs = at_least(0, warmup_runs, "warmup_runs")
         self.measurement_runs = at_least(1, measurement_runs, "measurement_runs")
@@ -357,18 +357,18 @@ class Benchmark:
     def calls(self, input_shape: Any) -> tuple[dict[str, Work], str]:
         """A call of each model, which has been seen to work, and words for its input."""
         if input_shape is None:
-            x = evaluating.first_batch(self.datasets)[0][:1]
+            x = evaluation.first_batch(self.datasets)[0][:1]
         else:
-            x = evaluating.example(input_shape)
+            x = evaluation.example(input_shape)
         for name, model in self.models.items():
-            with evaluating.blaming(name):
-                evaluating.finite_output(model, x)
+            with evaluation.blaming(name):
+                evaluation.finite_output(model, x)
         return {
             name: partial(model, x) for name, model in self.models.items()
         }, f"an input of shape {x.shape}"
 
     def run_latency_benchmark(self, input_shape: Any = None) -> dict[str, BenchmarkResult]:
-        with evaluating.evaluating(self.models.values()):
+        with evaluation.evaluating(self.models.values()):
             calls, given = self.calls(input_shape)
             rounds = self.measurement_runs, self.warmup_runs
             seconds = interleaved(list(calls.values()), *rounds, np.random.default_rng())
@@ -382,17 +382,17 @@ class Benchmark:
 
     def run_accuracy_benchmark(self) -> dict[str, BenchmarkResult]:
         """A value for each data set."""
-        evaluating.first_batch(self.datasets)
+        evaluation.first_batch(self.datasets)
         results, method = {}, f"the top class against every label of: {', '.join(self.datasets)}"
         for name, model in self.models.items():
-            with evaluating.evaluating([model]), evaluating.blaming(name):
+            with evaluation.evaluating([model]), evaluation.blaming(name):
                 shares = [share_right(model, loader) for loader in self.datasets.values()]
             results[name] = BenchmarkResult("accuracy", shares, {"method": method}, "share right")
         return results
 
     def run_memory_benchmark(self, input_shape: Any = None) -> dict[str, BenchmarkResult]:
         results = {}
-        with evaluating.evaluating(self.models.values()):
+        with evaluation.evaluating(self.models.values()):
             calls, given = self.calls(input_shape)
             for name, model in self.models.items():
                 weights = model_bytes(model) / MB if isinstance(model, Layer) else None
@@ -475,7 +475,7 @@ class BenchmarkSuite:
             "accuracy": benchmark.run_accuracy_benchmark(),
             "memory": benchmark.run_memory_benchmark(input_shape),
         }
-        with evaluating.evaluating(benchmark.models.values()):
+        with evaluation.evaluating(benchmark.models.values()):
             calls, given = benchmark.calls(input_shape)
             self.results = results | {
                 "energy": {name: self.energy_of(call, given) for name, call in calls.items()}
@@ -625,7 +625,7 @@ expect_close(speeds, (9, 20))
 
 # %%
 #| export
-LEAST_QUERIES = 100  # for a 90th percentile that means something
+MIN_QUERIES = 100  # for a 90th percentile that means something
 
 
 class TaskResult(TypedDict):
@@ -641,7 +641,7 @@ class TaskResult(TypedDict):
 
 
 def anomaly_quality(model: Any, inputs: Tensor, labels: Array) -> float:
-    scores = evaluating.finite_output(model, inputs)
+    scores = evaluation.finite_output(model, inputs)
     if scores.shape == inputs.shape:
         scores = np.square(scores - inputs.data).mean(axis=1)
     if scores.shape not in (labels.shape, (len(labels), 1)):
@@ -675,7 +675,7 @@ class TinyMLPerf:
     ) -> TaskResult:
         task, queries = self.task(benchmark_name), at_least(1, num_runs, "num_runs")
         inputs, labels = (as_tensor(each.copy()) for each in task.data()[1])
-        with evaluating.evaluating([model]), evaluating.blaming(f"the model for {benchmark_name}"):
+        with evaluation.evaluating([model]), evaluation.blaming(f"the model for {benchmark_name}"):
             if task.metric == "AUC":
                 quality = anomaly_quality(model, inputs, labels.data)
             else:
@@ -684,7 +684,7 @@ class TinyMLPerf:
             single, offline = run_scenarios(model, inputs, queries)
         rules = {
             "below the bar": quality < task.bar,
-            f"under {LEAST_QUERIES} queries": queries < LEAST_QUERIES,
+            f"under {MIN_QUERIES} queries": queries < MIN_QUERIES,
         }
         faults = [fault for fault, broken in rules.items() if broken]
         return {

@@ -22,13 +22,14 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from tinytorch._support import bundles, runs
-from tinytorch._support.arguments import at_least
-from tinytorch._support.corpus import read_corpus
-from tinytorch._support.evaluating import seeded
-from tinytorch._support.reporting import progress_bar
-from tinytorch._support.steps import Step
-from tinytorch._support.vocabularies import as_texts
+from tinytorch._support.apps import bundles
+from tinytorch._support.training import checkpoint_owner
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.apps.corpus import read_corpus
+from tinytorch._support.measure.evaluation import seeded
+from tinytorch._support.training.reporting import progress_bar
+from tinytorch._support.training.steps import Step
+from tinytorch._support.pretrained.vocabularies import as_texts
 from tinytorch.benchmarking.benchmark import interleaved
 from tinytorch.core.layers import Layer
 from tinytorch.core.losses import CrossEntropyLoss
@@ -224,7 +225,7 @@ class TinyGPTTrainer(Trainer):
     ) -> None:
         try:
             super().resume(path, loader, accumulation_steps)
-        except runs.AnotherRun as error:
+        except checkpoint_owner.AnotherRun as error:
             raise ValueError(
                 f"{path} is from another text, model, batch size, seed or run, since {error.reason}. "
                 "Nothing was changed: name another file"

@@ -21,10 +21,10 @@ import numpy as np
 from tinytorch._support.fast.arithmetic import LOWEST, exp, f32, fused, largest, portion
 from tinytorch._support.fast.attention import KEYS, QUERIES, scale_and_hide
 from tinytorch._support.fast.backend import FAST
-from tinytorch._support.fast.launching import View, one_team, thread_count
+from tinytorch._support.fast.launching import View, one_thread_pool, thread_count
 from tinytorch._support.fast.multiplying import ZERO, multiply
 from tinytorch._support.fast.unfolding import Geometry, unfold
-from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
+from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
 from tinytorch.core.tensor import Array, Op
 
 # %%
@@ -36,7 +36,7 @@ from tinytorch import nn
 from tinytorch._support.checks import expect, expect_close, forbid
 from tinytorch._support.datasets import split_digits
 from tinytorch._support.fast import launching
-from tinytorch._support.fast.inspecting import require_one_pass
+from tinytorch._support.notebook.inspecting import require_one_pass
 from tinytorch._support.interpreted import SHORTCUTS, interpret, whole_numbers
 from tinytorch.core import kernels
 from tinytorch.core.activations import GELU_TANH, gelu_tanh_forward
@@ -148,7 +148,7 @@ require_one_pass(gelu_backward_block, 0, 4, values, values, out)
 
 # %%
 out, tiny = np.empty_like(big), np.zeros(2, f32)
-with one_team(thread_count(None)):
+with one_thread_pool(thread_count(None)):
     for name, launch in {"new threads": kernels.launch, "a waiting team": launching.launch}.items():
         seconds = typical_time(partial(launch, gelu_block, 2, 1, tiny, tiny), 200)
         print(f"{name}: {seconds * 1e6:.0f} µs for a launch")
@@ -159,9 +159,9 @@ print(
 
 # %% [markdown]
 # There is a trap here. NumPy's BLAS has threads of its own, and they spin too. Mix the two, and
-# each team works while the other is burning the same cores to wait. So `one_team` holds BLAS to one
+# each team works while the other is burning the same cores to wait. So `one_thread_pool` holds BLAS to one
 # thread until its block ends, and all the large products have to be ours. (On a recent Mac, NumPy's
-# BLAS is Apple's Accelerate, which `one_team` cannot limit. It keeps its own threads.)
+# BLAS is Apple's Accelerate, which `one_thread_pool` cannot limit. It keeps its own threads.)
 #
 # ## Adam in one pass
 #
@@ -698,7 +698,7 @@ expect(chosen(Op("cube_root", np.cbrt), f32).name, "cube_root")
 @contextmanager
 def accelerate(threads: int | None = None) -> Iterator[None]:
     """Inside this block, float32 ops run on compiled kernels: by default, one thread for each core."""
-    with one_team(thread_count(threads)), Accelerator():
+    with one_thread_pool(thread_count(threads)), Accelerator():
         yield
 
 

@@ -22,9 +22,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tinytorch
-from tinytorch._support import sweeps
-from tinytorch._support.arguments import at_least
-from tinytorch._support.engines import (
+from tinytorch._support.measure import sweeps
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.measure.engines import (
     DTYPES,
     Engine,
     NumpyEngine,
@@ -35,8 +35,8 @@ from tinytorch._support.engines import (
 )
 from tinytorch._support.fast.launching import thread_count
 from tinytorch._support.lessons import from_lesson
-from tinytorch._support.sweeps import Measurement, Rates, Sweep
-from tinytorch._support.windows import Size
+from tinytorch._support.measure.sweeps import Measurement, Rates, Sweep
+from tinytorch._support.nn.windows import Size
 from tinytorch.core.kernels import HardwareProfiler, attainable
 from tinytorch.core.tensor import Shape
 from tinytorch.optimization.acceleration import accelerate

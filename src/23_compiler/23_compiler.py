@@ -15,15 +15,16 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tinytorch._support.compiling.function import CompiledFunction
-from tinytorch._support.compiling.graph import Graph, Node, constant
-from tinytorch._support.compiling.groups import MOST_FUSED, can_join, cut_out
-from tinytorch._support.compiling.kernel import Kernel
-from tinytorch._support.compiling.scalars import expression
-from tinytorch._support.compiling.tracing import TraceError, Tracing
+from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.compiler.function import CompiledFunction
+from tinytorch._support.graph.ir import Graph, Node, constant
+from tinytorch._support.compiler.groups import MAX_FUSED, can_join, cut_out
+from tinytorch._support.compiler.kernel import Kernel
+from tinytorch._support.compiler.scalars import expression
+from tinytorch._support.graph.tracing import TraceError, Tracing
 from tinytorch.benchmarking.operators import AcceleratedEngine
 from tinytorch.core.autograd import grad, gradient_of
-from tinytorch.core.tensor import Op, Shape, Tensor, recording
+from tinytorch.core.tensor import Op, Shape, Tensor
 
 _all_ = ["TraceError"]
 
@@ -276,7 +277,7 @@ expect(graph.ops, ["rand", "rand", "sub"])
 # 1. It is not one of the graph's outputs.
 # 2. It has users, `graph.users[name]`, and they are all in one group.
 # 3. `can_join(graph, name, root)`: it is elementwise, and has the shape of that group's loop.
-# 4. The group has fewer than `MOST_FUSED` nodes so far.
+# 4. The group has fewer than `MAX_FUSED` nodes so far.
 #
 # ```text
 # v1 = exp(v0)         its users are in two groups: a root
@@ -300,7 +301,7 @@ def find_groups(graph: Graph) -> dict[str, list[str]]:
         roots, root = {root_of[user] for user in graph.users[name]}, name
         if len(roots) == 1 and name not in graph.outputs:
             (shared,) = roots
-            if can_join(graph, name, shared) and len(groups[shared]) < MOST_FUSED:
+            if can_join(graph, name, shared) and len(groups[shared]) < MAX_FUSED:
                 root = shared
         root_of[name] = root
         groups.setdefault(root, []).insert(0, name)
@@ -472,7 +473,7 @@ expect(shares[1], [6, 160])
 #| export
 @gradient_of(FUSED)
 def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -> Any:
-    if recording.get():  # for a second derivative. Copies, as one input may come from another.
+    if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
         return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
     if kernel.backward is None:
         backward = functools.partial(group_gradients, kernel.body)

@@ -18,11 +18,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinytorch._support import decoding, hollow, hooks, llama, watching
-from tinytorch._support.arguments import at_least, last_size, require_one_float_dtype
-from tinytorch._support.chat_format import ChatFormat, Message
-from tinytorch._support.containers import ModuleList
-from tinytorch._support.decoding import ModelCache
+from tinytorch._support.pretrained import decoding
+from tinytorch._support.base import empty_init, hooks
+from tinytorch._support import llama
+from tinytorch._support.nn import weight_watch
+from tinytorch._support.base.arguments import at_least, last_size, require_one_float_dtype
+from tinytorch._support.pretrained.chat_format import ChatFormat, Message
+from tinytorch._support.nn.containers import ModuleList
+from tinytorch._support.pretrained.decoding import ModelCache
 from tinytorch.core.activations import silu
 from tinytorch.core.attention import (
     ATTENTION,
@@ -449,7 +452,7 @@ class Llama(LanguageModel):
         self.norm, self.head = RMSNorm(embed_dim, eps), Linear(embed_dim, vocab_size, bias=False)
         if tie_embeddings:
             self.head.weight = self.embedding.weight
-        for parameter in () if hollow.building.get() else self.parameters():
+        for parameter in () if empty_init.building.get() else self.parameters():
             if parameter.ndim == 2:
                 parameter.data[...] = 0.02 * generator.standard_normal(parameter.shape, np.float32)
 
@@ -474,8 +477,8 @@ class Llama(LanguageModel):
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         """A model in Llama's format, from a folder or the Hugging Face hub, ready to predict."""
         arguments, state = llama.read_checkpoint(name_or_folder)
-        model = hollow.build(cls, **arguments)
-        hollow.fill(model, state)
+        model = empty_init.build(cls, **arguments)
+        empty_init.fill(model, state)
         return model.eval()
 
 
@@ -576,7 +579,7 @@ class Chat:
     def _tokens(self, ids: list[int], count: int, sampling: dict[str, Any]) -> Iterator[int]:
         vocab, generation = self.layout.tokenizer.vocab, self.layout.generation
         # The decoder sees most changes itself, but not a write straight into a weight's array.
-        if self._checksums != (checksums := watching.checksums(self.model)):
+        if self._checksums != (checksums := weight_watch.checksums(self.model)):
             self._decoder, self._checksums = None, checksums
         modules, self.ran_out = self.model.modules(), False
         for _ in range(count):

@@ -18,12 +18,12 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from tinytorch._support.arguments import as_dim
+from tinytorch._support.base.arguments import as_dim
 from tinytorch._support.gpu.arrays import GpuArray, has_gpu, require_together, to_device
 from tinytorch._support.gpu.convolving import convolve
 from tinytorch._support.gpu.engine import CudaEngine as CudaEngine
 from tinytorch._support.gpu.launching import device_function, kernel
-from tinytorch._support.windows import Pair, Size
+from tinytorch._support.nn.windows import Pair, Size
 from tinytorch.core.tensor import Array
 
 _all_ = ["CudaEngine", "GpuArray", "has_gpu", "to_device"]

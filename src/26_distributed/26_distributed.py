@@ -21,12 +21,13 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import reverse
-from tinytorch._support.arguments import at_least
-from tinytorch._support.checkpoints import History
-from tinytorch._support.nesting import flatten, unflatten
-from tinytorch._support.ranks.weighting import Weighting
-from tinytorch._support.ranks.world import (
+from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.autograd import backward_pass
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.training.checkpoints import History
+from tinytorch._support.tensor.pytree import flatten, unflatten
+from tinytorch._support.distributed.weighting import Weighting
+from tinytorch._support.distributed.world import (
     as_chunks,
     fail_together,
     first_ranks_masks,
@@ -34,10 +35,10 @@ from tinytorch._support.ranks.world import (
     roll_call,
     world,
 )
-from tinytorch._support.steps import Step
+from tinytorch._support.training.steps import Step
 from tinytorch.core.autograd import Function
 from tinytorch.core.layers import Layer
-from tinytorch.core.tensor import Array, Tensor, is_recorded
+from tinytorch.core.tensor import Array, Tensor
 from tinytorch.core.training import Trainer, accumulate_gradients, clip_grad_norm
 from tinytorch.data.loader import epoch_order
 
@@ -52,8 +53,8 @@ import tinytorch as torch
 from tinytorch import nn
 from tinytorch._support.checks import expect, expect_close
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.ranks.launching import on_ranks
-from tinytorch._support.ranks.pretend import pretend_ranks
+from tinytorch._support.distributed.launching import on_ranks
+from tinytorch._support.distributed.fake_communicator import fake_ranks
 from tinytorch.core.spatial import SimpleCNN
 from tinytorch.utils.data import DataLoader, TensorDataset
 from tinytorch.utils.profiler import typical_time
@@ -71,7 +72,7 @@ on_ranks(3, lambda comm: f"rank {comm.rank} of {comm.size} is process {os.getpid
 
 # %% [markdown]
 # `comm.Send(array, dest=...)` sends an array, and `comm.Recv(array, source=...)` waits for one and
-# fills its argument. The checks use `pretend_ranks`, which imitates those with threads and can
+# fills its argument. The checks use `fake_ranks`, which imitates those with threads and can
 # explain what went wrong. Here each rank passes a number to its right. Predict what happens.
 
 
@@ -82,7 +83,7 @@ def pass_along(comm: Any) -> None:
 
 
 try:
-    pretend_ranks(3, pass_along)
+    fake_ranks(3, pass_along)
 except AssertionError as error:
     print(error)
 
@@ -139,7 +140,7 @@ def first_half(comm: Any) -> Array:
 
 
 expect(
-    np.stack(pretend_ranks(3, first_half)),
+    np.stack(fake_ranks(3, first_half)),
     [[1, 222, 303], [11, 20, 333], [111, 220, 300]],
     hint="Each row is a rank's. Add with +=, since a chunk is a view of its rank's array.",
 )
@@ -180,7 +181,7 @@ def second_half(comm: Any) -> Array:
     return values
 
 
-expect(np.stack(pretend_ranks(3, second_half)), [[111, 222, 333]] * 3)
+expect(np.stack(fake_ranks(3, second_half)), [[111, 222, 333]] * 3)
 
 # %% [markdown]
 # Each rank has sent $2(p - 1)$ chunks of $n/p$ bytes. That is less than $2n$, *however many ranks
@@ -309,7 +310,7 @@ models = [nn.Sequential(nn.Linear(2, 3), nn.BatchNorm2d(3)) for _ in range(2)]
 first = models[0].state_dict()
 first["1.running_mean"] += 5
 wanted = first["0.weight"].clone()
-pretend_ranks(2, lambda comm: broadcast_state(models[comm.rank], comm))
+fake_ranks(2, lambda comm: broadcast_state(models[comm.rank], comm))
 expect(models[1].state_dict()["0.weight"], wanted, hint="This is rank 1's weight.")
 expect(models[1].state_dict()["1.running_mean"], [5, 5, 5], hint="Buffers are state too.")
 
@@ -384,7 +385,7 @@ def averaged(comm: Any) -> Any:
     return weight.grad, bias.grad, comm.collectives["Allreduce"]
 
 
-for weight_grad, bias_grad, messages in pretend_ranks(2, averaged):
+for weight_grad, bias_grad, messages in fake_ranks(2, averaged):
     expect(weight_grad, [[0, 2, 4], [6, 8, 10]])
     expect(bias_grad, [3, 1])
     expect(messages, 1, hint="This is how often you called Allreduce, for one bucket.")
@@ -415,7 +416,7 @@ class AfterBackward(Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        reverse.after_backward(ctx.finish)
+        backward_pass.after_backward(ctx.finish)
         return grad, None, None, None
 
 
@@ -447,11 +448,11 @@ class DistributedDataParallel(Layer):
         result = self.module(*args, **kwargs)
         inputs, _ = flatten([args, kwargs], lambda other: None)
         samples = len(inputs[0]) if inputs and inputs[0].ndim else len(args[0])
-        outputs, nest = flatten(result, lambda other: None)
+        outputs, tree = flatten(result, lambda other: None)
         self.weighting.watch()
         about = samples, self.weighting, self._finish
         return unflatten(
-            nest, [AfterBackward.apply(x, *about) if is_recorded(x) else x for x in outputs]
+            tree, [AfterBackward.apply(x, *about) if is_recorded(x) else x for x in outputs]
         )
 
     def _finish(self) -> None:

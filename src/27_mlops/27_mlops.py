@@ -21,15 +21,17 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tinytorch._support import evaluating, onnx_export, onnx_ops, registry
-from tinytorch._support.arguments import at_least
-from tinytorch._support.creation import as_tensor
-from tinytorch._support.hooks import Hook, Inputs, Proceed, Results
-from tinytorch._support.onnx_export import Step
-from tinytorch._support.onnx_graph import Graph, Value
-from tinytorch._support.probing import require_module
-from tinytorch._support.targets import IGNORED
-from tinytorch._support.windows import Window
+from tinytorch._support.measure import evaluation
+from tinytorch._support.onnx import export, onnx_ops
+from tinytorch._support.apps import registry
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.tensor.creation import as_tensor
+from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
+from tinytorch._support.onnx.export import Step
+from tinytorch._support.onnx.builder import Graph, Value
+from tinytorch._support.measure.probing import require_module
+from tinytorch._support.nn.targets import IGNORED
+from tinytorch._support.nn.windows import Window
 from tinytorch.core.layers import Layer
 from tinytorch.core.tensor import Array, Op, Shape, Tensor
 from tinytorch.core.training import save, write_atomically
@@ -43,8 +45,8 @@ import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect, expect_close, expect_error
 from tinytorch._support.datasets import split_digits
-from tinytorch._support.onnx_graph import runtime, try_converter
-from tinytorch._support.tasks import fitted, mlp
+from tinytorch._support.onnx.builder import runtime, try_converter
+from tinytorch._support.measure.tasks import fitted, mlp
 from tinytorch.core.layers import Linear
 from tinytorch.core.spatial import SimpleCNN, conv2d_forward
 from tinytorch.core.tensor import manual_seed, no_grad
@@ -201,8 +203,8 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
         "linear": convert_linear,
         "conv2d": convert_conv2d,
     }
-    data = onnx_export.to_onnx(
-        model, evaluating.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
+    data = export.to_onnx(
+        model, evaluation.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -604,7 +606,7 @@ class MLOpsPipeline:
         self.labelled: deque[tuple[Array, Any]] = deque(maxlen=window)
         self.events: list[Event] = []
         x, labels = as_features(validation[0]), np.asarray(validation[1])
-        self.shape, self.dtype = x.shape[1:], evaluating.as_inputs(validation[0]).dtype
+        self.shape, self.dtype = x.shape[1:], evaluation.as_inputs(validation[0]).dtype
         if (labels == IGNORED).all():
             raise ValueError("every label of the validation data is -100, which marks padding")
         if registry.production is not None:
@@ -616,8 +618,8 @@ class MLOpsPipeline:
             )
 
     def marks(self, model: Layer, x: Array, labels: Array) -> Array:
-        with evaluating.evaluating([model]):
-            return evaluating.right_answers(model, Tensor(x, dtype=self.dtype), as_tensor(labels))
+        with evaluation.evaluating([model]):
+            return evaluation.right_answers(model, Tensor(x, dtype=self.dtype), as_tensor(labels))
 
     def settle(self, x: Array, accuracy: float) -> None:
         """Take these inputs, and this accuracy, as normal from now on."""
@@ -629,12 +631,12 @@ class MLOpsPipeline:
     def serve(self, inputs: Any, labels: Any = None) -> Array:
         """The class of each input. Give `labels` where they are known."""
         x = as_features(inputs, self.shape)
-        with evaluating.evaluating([self.model]):
+        with evaluation.evaluating([self.model]):
             scores, seconds, _ = time_call(
-                lambda: evaluating.finite_output(self.model, Tensor(x, dtype=self.dtype))
+                lambda: evaluation.finite_output(self.model, Tensor(x, dtype=self.dtype))
             )
         classes = scores.shape[-1]
-        truths = None if labels is None else evaluating.class_labels(np.asarray(labels), classes)
+        truths = None if labels is None else evaluation.class_labels(np.asarray(labels), classes)
         self.monitor.record(scores.argmax(-1), truths, 1000 * seconds)
         self.served += len(x)
         self.inputs.extend(x)

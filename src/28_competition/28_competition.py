@@ -21,10 +21,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tinytorch._support import blueprints, contest, evaluating, tables
-from tinytorch._support.blueprints import Blueprint
-from tinytorch._support.contest import digits
-from tinytorch._support.tasks import fitted
+from tinytorch._support.apps import model_spec, competition
+from tinytorch._support.measure import evaluation, tables
+from tinytorch._support.apps.model_spec import ModelSpec
+from tinytorch._support.apps.competition import digits
+from tinytorch._support.measure.tasks import fitted
 from tinytorch.benchmarking.benchmark import interleaved, paired_ratio, share_right
 from tinytorch.core.layers import Layer, Parameter, Sequential
 from tinytorch.core.spatial import BatchNorm2d, Conv2d
@@ -44,7 +45,7 @@ import tempfile
 import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect, expect_close
-from tinytorch._support.tasks import mlp
+from tinytorch._support.measure.tasks import mlp
 from tinytorch.core.tensor import manual_seed, no_grad
 from tinytorch.profiling.profiler import OpMetrics
 
@@ -70,7 +71,7 @@ from tinytorch.profiling.profiler import OpMetrics
 #| export
 def load_baseline_model(name: str = "cnn") -> Sequential:
     """A fresh copy of the trained "cnn" or "mlp", ready to predict."""
-    return contest.baseline(name)
+    return competition.baseline(name)
 
 
 # %%
@@ -125,7 +126,7 @@ expect_close(new_bias, [2, 0])
 def fold_batch_norms(model: Layer) -> Sequential:
     """A flat copy, for predicting, in which each BatchNorm2d that follows a Conv2d is folded into it."""
     kept: list[Any] = []
-    for layer in blueprints.layers_of(copy.deepcopy(model)):
+    for layer in model_spec.layers_of(copy.deepcopy(model)):
         if not (
             type(layer) is BatchNorm2d
             and kept
@@ -226,12 +227,12 @@ def event_score(event: str, ratios: Mapping[str, float]) -> float | None:
 # %% nbgrader={"grade": true, "grade_id": "event_score-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 ratios = {"speedup": 16, "compression": 2, "error_reduction": 0.25, "accuracy": 0.98}
 expect_close(
-    [event_score(event, ratios) for event in contest.EVENTS],
+    [event_score(event, ratios) for event in competition.EVENTS],
     [16, 2, 0.25, 2],
-    hint=f"These are for {contest.EVENTS}.",
+    hint=f"These are for {competition.EVENTS}.",
 )
 expect(
-    [event_score(event, ratios | {"accuracy": 0.9}) for event in contest.EVENTS],
+    [event_score(event, ratios | {"accuracy": 0.9}) for event in competition.EVENTS],
     [None, None, 0.25, None],
 )
 
@@ -243,7 +244,7 @@ expect(
 # Here is the start of the baseline's.
 
 # %%
-print(*blueprints.describe(baseline)[:3], sep="\n")
+print(*model_spec.describe(baseline)[:3], sep="\n")
 
 # %% [markdown]
 # That also lets the judge enforce two *divisions*. In the *open* one, any design goes. The *closed*
@@ -262,7 +263,7 @@ FREE = ("bias", "int8")
 
 # %% nbgrader={"grade": false, "grade_id": "is_closed", "locked": false, "schema_version": 3, "solution": true}
 #| export
-def is_closed(ours: Blueprint, baseline: Blueprint) -> bool:
+def is_closed(ours: ModelSpec, baseline: ModelSpec) -> bool:
     ### BEGIN SOLUTION
     def fits(mine: dict[str, Any], theirs: dict[str, Any]) -> bool:
         fixed = [
@@ -282,8 +283,8 @@ def is_closed(ours: Blueprint, baseline: Blueprint) -> bool:
 
 # %% nbgrader={"grade": true, "grade_id": "is_closed-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 conv = {"kind": "Conv2d", "out_channels": 8, "stride": 2, "bias": False}
-design: Blueprint = [conv, {"kind": "BatchNorm2d", "num_features": 8}, {"kind": "ReLU"}]
-entries: dict[str, Blueprint] = {
+design: ModelSpec = [conv, {"kind": "BatchNorm2d", "num_features": 8}, {"kind": "ReLU"}]
+entries: dict[str, ModelSpec] = {
     "narrower, folded and int8": [conv | {"out_channels": 3, "bias": True, "int8": 64}, design[2]],
     "wider": [conv | {"out_channels": 9}, design[2]],
     "another stride": [conv | {"stride": 1}, design[2]],
@@ -347,7 +348,7 @@ PRUNE_RATIOS = (0.25, 0.5, 0.625, 0.75, 0.8, 0.85, 0.9)
 
 
 def validation_accuracy(model: Layer) -> float:
-    with evaluating.evaluating([model]):
+    with evaluation.evaluating([model]):
         return share_right(model, DataLoader(TensorDataset(*digits("validation")), 512))
 
 
@@ -355,9 +356,9 @@ def optimize_for_competition(
     baseline_model: Layer, event: str = "all_round", *, epochs: int = 20, seed: int = 0
 ) -> Sequential:
     """A new model for the closed division. It never looks at the test set."""
-    contest.require_choice(event, contest.EVENTS, "the event")
-    (images, labels), start = digits("train"), contest.as_submitted(baseline_model)
-    with evaluating.evaluating([start]):
+    competition.require_choice(event, competition.EVENTS, "the event")
+    (images, labels), start = digits("train"), competition.as_submitted(baseline_model)
+    with evaluation.evaluating([start]):
         taught, bar = start(Tensor(images)), validation_accuracy(start)
 
     def attempt(ratio: float) -> Layer | None:
@@ -374,7 +375,7 @@ def optimize_for_competition(
         # Half of the allowance is kept in hand, because the test set is not the validation set.
         return model if validation_accuracy(model) >= bar * (1 + LEAST_ACCURACY) / 2 else None
 
-    with evaluating.seeded(seed):
+    with evaluation.seeded(seed):
         if event != "accuracy":
             return harshest_that_passes(PRUNE_RATIOS, attempt) or fold_batch_norms(start)
         moved = [(images + np.roll(images, step, axis)) / 2 for axis in (2, 3) for step in (-1, 1)]
@@ -450,8 +451,8 @@ class Validation(TypedDict):
 
 def scores_on_test(model: Layer) -> Array:
     batches = Tensor(digits("test")[0]).split(TIMED_BATCH)
-    with evaluating.evaluating([model]), evaluating.blaming("the model"):
-        scores = np.concatenate([evaluating.finite_output(model, x) for x in batches])
+    with evaluation.evaluating([model]), evaluation.blaming("the model"):
+        scores = np.concatenate([evaluation.finite_output(model, x) for x in batches])
     if scores.shape != (len(digits("test")[1]), 10):
         raise ValueError(f"the model must give 10 scores for each image, not shape {scores.shape}")
     return scores
@@ -461,7 +462,7 @@ def measure_beside(baseline: Layer, model: Layer) -> tuple[Measured, Measured]:
     """Both, in one run. The model's latency is the baseline's times their paired ratio."""
     (images, labels), models = digits("test"), (baseline, model)
     mistakes = [int((scores_on_test(each).argmax(1) != labels).sum()) for each in models]
-    with evaluating.evaluating(models):
+    with evaluation.evaluating(models):
         calls = [partial(each, Tensor(images[:TIMED_BATCH])) for each in models]
         theirs, ours = interleaved(calls, ROUNDS, 3, np.random.default_rng()).tolist()
     ms = 1000 * float(np.median(theirs))
@@ -485,7 +486,7 @@ def generate_baseline(model_name: str = "cnn") -> Measured:
 
 def division_faults(model: Layer, baseline: Layer, division: str) -> list[str]:
     allowed = division == "open" or is_closed(
-        blueprints.describe(model), blueprints.describe(baseline)
+        model_spec.describe(model), model_spec.describe(baseline)
     )
     return (
         []
@@ -503,8 +504,8 @@ def generate_submission(
     baseline: str = "cnn",
 ) -> dict[str, Any]:
     """Measure the model, and write `path`, which is a .json file, with its weights beside it."""
-    contest.require_entry(name, event, division, baseline)
-    entry, reference = contest.as_submitted(model), load_baseline_model(baseline)
+    competition.require_entry(name, event, division, baseline)
+    entry, reference = competition.as_submitted(model), load_baseline_model(baseline)
     if faults := division_faults(entry, reference, division):
         raise ValueError(f"{faults[0]}. Pass division='open', or name the right baseline")
     theirs, ours = measure_beside(reference, entry)
@@ -516,7 +517,9 @@ def generate_submission(
         "measured": ours,
         "baseline_measured": theirs,
     }
-    return contest.write_submission({**content, **figures, "machine": system_info()}, entry, path)
+    return competition.write_submission(
+        {**content, **figures, "machine": system_info()}, entry, path
+    )
 
 
 def claim_faults(
@@ -550,7 +553,7 @@ def claim_faults(
 def validate_submission(path: str | os.PathLike[str]) -> Validation:
     """Build the model from its blueprint and weights, and measure it again. No code of its own is run."""
     try:
-        content, model = contest.read_submission(Path(path))
+        content, model = competition.read_submission(Path(path))
         baseline = load_baseline_model(content["baseline"])
         found = measure_beside(baseline, model)
         errors = division_faults(model, baseline, content["division"]) + claim_faults(
@@ -647,11 +650,11 @@ def validate_installation() -> dict[str, bool]:
     model = load_baseline_model()
     scores, layer = (
         scores_on_test(model),
-        Sequential(*blueprints.layers_of(load_baseline_model("mlp"))),
+        Sequential(*model_spec.layers_of(load_baseline_model("mlp"))),
     )
     before, tuned = model_bytes(layer), structured_prune(layer, 0.9)
     pruned = validation_accuracy(tuned)
-    with evaluating.seeded(0):
+    with evaluation.seeded(0):
         fitted(tuned, digits("train"), 2)
     return {
         "layers": validation_accuracy(model) > 0.95,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tinytorch._support.checks import expect, expect_close, forbid, matrix_products, python_steps
-from tinytorch._support.windows import Window
+from tinytorch._support.nn.windows import Window
 from tinytorch.core import spatial as lesson
 from tinytorch.core.autograd import gradcheck
 from tinytorch.core.tensor import Tensor

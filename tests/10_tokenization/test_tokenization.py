@@ -5,7 +5,7 @@ import pytest
 
 from tinytorch._support.checks import expect, forbid, python_steps
 from tinytorch._support.gpt2 import TINY_GPT2, tiny_expected
-from tinytorch._support.vocabularies import Merge
+from tinytorch._support.pretrained.vocabularies import Merge
 from tinytorch.text import tokenization as lesson
 
 # Few letters, so that there are many ties and many runs. As strings, `replace` is the oracle.

@@ -5,7 +5,7 @@ import pytest
 
 from tinytorch._support.checks import expect, expect_close, forbid
 from tinytorch._support.interpreted import SHORTCUTS, interpret, whole_numbers
-from tinytorch._support.simd import lanes
+from tinytorch._support.kernels.simd import lanes
 from tinytorch.core import kernels as lesson
 
 WIDTH = lanes(np.zeros(1, np.float32))

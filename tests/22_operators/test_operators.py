@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tinytorch._support import hooks
+from tinytorch._support.base import hooks
 from tinytorch._support.checks import expect, expect_close, expect_error
 from tinytorch._support.clock import pretend_clock
-from tinytorch._support.engines import is_accelerated
+from tinytorch._support.measure.engines import is_accelerated
 from tinytorch.benchmarking import operators as lesson
 from tinytorch.profiling.profiler import OpMetrics
 

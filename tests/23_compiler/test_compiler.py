@@ -6,8 +6,8 @@ import pytest
 
 import tinytorch as torch
 from tinytorch._support.checks import expect, expect_close
-from tinytorch._support.compiling.graph import Graph, Node
-from tinytorch._support.compiling.groups import MOST_FUSED
+from tinytorch._support.compiler.groups import MAX_FUSED
+from tinytorch._support.graph.ir import Graph, Node
 from tinytorch.optimization import compiler as lesson
 from tinytorch.profiling.profiler import OpMetrics
 
@@ -114,11 +114,11 @@ def test_the_loop_that_counts_is_the_roots():
 @pytest.mark.exercise("find_groups")
 def test_a_long_chain_is_cut_into_groups():
     def chain(x):
-        for _ in range(2 * MOST_FUSED + 3):
+        for _ in range(2 * MAX_FUSED + 3):
             x = x.sin()
         return x
 
-    expect([len(group) for group in groups_of(chain, ONES)], [3, MOST_FUSED, MOST_FUSED])
+    expect([len(group) for group in groups_of(chain, ONES)], [3, MAX_FUSED, MAX_FUSED])
 
 
 @pytest.mark.exercise("merge_dims")

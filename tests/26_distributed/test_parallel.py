@@ -4,8 +4,8 @@ import pytest
 import tinytorch as torch
 from tinytorch import nn
 from tinytorch._support.checks import expect, expect_close
-from tinytorch._support.ranks.launching import on_ranks
-from tinytorch._support.ranks.pretend import pretend_ranks
+from tinytorch._support.distributed.fake_communicator import fake_ranks
+from tinytorch._support.distributed.launching import on_ranks
 from tinytorch.distributed import parallel as lesson
 
 RINGS = pytest.mark.parametrize("size, length", [(1, 3), (2, 5), (4, 10), (5, 3)])
@@ -28,7 +28,7 @@ def test_each_rank_ends_with_one_whole_sum(size, length):
         expect_close(chunks[mine], np.array_split(values.sum(0), size)[mine])
         require_a_ring(comm)
 
-    pretend_ranks(size, run)
+    fake_ranks(size, run)
 
 
 @pytest.mark.exercise("all_gather")
@@ -42,7 +42,7 @@ def test_every_rank_ends_with_every_chunk(size, length):
         expect(values, np.arange(length) + 1)
         require_a_ring(comm)
 
-    pretend_ranks(size, run)
+    fake_ranks(size, run)
 
 
 @pytest.mark.exercise("rank_indices")
@@ -57,7 +57,7 @@ def test_a_weight_need_not_be_contiguous():
     models = [nn.Linear(2, 2) for _ in range(3)]
     for rank, model in enumerate(models):
         model.weight.data = (np.arange(8, dtype=np.float32).reshape(2, 4) + rank)[:, ::2]
-    pretend_ranks(3, lambda comm: lesson.broadcast_state(models[comm.rank], comm))
+    fake_ranks(3, lambda comm: lesson.broadcast_state(models[comm.rank], comm))
     expect(models[2].weight, [[0, 2], [4, 6]])
 
 
@@ -82,7 +82,7 @@ def test_pieces_go_back_to_their_own_parameters_in_their_dtype():
             expect(each.grad, np.full(each.shape, n + 0.5))
             expect(each.grad.dtype, each.dtype)
 
-    pretend_ranks(2, run)
+    fake_ranks(2, run)
 
 
 @pytest.mark.exercise("predicted_speedup")

@@ -3,8 +3,8 @@ import pytest
 
 from tinytorch._support.checks import expect, expect_close, expect_error
 from tinytorch._support.datasets import load_digits
-from tinytorch._support.onnx_graph import runtime, try_converter
-from tinytorch._support.windows import Window
+from tinytorch._support.nn.windows import Window
+from tinytorch._support.onnx.builder import runtime, try_converter
 from tinytorch.core import mlops as lesson
 from tinytorch.core.layers import Linear
 from tinytorch.core.losses import cross_entropy

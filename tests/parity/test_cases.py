@@ -15,7 +15,7 @@ import tests.parity.spatial_cases
 import tests.parity.tensor_cases  # noqa: F401
 import tinytorch
 from tests.parity.generate import CASES, run
-from tinytorch._support.reverse import START
+from tinytorch._support.autograd.backward_pass import START
 from tinytorch.core.tensor import Op
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")

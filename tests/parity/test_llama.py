@@ -15,9 +15,9 @@ from tokenizers import Tokenizer
 import tinytorch
 from tests.parity import make_llama_references as references
 from tests.parity.test_gpt2 import TEXTS
-from tinytorch._support.chat_format import ChatFormat
 from tinytorch._support.datasets import load_text
 from tinytorch._support.llama import tiny_expected
+from tinytorch._support.pretrained.chat_format import ChatFormat
 from tinytorch.models.llama import Llama
 
 NAME = references.PUBLISHED

@@ -15,14 +15,14 @@ import transformers
 from huggingface_hub import hf_hub_download
 from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
-from tests.library import test_chat_settings as chats
-from tests.library.published_files import added, copy_of, template_processing
-from tests.library.test_published_tokenizers import CASES, END, MODEL
+from tests.library.pretrained import test_chat_settings as chats
+from tests.library.pretrained.published_files import added, copy_of, template_processing
+from tests.library.pretrained.test_published_tokenizers import CASES, END, MODEL
 from tests.parity.test_gpt2 import NAME, TEXTS, largest_logit_error
-from tinytorch._support import generation_config, tokenizer_files, vocabularies
 from tinytorch._support.gpt2 import TINY_GPT2
 from tinytorch._support.llama import TINY_LLAMA
-from tinytorch._support.spellings import DigitVocabulary, Vocabulary
+from tinytorch._support.pretrained import generation_config, tokenizer_files, vocabularies
+from tinytorch._support.pretrained.bpe_vocabulary import DigitVocabulary, Vocabulary
 from tinytorch.models.llama import Chat, ChatFormat, Llama
 from tinytorch.models.transformer import GPT
 from tinytorch.text.tokenization import WORDS, BPETokenizer, Tokenizer

@@ -17,7 +17,9 @@ Examples = tuple[NDArray[Any], NDArray[Any]]
 
 def load_digits() -> Examples:
     """Images, (1797, 8, 8) float32 from 0 to 1, and their labels, (1797,) int64."""
-    table = np.loadtxt(Path(__file__).with_name("digits.csv.gz"), delimiter=",", dtype=np.int64)
+    table = np.loadtxt(
+        Path(__file__).with_name("data") / "digits.csv.gz", delimiter=",", dtype=np.int64
+    )
     return table[:, :64].reshape(-1, 8, 8).astype(np.float32) / 16, table[:, 64].copy()
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import simd
-from tinytorch._support.memory import Array
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.kernels import simd
 
 VECTOR_FUNCTIONS = (simd.load, simd.store, simd.broadcast, simd.fma, simd.load_int8, simd.lane_sum)
 SHORTCUTS = ("@", "matmul", "dot", "vdot", "inner", "outer", "einsum", "tensordot", "vecdot")

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tinytorch._support import hub
-from tinytorch._support.memory import Array
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.pretrained import hub
 
-TINY_LLAMA = Path(__file__).with_name("tiny_llama")
+TINY_LLAMA = Path(__file__).with_name("pretrained") / "tiny_llama"
 SIZES = {
     "vocab_size": "vocab_size",
     "embed_dim": "hidden_size",

@@ -19,13 +19,14 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from .._support import bundles, runs
-from .._support.arguments import at_least
-from .._support.corpus import read_corpus
-from .._support.evaluating import seeded
-from .._support.reporting import progress_bar
-from .._support.steps import Step
-from .._support.vocabularies import as_texts
+from .._support.apps import bundles
+from .._support.training import checkpoint_owner
+from .._support.base.arguments import at_least
+from .._support.apps.corpus import read_corpus
+from .._support.measure.evaluation import seeded
+from .._support.training.reporting import progress_bar
+from .._support.training.steps import Step
+from .._support.pretrained.vocabularies import as_texts
 from ..benchmarking.benchmark import interleaved
 from ..core.layers import Layer
 from ..core.losses import CrossEntropyLoss
@@ -126,7 +127,7 @@ class TinyGPTTrainer(Trainer):
     ) -> None:
         try:
             super().resume(path, loader, accumulation_steps)
-        except runs.AnotherRun as error:
+        except checkpoint_owner.AnotherRun as error:
             raise ValueError(
                 f"{path} is from another text, model, batch size, seed or run, since {error.reason}. "
                 "Nothing was changed: name another file"

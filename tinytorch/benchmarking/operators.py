@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tinytorch
-from .._support import sweeps
-from .._support.arguments import at_least
-from tinytorch._support.engines import (
+from .._support.measure import sweeps
+from .._support.base.arguments import at_least
+from tinytorch._support.measure.engines import (
     DTYPES,
     Engine,
     NumpyEngine,
@@ -33,8 +33,8 @@ from tinytorch._support.engines import (
 )
 from .._support.fast.launching import thread_count
 from .._support.lessons import from_lesson
-from .._support.sweeps import Measurement, Rates, Sweep
-from .._support.windows import Size
+from .._support.measure.sweeps import Measurement, Rates, Sweep
+from .._support.nn.windows import Size
 from ..core.kernels import HardwareProfiler, attainable
 from ..core.tensor import Shape
 from ..optimization.acceleration import accelerate

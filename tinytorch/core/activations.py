@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from .._support.arguments import numpy_spellings, softmax_dim
-from .._support.module import Module
+from .._support.base.arguments import numpy_spellings, softmax_dim
+from .._support.nn.module import Module
 from .._support.tensor.in_place import overwrite
 from .tensor import Array, Op, Tensor
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from .._support import masks
-from .._support.arguments import at_least
-from .._support.precision import in_float32
+from .._support.nn import attention_masks
+from .._support.base.arguments import at_least
+from .._support.base.precision import in_float32
 from .autograd import fused_gradient_of
 from .layers import Layer, Linear
 from .layers import dropout as drop
@@ -51,7 +51,9 @@ def scaled_dot_product_attention(
     Q: Tensor, K: Tensor, V: Tensor, mask: Any = None
 ) -> tuple[Tensor, Tensor]:
     """(..., T, D), (..., S, D), (..., S, E) -> the output (..., T, E), the weights (..., T, S)."""
-    allowed = masks.as_allowed(mask, masks.scores_shape(Q, K, V))  # bools, or None
+    allowed = attention_masks.as_allowed(
+        mask, attention_masks.scores_shape(Q, K, V)
+    )  # bools, or None
     ### BEGIN SOLUTION
     scores = Q @ K.mT / math.sqrt(Q.shape[-1])
     weights = scores.softmax(-1) if allowed is None else masked_softmax(scores, allowed)
@@ -108,15 +110,15 @@ def attend(
     scale: float | None = None,
 ) -> Tensor:
     """PyTorch's `scaled_dot_product_attention`, whose mask is added to the scores if it is float."""
-    shape = masks.scores_shape(query, key, value)
+    shape = attention_masks.scores_shape(query, key, value)
     scale = 1 / math.sqrt(query.shape[-1]) if scale is None else float(scale)
-    allowed, added = masks.allowed_and_added(attn_mask, shape)
+    allowed, added = attention_masks.allowed_and_added(attn_mask, shape)
     if query.shape[:-2] != shape[:-2]:
         query = query.expand(*shape[:-1], -1)
     if added is None and not dropout_p:
         inputs = (query, key, value, *([] if allowed is None else [allowed]))
         return ATTENTION(*inputs, scale=scale, diagonal=0 if is_causal else None)
-    scores = masks.scores_with(added, query, key, scale)
+    scores = attention_masks.scores_with(added, query, key, scale)
     allowed = Tensor([True], dtype=bool) if allowed is None else allowed
     allowed = allowed.expand(shape).tril() if is_causal else allowed
     return drop(masked_softmax(scores, allowed), dropout_p) @ value
@@ -155,10 +157,10 @@ class Heads(Layer):
         )
 
     def attend_heads(self, q: Tensor, k: Tensor, v: Tensor, mask: Any, is_causal: bool) -> Tensor:
-        shape = masks.scores_shape(q, k, v)
-        allowed, (queries, keys) = masks.for_heads(mask, shape), shape[-2:]
+        shape = attention_masks.scores_shape(q, k, v)
+        allowed, (queries, keys) = attention_masks.for_heads(mask, shape), shape[-2:]
         if allowed is not None and self.check_mask:
-            masks.require_our_convention(allowed._array, queries)
+            attention_masks.require_our_convention(allowed._array, queries)
         # PyTorch's is_causal takes the queries to be the first tokens, and ours are the last.
         if is_causal and 1 < queries < keys:
             causal = causal_mask(queries, keys)

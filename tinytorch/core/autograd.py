@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['RULES', 'Step', 'SCATTER', 'numerical_gradient', 'gradient_of', 'mul_rule', 'div_rule', 'unbroadcast', 'parents',
-           'topological_order', 'backpropagate', 'shares_of', 'backward', 'grad', 'draw_graph', 'gradcheck', 'sum_rule',
-           'matmul_gradients', 'scatter_add', 'matmul_rule', 'scatter_forward', 'gather_rule', 'softmax_rule',
-           'fused_gradient_of', 'linear_backward', 'cross_entropy_backward', 'Function', 'no_grad']
+           'topological_order', 'backpropagate', 'input_gradients', 'backward', 'grad', 'draw_graph', 'gradcheck',
+           'sum_rule', 'matmul_gradients', 'scatter_add', 'matmul_rule', 'scatter_forward', 'gather_rule',
+           'softmax_rule', 'fused_gradient_of', 'linear_backward', 'cross_entropy_backward', 'Function', 'no_grad']
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #_all_
 from collections.abc import Callable, Sequence
@@ -15,14 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from .._support import hooks, reverse, rules
-from .._support.function import Function
-from .._support.gradient_check import first_mismatch
-from .._support.reverse import START, Tensors, as_tuple, common_root, require_fit, rule_for
-from .._support.rules import Rule, Shares
-from .._support.switch import Switched
+from .._support.base.grad_mode import grad_mode, is_recorded
+from .._support.base import hooks
+from .._support.autograd import backward_pass, rules
+from .._support.autograd.function import Function
+from .._support.autograd.gradient_check import first_mismatch
+from tinytorch._support.autograd.backward_pass import (
+    START,
+    Tensors,
+    as_tuple,
+    common_root,
+    require_fit,
+    rule_for,
+)
+from .._support.autograd.rules import Rule, InputGradients
+from .._support.base.switch import Switched
 from .._support.tensor.indexing import SLOT, Key, filled
-from .._support.tensor.summaries import accurate_sum
+from .._support.tensor.reduce import accurate_sum
 from . import activations, layers, losses
 from . import tensor as ops
 from .tensor import Array, Op, Shape, Tensor, no_grad, reduced_shape
@@ -56,7 +65,7 @@ def gradient_of(op: Op) -> Callable[[Rule], Rule]:
 
 
 @gradient_of(ops.MUL)
-def mul_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Shares:
+def mul_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
     return grad * b if a.requires_grad else None, grad * a if b.requires_grad else None
 
 
@@ -71,7 +80,7 @@ RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #div_rule
 @gradient_of(ops.DIV)
-def div_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Shares:
+def div_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
     """The shares of `a` and of `b`, where `out` is a / b."""
     ### BEGIN SOLUTION
     return grad / b, -grad * (out / b) if b.requires_grad else None
@@ -128,8 +137,8 @@ def backpropagate(root: Tensor, seed: Tensor, step: Step) -> None:
                 totals[parent] = totals[parent] + share if parent in totals else share
     ### END SOLUTION
 
-# %% ../../modules/05_autograd/05_autograd.ipynb #shares_of
-def shares_of(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor, Tensor]]:
+# %% ../../modules/05_autograd/05_autograd.ipynb #input_gradients
+def input_gradients(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor, Tensor]]:
     record = tensor.grad_fn
     if record is None:
         return []
@@ -137,7 +146,7 @@ def shares_of(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor
     pairs = []
     for x, needed, share in zip(record.inputs, record.needs, as_tuple(shares)):
         if needed and share is not None:
-            if not reverse.is_alike(share, x):
+            if not backward_pass.is_alike(share, x):
                 require_fit(share, x, record)
                 share = share if share.shape == x.shape else unbroadcast(share, x.shape)
                 share = share if share.dtype == x.dtype else share.to(x.dtype)
@@ -159,12 +168,14 @@ def backward(
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
             tensor.grad = (
-                reverse.for_keeping(gradient) if tensor.grad is None else tensor.grad + gradient
+                backward_pass.for_keeping(gradient)
+                if tensor.grad is None
+                else tensor.grad + gradient
             )
-        return shares_of(tensor, gradient, keep)
+        return input_gradients(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)
-    with Switched(ops.recording, create_graph), reverse.reverse_pass(fills_grad=True):
+    with Switched(grad_mode, create_graph), backward_pass.reverse_pass(fills_grad=True):
         backpropagate(root, root, step)
 
 
@@ -188,10 +199,10 @@ def grad(
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor in found:
-            found[tensor] = reverse.for_keeping(gradient)
-        return shares_of(tensor, gradient, keep) if tensor in on_the_way else []
+            found[tensor] = backward_pass.for_keeping(gradient)
+        return input_gradients(tensor, gradient, keep) if tensor in on_the_way else []
 
-    with Switched(ops.recording, create_graph), reverse.reverse_pass(fills_grad=False):
+    with Switched(grad_mode, create_graph), backward_pass.reverse_pass(fills_grad=False):
         backpropagate(root, root, step)
     if not allow_unused and any(gradient is None for gradient in found.values()):
         raise RuntimeError(
@@ -202,7 +213,7 @@ def grad(
 
 def draw_graph(root: Tensor, **names: Tensor) -> Any:
     """A matplotlib figure of the records behind `root`. Keywords name the tensors in it."""
-    from tinytorch._support.graph_picture import draw
+    from tinytorch._support.autograd.graph_picture import draw
 
     return draw(topological_order(root), parents, names)
 
@@ -225,7 +236,7 @@ def gradcheck(
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #sum_rule
 @gradient_of(ops.SUM)
-def sum_rule(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, shape: Shape) -> Shares:
+def sum_rule(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, shape: Shape) -> InputGradients:
     """The share of `x`, which has x's shape."""
     ### BEGIN SOLUTION
     return grad.reshape(reduced_shape(x.shape, dims, keepdim=True)).expand(x.shape)
@@ -251,7 +262,7 @@ def scatter_add(values: Array, key: Any, shape: Shape) -> Array:
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #matmul_rule
 @gradient_of(ops.MATMUL)
-def matmul_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Shares:
+def matmul_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
     needs, b_is_vector = (a.requires_grad, b.requires_grad), b.ndim == 1
     if b_is_vector:
         grad, b = grad.unsqueeze(-1), b.unsqueeze(-1)
@@ -277,14 +288,14 @@ RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(
 
 
 @gradient_of(ops.GATHER)
-def gather_rule(grad: Tensor, out: Tensor, x: Tensor, index: Tensor, dim: int) -> Shares:
+def gather_rule(grad: Tensor, out: Tensor, x: Tensor, index: Tensor, dim: int) -> InputGradients:
     grid = enumerate(np.indices(index.shape, sparse=True))
     indices = [index if axis == dim else Tensor.wrap(places) for axis, places in grid]
     return SCATTER(grad, *indices, key=(SLOT,) * x.ndim, shape=x.shape)
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #softmax_rule
 @gradient_of(activations.SOFTMAX)
-def softmax_rule(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> Shares:
+def softmax_rule(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> InputGradients:
     """The share of `x`, where `out` is its softmax along `dim`."""
     ### BEGIN SOLUTION
     return out * (grad - (grad * out).sum(dim, keepdim=True))
@@ -298,14 +309,15 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
         backward_op = Op(f"{op.name}_backward", function)
 
         @gradient_of(op)
-        def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Shares:
+        def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> InputGradients:
             assert out.grad_fn is not None
             arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
             results = hooks.run(backward_op, arrays, {**attrs, "needs": out.grad_fn.needs})
             shares = tuple(
-                None if array is None else reverse.new_share(array, arrays) for array in results
+                None if array is None else backward_pass.new_gradient(array, arrays)
+                for array in results
             )
-            for share in shares if ops.is_recorded(grad, *inputs) else ():
+            for share in shares if is_recorded(grad, *inputs) else ():
                 if share is not None:  # so that a second derivative is refused, not taken as 0
                     backward_op.record(share, (grad, *inputs), attrs)
             return shares

@@ -20,11 +20,11 @@ from typing import Any
 
 import numpy as np
 
-from .._support import hardware, int8_kernels, kernel_inputs, simd
-from .._support.hardware import Hardware, KernelProfile
-from .._support.kernel_inputs import CSR, float_dtype, on_arrays, plain
-from .._support.matrices import aligned, as_matmul, usable_cores, with_kernel
-from tinytorch._support.simd import (
+from .._support.kernels import hardware, int8_kernels, kernel_inputs, simd
+from .._support.kernels.hardware import Hardware, KernelProfile
+from .._support.kernels.kernel_inputs import CSR, float_dtype, on_arrays, plain
+from .._support.kernels.matrices import aligned, as_matmul, usable_cores, with_kernel
+from tinytorch._support.kernels.simd import (
     broadcast,
     compiled,
     fma,

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from .._support import hollow
-from .._support.containers import Chain
-from .._support.module import Module, dotted
+from .._support.base import empty_init
+from .._support.nn.containers import Chain
+from .._support.nn.module import Module, dotted
 from .._support.tensor.in_place import overwrite
 from .tensor import Array, DType, Op, Shape, Tensor, generator
 
@@ -27,8 +27,8 @@ class Parameter(Tensor):
     """A tensor that training adjusts. One made from a Tensor shares its memory and dtype."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        if hollow.building.get():  # published weights are on their way
-            data = Tensor.wrap(hollow.nothing(np.shape(data)))
+        if empty_init.building.get():  # published weights are on their way
+            data = Tensor.wrap(empty_init.nothing(np.shape(data)))
         self._array = (data if isinstance(data, Tensor) else Tensor(data)).data
         self.requires_grad_(requires_grad)
 

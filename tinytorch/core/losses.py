@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arguments import as_dim, numpy_spellings, softmax_dim
-from .._support.precision import in_float32
-from .._support.targets import as_reduction, class_loss, paired, require_probabilities
-from .._support.tensor.summaries import laid_along
+from .._support.base.arguments import as_dim, numpy_spellings, softmax_dim
+from .._support.base.precision import in_float32
+from .._support.nn.targets import as_reduction, class_loss, paired, require_probabilities
+from .._support.tensor.reduce import laid_along
 from .layers import Layer
 from .tensor import Array, Op, Tensor
 

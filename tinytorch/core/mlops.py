@@ -18,15 +18,17 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._support import evaluating, onnx_export, onnx_ops, registry
-from .._support.arguments import at_least
-from .._support.creation import as_tensor
-from .._support.hooks import Hook, Inputs, Proceed, Results
-from .._support.onnx_export import Step
-from .._support.onnx_graph import Graph, Value
-from .._support.probing import require_module
-from .._support.targets import IGNORED
-from .._support.windows import Window
+from .._support.measure import evaluation
+from .._support.onnx import export, onnx_ops
+from .._support.apps import registry
+from .._support.base.arguments import at_least
+from .._support.tensor.creation import as_tensor
+from .._support.base.hooks import Hook, Inputs, Proceed, Results
+from .._support.onnx.export import Step
+from .._support.onnx.builder import Graph, Value
+from .._support.measure.probing import require_module
+from .._support.nn.targets import IGNORED
+from .._support.nn.windows import Window
 from .layers import Layer
 from .tensor import Array, Op, Shape, Tensor
 from .training import save, write_atomically
@@ -92,8 +94,8 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
         "linear": convert_linear,
         "conv2d": convert_conv2d,
     }
-    data = onnx_export.to_onnx(
-        model, evaluating.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
+    data = export.to_onnx(
+        model, evaluation.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -333,7 +335,7 @@ class MLOpsPipeline:
         self.labelled: deque[tuple[Array, Any]] = deque(maxlen=window)
         self.events: list[Event] = []
         x, labels = as_features(validation[0]), np.asarray(validation[1])
-        self.shape, self.dtype = x.shape[1:], evaluating.as_inputs(validation[0]).dtype
+        self.shape, self.dtype = x.shape[1:], evaluation.as_inputs(validation[0]).dtype
         if (labels == IGNORED).all():
             raise ValueError("every label of the validation data is -100, which marks padding")
         if registry.production is not None:
@@ -345,8 +347,8 @@ class MLOpsPipeline:
             )
 
     def marks(self, model: Layer, x: Array, labels: Array) -> Array:
-        with evaluating.evaluating([model]):
-            return evaluating.right_answers(model, Tensor(x, dtype=self.dtype), as_tensor(labels))
+        with evaluation.evaluating([model]):
+            return evaluation.right_answers(model, Tensor(x, dtype=self.dtype), as_tensor(labels))
 
     def settle(self, x: Array, accuracy: float) -> None:
         """Take these inputs, and this accuracy, as normal from now on."""
@@ -358,12 +360,12 @@ class MLOpsPipeline:
     def serve(self, inputs: Any, labels: Any = None) -> Array:
         """The class of each input. Give `labels` where they are known."""
         x = as_features(inputs, self.shape)
-        with evaluating.evaluating([self.model]):
+        with evaluation.evaluating([self.model]):
             scores, seconds, _ = time_call(
-                lambda: evaluating.finite_output(self.model, Tensor(x, dtype=self.dtype))
+                lambda: evaluation.finite_output(self.model, Tensor(x, dtype=self.dtype))
             )
         classes = scores.shape[-1]
-        truths = None if labels is None else evaluating.class_labels(np.asarray(labels), classes)
+        truths = None if labels is None else evaluation.class_labels(np.asarray(labels), classes)
         self.monitor.record(scores.argmax(-1), truths, 1000 * seconds)
         self.served += len(x)
         self.inputs.extend(x)

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from .._support import hooks, memory
-from .._support.optimizer import Bookkeeping, Group, State, buffer_dtype
+from .._support.base import hooks, storage
+from .._support.base.arrays import in_blocks
+from .._support.training.optimizer import OptimizerBase, Group, State, buffer_dtype
 from .tensor import Array, Op, Tensor
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #descend
@@ -39,7 +40,7 @@ def step_groups(groups: list[Group], state: dict[Tensor, State], update: Update)
     ### END SOLUTION
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #Optimizer
-class Optimizer(Bookkeeping):
+class Optimizer(OptimizerBase):
     """Subclasses write `update`; or, as in PyTorch, all of `step`."""
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
@@ -67,7 +68,7 @@ def run_update(
             state[name] = Tensor.wrap(np.zeros(parameter.shape, buffer_dtype(name, parameter)))
         arrays.append(state[name]._array)
     hooks.run(op, tuple(arrays), settings)
-    memory.mark_written(parameter._array)
+    storage.mark_written(parameter._array)
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #momentum_direction
 def momentum_direction(grad: Array, velocity: Array, momentum: float, nesterov: bool) -> Array:
@@ -92,7 +93,7 @@ BLOCK = 2**16  # elements
 def sgd_update(
     *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
 ) -> Array:
-    for param, grad, *velocity in memory.in_blocks(*arrays, size=BLOCK):
+    for param, grad, *velocity in in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
             direction = momentum_direction(direction, velocity[0], momentum, nesterov)
@@ -194,7 +195,7 @@ def adam_update(
     weight_decay: float,
     decoupled: bool,
 ) -> Array:
-    for param, grad, mean, square in memory.in_blocks(*arrays, size=BLOCK):
+    for param, grad, mean, square in in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
             shrink(param, lr, weight_decay)
         elif weight_decay:

@@ -19,11 +19,11 @@ from typing import Any
 
 import numpy as np
 
-from .._support import norms, windows
-from .._support.adaptive import ADAPTIVE_AVG_POOL2D
-from .._support.arguments import require_one_float_dtype
-from .._support.precision import in_float32
-from .._support.windows import Pair, Size, Window, takes_images
+from .._support.nn import norms, windows
+from .._support.autograd.adaptive_pooling import ADAPTIVE_AVG_POOL2D
+from .._support.base.arguments import require_one_float_dtype
+from .._support.base.precision import in_float32
+from .._support.nn.windows import Pair, Size, Window, takes_images
 from .activations import ReLU
 from .autograd import fused_gradient_of
 from .layers import Flatten, Layer, Linear, Sequential, initial_weights

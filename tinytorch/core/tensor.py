@@ -3,100 +3,40 @@
 """The Tensor: strides and views, broadcasting, dtypes, reductions, indexing and matmul."""
 
 # %% auto #0
-__all__ = ['Array', 'Shape', 'DType', 'recording', 'PERMUTE', 'EXPAND', 'GATHER', 'ADD', 'SUB', 'NEG', 'MUL', 'DIV', 'POW',
-           'FLOOR_DIV', 'MOD', 'EXP', 'LOG', 'LOG1P', 'SQRT', 'SIN', 'COS', 'ABS', 'SIGN', 'FLOOR', 'ROUND', 'MAXIMUM',
-           'MINIMUM', 'EQUAL', 'NOT_EQUAL', 'LESS', 'LESS_EQUAL', 'AND', 'OR', 'XOR', 'INVERT', 'WHERE', 'MATMUL',
-           'CAST', 'RESHAPE', 'INDEX', 'CAT', 'SUM', 'CUMSUM', 'AMAX', 'AMIN', 'ARGMAX', 'ARGMIN', 'ARGSORT',
-           'generator', 'no_grad', 'is_recorded', 'Op', 'Record', 'contiguous_strides', 'offset', 'permute_forward',
-           'infer_shape', 'broadcast_shape', 'expand_forward', 'promote', 'reduced_shape', 'gather_forward',
-           'matmul_shape', 'manual_seed', 'elementwise', 'Tensor']
+__all__ = ['PERMUTE', 'EXPAND', 'GATHER', 'ADD', 'SUB', 'NEG', 'MUL', 'DIV', 'POW', 'FLOOR_DIV', 'MOD', 'EXP', 'LOG', 'LOG1P',
+           'SQRT', 'SIN', 'COS', 'ABS', 'SIGN', 'FLOOR', 'ROUND', 'MAXIMUM', 'MINIMUM', 'EQUAL', 'NOT_EQUAL', 'LESS',
+           'LESS_EQUAL', 'AND', 'OR', 'XOR', 'INVERT', 'WHERE', 'MATMUL', 'CAST', 'RESHAPE', 'INDEX', 'CAT', 'SUM',
+           'CUMSUM', 'AMAX', 'AMIN', 'ARGMAX', 'ARGMIN', 'ARGSORT', 'generator', 'contiguous_strides', 'offset',
+           'permute_forward', 'infer_shape', 'broadcast_shape', 'expand_forward', 'promote', 'reduced_shape',
+           'gather_forward', 'matmul_shape', 'manual_seed', 'elementwise', 'Tensor', 'Array', 'DType', 'Op', 'Shape',
+           'no_grad']
 
-# %% ../../modules/01_tensor/01_tensor.ipynb #Array
+# %% ../../modules/01_tensor/01_tensor.ipynb #_all_
 import math
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from .._support import hollow, hooks, memory
-from .._support.arguments import Dims, as_dim, as_dims, as_sizes, new_array, numpy_spellings
-from .._support.memory import strides_of, view
-from .._support.switch import Switched
-from .._support.tensor import EverydayMethods
+from .._support.base import empty_init
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    new_array,
+    numpy_spellings,
+)
+from .._support.base.arrays import Array, DType, Shape, strides_of, view
+from .._support.base.grad_mode import no_grad as no_grad
+from .._support.base.op import Op
+from .._support.tensor import TensorMethods
 from .._support.tensor.indexing import filled
 from .._support.tensor.operands import operands, operands_for
-from .._support.tensor.summaries import accurate_sum, running_sum, stable_order
+from .._support.tensor.reduce import accurate_sum, running_sum, stable_order
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-DType = np.dtype[Any]
-
-# %% ../../modules/01_tensor/01_tensor.ipynb #recording
-recording: ContextVar[bool] = ContextVar("recording", default=True)
-
-
-def no_grad(function: Any = None) -> Any:
-    """Switch recording off, for a `with` block or as a decorator."""
-    off = Switched(recording, False)
-    return off if function is None else off(function)
-
-
-def is_recorded(*inputs: Any) -> bool:
-    return recording.get() and True in [x.requires_grad for x in inputs]
-
-
-@dataclass(frozen=True)
-class Op:
-    """A function on arrays, known by its name. It may return (result, *intermediates)."""
-
-    name: str
-    forward: Callable[..., Any] = field(compare=False)
-
-    def __call__(self, *inputs: "Tensor", **attrs: Any) -> "Tensor":
-        try:
-            arrays = tuple([x._array for x in inputs])
-        except AttributeError:
-            kinds = ", ".join(type(x).__name__ for x in inputs)
-            raise TypeError(
-                f"the op {self.name} takes Tensors by position, not ({kinds})"
-            ) from None
-        results = hooks.run(self, arrays, attrs)
-        output = Tensor.wrap(results[0])
-        if is_recorded(*inputs) and results[0].dtype.kind == "f":
-            self.record(output, inputs, attrs, results[1:])
-        if tracer := hooks.tracer.get():  # lesson 23's compiler
-            tracer.note(self, inputs, attrs, output)
-        return output
-
-    def record(
-        self,
-        output: "Tensor",
-        inputs: tuple["Tensor", ...],
-        attrs: dict[str, Any],
-        saved: Sequence[Any] = (),
-    ) -> None:
-        needs = tuple([x.requires_grad for x in inputs])
-        output.requires_grad = True
-        output.grad_fn = Record(self, inputs, needs, attrs, tuple(saved), memory.last_write)
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Record:
-    """How a tensor was made."""
-
-    op: Op
-    inputs: tuple["Tensor", ...]
-    needs: tuple[bool, ...]  # which of them had `requires_grad` set
-    attrs: dict[str, Any]  # the arguments that are not tensors
-    saved: tuple[Any, ...]  # intermediates that the op chose to keep
-    moment: int  # tells whether an input was changed in place afterwards
-
-    def __repr__(self) -> str:
-        words = self.op.name.rpartition(":")[2].split("_")
-        return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
+_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #contiguous_strides
 def contiguous_strides(shape: Shape) -> Shape:
@@ -233,7 +173,7 @@ ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
 ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
 ARGSORT = Op("argsort", stable_order)
 
-generator: np.random.Generator = hollow.Draws(np.random.PCG64())
+generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
 
 
 def manual_seed(seed: int) -> None:
@@ -249,7 +189,7 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     return op(x, y).half() if widened else op(x, y)
 
 
-class Tensor(EverydayMethods):
+class Tensor(TensorMethods):
     """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
 
     def __init__(

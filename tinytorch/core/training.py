@@ -18,11 +18,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._support import arguments, checkpoints, hooks, reporting, runs, scoring, storage
-from .._support.creation import get_rng_state, set_rng_state
-from .._support.precision import changed_in_float32
-from .._support.scoring import Batch, as_batches, count_correct, count_targets, with_targets
-from .._support.steps import Step, as_one_batch
+from .._support.base import arguments, hooks
+from tinytorch._support.training import (
+    checkpoints,
+    reporting,
+    checkpoint_owner,
+    scoring,
+    serialization,
+)
+from .._support.tensor.creation import get_rng_state, set_rng_state
+from .._support.base.precision import changed_in_float32
+from tinytorch._support.training.scoring import (
+    Batch,
+    as_batches,
+    count_correct,
+    count_targets,
+    with_targets,
+)
+from .._support.training.steps import Step, as_one_batch
 from .layers import Layer
 from .optimizers import Optimizer
 from .tensor import Array, Tensor, no_grad
@@ -163,7 +176,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 # %% ../../modules/07_training/07_training.ipynb #save
 def save(value: Any, path: str | os.PathLike[str]) -> None:
     """Store tensors, numbers and text, nested in dicts and lists."""
-    data, target = storage.to_bytes(value), Path(path).resolve()
+    data, target = serialization.to_bytes(value), Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(target, data)
 
@@ -179,7 +192,7 @@ def load(
     arguments.device(map_location)
     if not weights_only:
         raise ValueError("files hold only data, never pickled objects: leave weights_only on")
-    return storage.read_file(Path(path), verify)
+    return serialization.read_file(Path(path), verify)
 
 # %% ../../modules/07_training/07_training.ipynb #resume_batches
 def resume_batches(
@@ -216,7 +229,7 @@ class Trainer:
         self.scheduler, self.grad_clip_norm = scheduler, grad_clip_norm
         self.position, self.history = checkpoints.Position(), checkpoints.new_history()
         self._loaded_rng: dict[str, Any] | None = None  # held until training resumes
-        self._files = runs.OwnFiles()
+        self._files = checkpoint_owner.OwnFiles()
 
     @property
     def epoch(self) -> int:
@@ -361,7 +374,7 @@ class Trainer:
             self.model, self.optimizer, self.position, self.history, self._loaded_rng
         )
         with self._files.writing(Path(path), self):
-            save(content | runs.schedule_of(self), path)
+            save(content | checkpoint_owner.schedule_of(self), path)
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Restore everything; or raise, having changed nothing."""

@@ -17,15 +17,15 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._support import data_files, samples
-from .._support.creation import as_tensor
-from .._support.data_files import read_exactly
+from .._support.data import data_files, collation
+from .._support.tensor.creation import as_tensor
+from .._support.data.data_files import read_exactly
 from ..core.tensor import Array, DType, Shape, Tensor, generator
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #stack_field
 def stack_field(values: Sequence[Any]) -> Any:
     """The values along a new first dimension. Tuples and dicts are stacked field by field."""
-    return samples.stack_values(values, collate)
+    return collation.stack_values(values, collate)
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #collate
 def collate(batch: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
@@ -126,15 +126,15 @@ class DataLoader:
         if shuffle and sampler is not None:
             raise ValueError("a sampler sets the order, so leave out shuffle=True")
         self.sampler = sampler
-        self.dataset, self.batch_size = dataset, samples.at_least(1, batch_size, "batch_size")
+        self.dataset, self.batch_size = dataset, collation.at_least(1, batch_size, "batch_size")
         self.shuffle, self.drop_last, self.epoch = shuffle, drop_last, 0
         self.collate_fn, self.transform = collate_fn, transform
         if seed is None:
             seed = int(generator.integers(2**63)) if shuffle else 0
-        self.seed = samples.at_least(0, seed, "seed")
+        self.seed = collation.at_least(0, seed, "seed")
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = samples.at_least(0, epoch, "epoch")
+        self.epoch = collation.at_least(0, epoch, "epoch")
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
@@ -142,13 +142,13 @@ class DataLoader:
         count = (
             len(self.dataset)
             if self.sampler is None
-            else samples.paced(self.sampler, self.drop_last)
+            else collation.paced(self.sampler, self.drop_last)
         )
         return (math.floor if self.drop_last else math.ceil)(count / self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
         if self.sampler is not None:
-            return samples.sampled_batches(self.sampler, self.batch_size, len(self), self._batch)
+            return collation.sampled_batches(self.sampler, self.batch_size, len(self), self._batch)
         count = len(self.dataset)
         order = epoch_order(count, self.seed, self.epoch) if self.shuffle else np.arange(count)
         self.epoch += 1
@@ -192,7 +192,7 @@ def random_split(
     dataset: Any, lengths: Sequence[float], *, seed: int | None = None
 ) -> list[Subset]:
     """Subsets that share no sample. `lengths` are counts, or fractions that add up to 1."""
-    edges = np.cumsum(samples.split_lengths(lengths, len(dataset)))[:-1]
+    edges = np.cumsum(collation.split_lengths(lengths, len(dataset)))[:-1]
     order = (generator if seed is None else np.random.default_rng(seed)).permutation(len(dataset))
     return [Subset(dataset, part) for part in np.split(order, edges)]
 
@@ -288,8 +288,10 @@ class RandomHorizontalFlip(ImageTransform):
 
 class RandomCrop(ImageTransform):
     def __init__(self, size: int | tuple[int, int], padding: int = 0) -> None:
-        self.height, self.width = (samples.at_least(1, n, "size") for n in np.broadcast_to(size, 2))
-        self.padding = samples.at_least(0, padding, "padding")
+        self.height, self.width = (
+            collation.at_least(1, n, "size") for n in np.broadcast_to(size, 2)
+        )
+        self.padding = collation.at_least(0, padding, "padding")
 
     def change(self, images: Array) -> Array:
         padded = np.pad(images, [(0, 0)] * 2 + [(self.padding, self.padding)] * 2)

@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from .._support import reverse
-from .._support.arguments import at_least
-from .._support.checkpoints import History
-from .._support.nesting import flatten, unflatten
-from .._support.ranks.weighting import Weighting
-from tinytorch._support.ranks.world import (
+from .._support.base.grad_mode import is_recorded
+from .._support.autograd import backward_pass
+from .._support.base.arguments import at_least
+from .._support.training.checkpoints import History
+from .._support.tensor.pytree import flatten, unflatten
+from .._support.distributed.weighting import Weighting
+from tinytorch._support.distributed.world import (
     as_chunks,
     fail_together,
     first_ranks_masks,
@@ -28,10 +29,10 @@ from tinytorch._support.ranks.world import (
     roll_call,
     world,
 )
-from .._support.steps import Step
+from .._support.training.steps import Step
 from ..core.autograd import Function
 from ..core.layers import Layer
-from ..core.tensor import Array, Tensor, is_recorded
+from ..core.tensor import Array, Tensor
 from ..core.training import Trainer, accumulate_gradients, clip_grad_norm
 from ..data.loader import epoch_order
 
@@ -173,7 +174,7 @@ class AfterBackward(Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        reverse.after_backward(ctx.finish)
+        backward_pass.after_backward(ctx.finish)
         return grad, None, None, None
 
 
@@ -205,11 +206,11 @@ class DistributedDataParallel(Layer):
         result = self.module(*args, **kwargs)
         inputs, _ = flatten([args, kwargs], lambda other: None)
         samples = len(inputs[0]) if inputs and inputs[0].ndim else len(args[0])
-        outputs, nest = flatten(result, lambda other: None)
+        outputs, tree = flatten(result, lambda other: None)
         self.weighting.watch()
         about = samples, self.weighting, self._finish
         return unflatten(
-            nest, [AfterBackward.apply(x, *about) if is_recorded(x) else x for x in outputs]
+            tree, [AfterBackward.apply(x, *about) if is_recorded(x) else x for x in outputs]
         )
 
     def _finish(self) -> None:

@@ -12,9 +12,9 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._support.arguments import as_dtype, at_least
-from .._support.decoding import as_batch
-from .._support.watching import WeightWatch
+from .._support.base.arguments import as_dtype, at_least
+from .._support.pretrained.decoding import as_batch
+from .._support.nn.weight_watch import WeightWatch
 from ..core.tensor import Array, Op, Tensor
 from ..models.transformer import LanguageModel
 from ..utils.profiler import MB

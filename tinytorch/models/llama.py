@@ -17,11 +17,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._support import decoding, hollow, hooks, llama, watching
-from .._support.arguments import at_least, last_size, require_one_float_dtype
-from .._support.chat_format import ChatFormat, Message
-from .._support.containers import ModuleList
-from .._support.decoding import ModelCache
+from .._support.pretrained import decoding
+from .._support.base import empty_init, hooks
+from .._support import llama
+from .._support.nn import weight_watch
+from .._support.base.arguments import at_least, last_size, require_one_float_dtype
+from .._support.pretrained.chat_format import ChatFormat, Message
+from .._support.nn.containers import ModuleList
+from .._support.pretrained.decoding import ModelCache
 from ..core.activations import silu
 from tinytorch.core.attention import (
     ATTENTION,
@@ -262,7 +265,7 @@ class Llama(LanguageModel):
         self.norm, self.head = RMSNorm(embed_dim, eps), Linear(embed_dim, vocab_size, bias=False)
         if tie_embeddings:
             self.head.weight = self.embedding.weight
-        for parameter in () if hollow.building.get() else self.parameters():
+        for parameter in () if empty_init.building.get() else self.parameters():
             if parameter.ndim == 2:
                 parameter.data[...] = 0.02 * generator.standard_normal(parameter.shape, np.float32)
 
@@ -287,8 +290,8 @@ class Llama(LanguageModel):
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         """A model in Llama's format, from a folder or the Hugging Face hub, ready to predict."""
         arguments, state = llama.read_checkpoint(name_or_folder)
-        model = hollow.build(cls, **arguments)
-        hollow.fill(model, state)
+        model = empty_init.build(cls, **arguments)
+        empty_init.fill(model, state)
         return model.eval()
 
 # %% ../../modules/24_llama/24_llama.ipynb #stream_text
@@ -348,7 +351,7 @@ class Chat:
     def _tokens(self, ids: list[int], count: int, sampling: dict[str, Any]) -> Iterator[int]:
         vocab, generation = self.layout.tokenizer.vocab, self.layout.generation
         # The decoder sees most changes itself, but not a write straight into a weight's array.
-        if self._checksums != (checksums := watching.checksums(self.model)):
+        if self._checksums != (checksums := weight_watch.checksums(self.model)):
             self._decoder, self._checksums = None, checksums
         modules, self.ran_out = self.model.modules(), False
         for _ in range(count):

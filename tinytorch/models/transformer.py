@@ -16,11 +16,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._support import decoding, gpt2, hollow, norms
-from .._support.arguments import as_sizes, at_least
-from .._support.containers import ModuleList
-from .._support.decoding import ModelCache
-from .._support.functions import cat
+from .._support.pretrained import decoding
+from .._support import gpt2
+from .._support.base import empty_init
+from .._support.nn import norms
+from .._support.base.arguments import as_sizes, at_least
+from .._support.nn.containers import ModuleList
+from .._support.pretrained.decoding import ModelCache
+from .._support.tensor.functions import cat
 from ..core.activations import GELU, softmax_forward
 from ..core.attention import Cache, MultiHeadAttention
 from ..core.autograd import fused_gradient_of
@@ -250,7 +253,7 @@ class GPTParts(LanguageModel):
         self.head = Linear(embed_dim, vocab_size, bias=False)
         if tie_embeddings:
             self.head.weight = self.embedding.tokens.weight
-        if not hollow.building.get():
+        if not empty_init.building.get():
             self.initialise()
 
     def initialise(self) -> None:
@@ -289,10 +292,10 @@ class GPT(GPTParts):
     def from_pretrained(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         """A model in GPT-2's format, from a folder or the Hugging Face hub, ready to predict."""
         sizes, published = gpt2.read_checkpoint(name_or_folder)
-        model = hollow.build(cls, **sizes)
+        model = empty_init.build(cls, **sizes)
         state = gpt2_state(published, model.num_layers)
         del published  # so that each array is freed as soon as the model has its copy
-        hollow.fill(model, state)
+        empty_init.fill(model, state)
         return model.eval()
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #gpt2_state

@@ -6,8 +6,8 @@ from tinytorch._support.lessons import deferred_names
 from tinytorch.nn import functional, init, utils
 
 if TYPE_CHECKING:
-    from tinytorch._support.containers import Identity, ModuleDict, ModuleList
-    from tinytorch._support.module import Module
+    from tinytorch._support.nn.containers import Identity, ModuleDict, ModuleList
+    from tinytorch._support.nn.module import Module
     from tinytorch.core.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
     from tinytorch.core.attention import MultiHeadAttention
     from tinytorch.core.layers import Dropout, Flatten, Linear, Parameter, Sequential

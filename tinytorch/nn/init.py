@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def _unrecorded(tensor: Tensor) -> Tensor:
     """PyTorch programs often pass `weight.data`, which here is the array itself."""
-    from tinytorch._support.creation import as_tensor
+    from tinytorch._support.tensor.creation import as_tensor
 
     return as_tensor(tensor).detach()
 

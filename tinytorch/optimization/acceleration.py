@@ -18,10 +18,10 @@ import numpy as np
 from .._support.fast.arithmetic import LOWEST, exp, f32, fused, largest, portion
 from .._support.fast.attention import KEYS, QUERIES, scale_and_hide
 from .._support.fast.backend import FAST
-from .._support.fast.launching import View, one_team, thread_count
+from .._support.fast.launching import View, one_thread_pool, thread_count
 from .._support.fast.multiplying import ZERO, multiply
 from .._support.fast.unfolding import Geometry, unfold
-from .._support.hooks import Hook, Inputs, Proceed, Results
+from .._support.base.hooks import Hook, Inputs, Proceed, Results
 from ..core.tensor import Array, Op
 
 # %% ../../modules/21_acceleration/21_acceleration.ipynb #GELU_A
@@ -283,5 +283,5 @@ class Accelerator(Hook):
 @contextmanager
 def accelerate(threads: int | None = None) -> Iterator[None]:
     """Inside this block, float32 ops run on compiled kernels: by default, one thread for each core."""
-    with one_team(thread_count(threads)), Accelerator():
+    with one_thread_pool(thread_count(threads)), Accelerator():
         yield

@@ -13,15 +13,16 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._support.compiling.function import CompiledFunction
-from .._support.compiling.graph import Graph, Node, constant
-from .._support.compiling.groups import MOST_FUSED, can_join, cut_out
-from .._support.compiling.kernel import Kernel
-from .._support.compiling.scalars import expression
-from .._support.compiling.tracing import TraceError, Tracing
+from .._support.base.grad_mode import grad_mode
+from .._support.compiler.function import CompiledFunction
+from .._support.graph.ir import Graph, Node, constant
+from .._support.compiler.groups import MAX_FUSED, can_join, cut_out
+from .._support.compiler.kernel import Kernel
+from .._support.compiler.scalars import expression
+from .._support.graph.tracing import TraceError, Tracing
 from ..benchmarking.operators import AcceleratedEngine
 from ..core.autograd import grad, gradient_of
-from ..core.tensor import Op, Shape, Tensor, recording
+from ..core.tensor import Op, Shape, Tensor
 
 _all_ = ["TraceError"]
 
@@ -97,7 +98,7 @@ def find_groups(graph: Graph) -> dict[str, list[str]]:
         roots, root = {root_of[user] for user in graph.users[name]}, name
         if len(roots) == 1 and name not in graph.outputs:
             (shared,) = roots
-            if can_join(graph, name, shared) and len(groups[shared]) < MOST_FUSED:
+            if can_join(graph, name, shared) and len(groups[shared]) < MAX_FUSED:
                 root = shared
         root_of[name] = root
         groups.setdefault(root, []).insert(0, name)
@@ -176,7 +177,7 @@ def group_gradients(
 # %% ../../modules/23_compiler/23_compiler.ipynb #fused_rule
 @gradient_of(FUSED)
 def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -> Any:
-    if recording.get():  # for a second derivative. Copies, as one input may come from another.
+    if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
         return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
     if kernel.backward is None:
         backward = functools.partial(group_gradients, kernel.body)

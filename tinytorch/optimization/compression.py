@@ -15,10 +15,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._support import rewiring
-from .._support.decoding import predicting
-from .._support.probing import require_module
-from .._support.pruned import apply_mask, current_mask
+from .._support.compression import structured_pruning
+from .._support.pretrained.decoding import predicting
+from .._support.measure.probing import require_module
+from .._support.nn.weight_masks import apply_mask, current_mask
 from ..core.layers import Layer, Linear, Parameter, Sequential
 from ..core.losses import cross_entropy
 from ..core.tensor import Array, Tensor
@@ -96,7 +96,7 @@ def structured_prune(model: Layer, prune_ratio: float = 0.5) -> Layer:
     """Remove that fraction of each hidden layer's units, in place. It then needs a new optimizer."""
     require_fraction(prune_ratio, "prune_ratio", whole=False)
     prunable_weights(model)
-    links = rewiring.links(model)
+    links = structured_pruning.links(model)
     if not links:
         raise ValueError(
             f"this {type(model).__name__} cannot be rewired. Structured pruning needs a Linear or Conv2d "
@@ -128,7 +128,7 @@ def low_rank_factorize(model: Layer, rank_ratio: float = 0.25) -> Layer:
     if not 0 < rank_ratio <= 1:
         raise ValueError(f"rank_ratio is a fraction above 0 and up to 1, not {rank_ratio}")
     prunable_weights(model)
-    for owner, name, layer in rewiring.replaceable_linears(model):
+    for owner, name, layer in structured_pruning.replaceable_linears(model):
         rank = math.ceil(rank_ratio * min(layer.weight.shape))
         if rank * sum(layer.weight.shape) < layer.weight.numel():
             first, second = (

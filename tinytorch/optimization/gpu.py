@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from .._support.arguments import as_dim
+from .._support.base.arguments import as_dim
 from .._support.gpu.arrays import GpuArray, has_gpu, require_together, to_device
 from .._support.gpu.convolving import convolve
 from .._support.gpu.engine import CudaEngine as CudaEngine
 from .._support.gpu.launching import device_function, kernel
-from .._support.windows import Pair, Size
+from .._support.nn.windows import Pair, Size
 from ..core.tensor import Array
 
 _all_ = ["CudaEngine", "GpuArray", "has_gpu", "to_device"]

@@ -18,13 +18,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._support import int8
-from .._support.arguments import at_least
-from .._support.creation import as_tensor
-from .._support.decoding import predicting
-from .._support.hooks import Hook, Inputs, Proceed, Results
-from .._support.int8 import Granularity
-from .._support.probing import require_module, undisturbed
+from .._support.compression import int8
+from .._support.base.arguments import at_least
+from .._support.tensor.creation import as_tensor
+from .._support.pretrained.decoding import predicting
+from .._support.base.hooks import Hook, Inputs, Proceed, Results
+from .._support.compression.int8 import Granularity
+from .._support.measure.probing import require_module, undisturbed
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Linear, Parameter, Sequential
 from ..core.losses import cross_entropy

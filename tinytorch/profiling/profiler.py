@@ -18,12 +18,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._support.arguments import at_least
-from .._support.decoding import predicting
-from .._support.hooks import Hook, Inputs, Proceed, Results
-from .._support.memory import owner_of
-from .._support.probing import example_input, outputs_of, undisturbed
-from .._support.timeline import Timeline, op_label
+from .._support.base.arguments import at_least
+from .._support.pretrained.decoding import predicting
+from .._support.base.hooks import Hook, Inputs, Proceed, Results
+from .._support.base.storage import owner_of
+from .._support.measure.probing import example_input, outputs_of, undisturbed
+from .._support.measure.timeline import Timeline, op_label
 from ..core.autograd import grad, topological_order
 from ..core.layers import Layer
 from ..core.tensor import Array, Op, Shape, Tensor

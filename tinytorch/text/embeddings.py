@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arguments import also_spelled, as_indices, at_least
-from .._support.creation import as_tensor
+from .._support.base.arguments import also_spelled, as_indices, at_least
+from .._support.tensor.creation import as_tensor
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Parameter
 from ..core.tensor import Array, Op, Tensor, generator

@@ -20,9 +20,16 @@ from typing import Any, Self
 
 import regex
 
-from .._support import vocabularies
-from .._support.arguments import at_least
-from .._support.vocabularies import Merge, Pair, Vocabulary, as_ids, as_text, as_texts
+from .._support.pretrained import vocabularies
+from .._support.base.arguments import at_least
+from tinytorch._support.pretrained.vocabularies import (
+    Merge,
+    Pair,
+    Vocabulary,
+    as_ids,
+    as_text,
+    as_texts,
+)
 from ..core.training import write_atomically
 
 Word = tuple[int, ...]  # token ids

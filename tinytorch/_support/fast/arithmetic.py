@@ -8,10 +8,10 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from tinytorch._support.kernel_cache import cached_kernel
-from tinytorch._support.memory import Array
-from tinytorch._support.numba_internals import Number
-from tinytorch._support.simd import WideCompiler
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.kernels.kernel_cache import cached_kernel
+from tinytorch._support.kernels.numba_internals import Number
+from tinytorch._support.kernels.simd import WideCompiler
 
 f32 = np.float32
 LOWEST = np.finfo(f32).min

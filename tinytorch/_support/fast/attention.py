@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import dot, exp, f32, fused, helper
 from tinytorch._support.fast.launching import View, launch
 from tinytorch._support.fast.multiplying import ZERO, multiply
 from tinytorch._support.fast.products import as_stack
 from tinytorch._support.fast.runs import keep, part, run, set_run
 from tinytorch._support.fast.table import lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
 
 QUERIES, KEYS = 96, 256  # in a tile
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
 from tinytorch._support.fast.launching import launch, pieces, threads
 from tinytorch._support.fast.multiplying import WIDTH, ZERO, multiply
@@ -11,8 +12,7 @@ from tinytorch._support.fast.runs import keep, part, set_run
 from tinytorch._support.fast.sums import added_up, middle_sums
 from tinytorch._support.fast.table import FLOAT32, lesson, new, replaces, way_back
 from tinytorch._support.fast.unfolding import Geometry, geometry_of, move_band
-from tinytorch._support.memory import Array
-from tinytorch._support.windows import Pair, Window
+from tinytorch._support.nn.windows import Pair, Window
 from tinytorch.core.tensor import Shape
 
 BAND = 2**16  # about how many elements a band's columns have

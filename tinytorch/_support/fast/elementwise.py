@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import exp, f32, fused, helper, portion
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.table import LARGE, flat, lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
 from tinytorch.core.activations import TAIL_B, TAIL_P
 
 TAIL = tuple(map(f32, reversed(TAIL_B)))

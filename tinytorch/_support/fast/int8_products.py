@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tinytorch._support import hooks
+from tinytorch._support.base import hooks
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
 from tinytorch._support.fast.launching import launch, threads
 from tinytorch._support.fast.quantized import (
@@ -17,8 +18,7 @@ from tinytorch._support.fast.quantized import (
 )
 from tinytorch._support.fast.runs import SIDE, narrow, pair_sums, part, prefetch
 from tinytorch._support.fast.table import FLOAT32, replaces
-from tinytorch._support.memory import Array
-from tinytorch._support.simd import broadcast, compiled, fma, lane_sum, load
+from tinytorch._support.kernels.simd import broadcast, compiled, fma, lane_sum, load
 
 STEP = 2 * SIDE
 SHORT = np.dtype(np.int16)  # the inputs' codes are widened once, and not for each row of weights

@@ -1,4 +1,4 @@
-"""`launch`: compiling a kernel for its arguments, and running its blocks on the team."""
+"""`launch`: compiling a kernel for its arguments, and running its blocks on the pool."""
 
 import inspect
 import sys
@@ -13,13 +13,13 @@ import numpy as np
 from numba import types
 from threadpoolctl import threadpool_limits
 
-from tinytorch._support.arguments import at_least
+from tinytorch._support.base.arguments import at_least
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.multiplying import link_multiply
 from tinytorch._support.fast.native import address_of
-from tinytorch._support.fast.team import DONE, MOST_THREADS, RAISED, share, team
-from tinytorch._support.matrices import usable_cores
-from tinytorch._support.memory import Array
-from tinytorch._support.numba_internals import event
+from tinytorch._support.fast.thread_pool import DONE, MAX_THREADS, RAISED, pool, share
+from tinytorch._support.kernels.matrices import usable_cores
+from tinytorch._support.kernels.numba_internals import event
 
 # A kernel's parameter that takes any strides, so that one compiled form serves every layout
 View = Annotated[Array, "any layout"]
@@ -35,12 +35,12 @@ _NO_FORMS = np.zeros((0, 2), np.int64)
 def launch(kernel: Any, blocks: int, *args: Any) -> None:
     """Call `kernel(block, *args)` for each block, on the threads of the `accelerate` block."""
     count, forms = min(threads.get(), blocks), _forms.get(kernel, _NO_FORMS)
-    if count > team.awake:
-        team.wake(count)
-    outcome = share(team.board, forms, blocks, count, *args)
+    if count > pool.awake:
+        pool.wake(count)
+    outcome = share(pool.board, forms, blocks, count, *args)
     if outcome > DONE:  # it is the fingerprint of types that are new to this kernel
         _forms[kernel] = forms = np.vstack([forms, [outcome, _compile(kernel, args)]])
-        outcome = share(team.board, forms, blocks, count, *args)
+        outcome = share(pool.board, forms, blocks, count, *args)
     if outcome == RAISED:
         for block in range(blocks):  # again, from Python, which can raise the error itself
             kernel(block, *args)
@@ -106,21 +106,21 @@ class _OneBlasThread:
             self._users -= 1
             if not self._users:
                 self._limits.restore_original_limits()
-                team.rest()
+                pool.rest()
 
 
 _one_blas_thread = _OneBlasThread()
 
 
 def thread_count(asked: int | None) -> int:
-    count = min(usable_cores(), MOST_THREADS) if asked is None else at_least(1, asked, "threads")
-    if count > MOST_THREADS:
-        raise ValueError(f"threads is at most {MOST_THREADS}, not {count}")
+    count = min(usable_cores(), MAX_THREADS) if asked is None else at_least(1, asked, "threads")
+    if count > MAX_THREADS:
+        raise ValueError(f"threads is at most {MAX_THREADS}, not {count}")
     return count
 
 
 @contextmanager
-def one_team(count: int) -> Iterator[None]:
+def one_thread_pool(count: int) -> Iterator[None]:
     """Inside, `launch` has `count` threads, and BLAS has one, so the two never fight for cores.
 
     Apple's Accelerate is the exception: threadpoolctl cannot see it, so it keeps its threads.

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.table import LARGE, new, replaces
-from tinytorch._support.memory import Array
 
 
 @fused

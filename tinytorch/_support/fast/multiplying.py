@@ -8,6 +8,7 @@ from llvmlite import binding
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import all_float32, dot, inlined, inner
 from tinytorch._support.fast.native import address_of, call_through
 from tinytorch._support.fast.runs import (
@@ -20,9 +21,8 @@ from tinytorch._support.fast.runs import (
     set_run,
     transpose_square,
 )
-from tinytorch._support.memory import Array
-from tinytorch._support.numba_internals import value_of
-from tinytorch._support.simd import VECTOR_BYTES
+from tinytorch._support.kernels.numba_internals import value_of
+from tinytorch._support.kernels.simd import VECTOR_BYTES
 from tinytorch.core.kernels import ROWS, micro_kernel
 
 WIDTH = VECTOR_BYTES // 4  # of a tile

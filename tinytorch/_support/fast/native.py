@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from tinytorch._support.numba_internals import (
+from tinytorch._support.kernels.numba_internals import (
     UniTuple,
     cgutils,
     emit_call,

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
 from tinytorch._support.fast.table import FLOAT32, as_rows, lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
 from tinytorch.core.tensor import Shape
 
-LONGEST_ROW = 2**16  # of layer norm, whose sums are in float32
+MAX_ROW = 2**16  # of layer norm, whose sums are in float32
 
 
 def _spread(values: Array | None, count: int) -> Array:
@@ -70,7 +70,7 @@ def _length(x: Array, dims: Shape) -> int:
     return math.prod(x.shape[x.ndim - len(dims) :])
 
 
-@replaces("layer_norm", lambda x, *rest, dims, eps: _length(x, dims) <= LONGEST_ROW)
+@replaces("layer_norm", lambda x, *rest, dims, eps: _length(x, dims) <= MAX_ROW)
 def _layer_norm(
     x: Array, weight: Array, bias: Array | None = None, *, dims: Shape, eps: float
 ) -> tuple[Array, ...]:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, keep, run, set_run
 from tinytorch._support.fast.table import as_rows, lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
-from tinytorch._support.windows import Window
+from tinytorch._support.nn.windows import Window
 from tinytorch.core.tensor import Shape
 
-LARGEST_TABLE = 2**23  # entries
+MAX_TABLE = 2**23  # entries
 
 
 def _planes(x: Array) -> Array:
@@ -26,7 +26,7 @@ def _window_pixels(window: Window, height: int, width: int) -> Array:
     """(OH·OW, kh·kw): where each window's pixels are in a flat plane, or empty if there is no
     such table. In place of padding it repeats a neighbour, which changes no winner."""
     size = window.output_size((height, width))
-    if math.prod((*size, *window.kernel)) > LARGEST_TABLE:
+    if math.prod((*size, *window.kernel)) > MAX_TABLE:
         return np.empty(0)
     y, x = (
         np.arange(n)[:, None] * s + np.arange(k) * d - p for n, k, s, p, d in zip(size, *window)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.launching import View, launch, pieces, threads
 from tinytorch._support.fast.multiplying import HEIGHT, WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import part
 from tinytorch._support.fast.sums import added_up, middle_sums
 from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
 from tinytorch.core.kernels import ROWS
 
 PRODUCTS_IN_A_BLOCK = 2**18  # multiplications, at least. Reading an element counts as 16 of them.

@@ -10,8 +10,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from tinytorch._support.numba_internals import cgutils, get_itemsize, populate_array, value_of
-from tinytorch._support.simd import REGISTER_BYTES, Vector
+from tinytorch._support.kernels.numba_internals import (
+    cgutils,
+    get_itemsize,
+    populate_array,
+    value_of,
+)
+from tinytorch._support.kernels.simd import REGISTER_BYTES, Vector
 
 SIDE = REGISTER_BYTES // 4  # floats in a register
 _INT = ir.IntType(32)

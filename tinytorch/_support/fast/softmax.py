@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import exactly, exp, f32, fused, largest
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
 from tinytorch._support.fast.table import as_rows, flat, lesson, new, replaces, way_back
-from tinytorch._support.memory import Array
 
 EXP_WORK = 4  # an element that needs an exponential counts as this many
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, run, set_run
 from tinytorch._support.fast.table import FLOAT32, LARGE, new, replaces
-from tinytorch._support.memory import Array
 from tinytorch.core.tensor import Shape
 
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tinytorch._support.hooks import Inputs
+from tinytorch._support.autograd.backward_pass import WayBack
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.hooks import Inputs
+from tinytorch._support.base.op import OPS, Op
 from tinytorch._support.lessons import Deferred
-from tinytorch._support.memory import Array
-from tinytorch._support.reverse import WayBack
-from tinytorch.core.tensor import Op
 
 # Students' kernels are looked up at each launch, so a notebook's latest definition is what runs.
 lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.acceleration")
@@ -35,12 +35,13 @@ class FastForm(NamedTuple):
         return self.when is None or self.when(*inputs, **attrs)
 
 
+_UNNAMED = Op("fast")
 FAST: dict[str, FastForm] = {}  # by the op's name
 
 
 def _fast_op(name: str, function: Function) -> Op:
     vars(function)["remark"] = " [fast]"  # for OpMetrics
-    return Op(name, function)
+    return (OPS.get(name) or _UNNAMED).with_kernel(function, name=name)
 
 
 def replaces(

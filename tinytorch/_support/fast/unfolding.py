@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import all_float32, helper, inner
 from tinytorch._support.fast.runs import add_to_run, keep, part, set_run
-from tinytorch._support.memory import Array
-from tinytorch._support.windows import Window
+from tinytorch._support.nn.windows import Window
 from tinytorch.core.spatial import im2col
 
 Geometry = tuple[int, int, int, int, int, int, int, int]

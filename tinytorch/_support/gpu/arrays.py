@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numba import cuda
 
-from tinytorch._support.creation import as_tensor
-from tinytorch._support.memory import Array
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.tensor.creation import as_tensor
 
 DEVICES = ("cuda", "simulator")
 NO_GPU = (

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support import hollow, windows
+from tinytorch._support.base import empty_init
 from tinytorch._support.gpu.arrays import GpuArray, require_together, to_device
+from tinytorch._support.nn import windows
 from tinytorch.core.tensor import Tensor
 
 THREADS = 128
@@ -26,7 +27,7 @@ def convolve(
         raise ValueError(f"a convolution takes images (N, C, H, W), not shape {x.shape}")
     transposed = output_padding is not None
     shapes: list[Any] = [
-        each and Tensor.wrap(hollow.nothing(each.shape)) for each in (x, weight, bias)
+        each and Tensor.wrap(empty_init.nothing(each.shape)) for each in (x, weight, bias)
     ]
     windows.convolution_inputs(shapes[0], shapes[1], shapes[2], groups, transposed)
     window = windows.as_window(

@@ -7,11 +7,11 @@ from typing import Any
 from numba import cuda
 
 import tinytorch
-from tinytorch._support.engines import Engine
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.gpu import arrays
 from tinytorch._support.gpu.arrays import GpuArray
 from tinytorch._support.lessons import Deferred
-from tinytorch._support.memory import Array
+from tinytorch._support.measure.engines import Engine
 
 lesson = Deferred("tinytorch.optimization.gpu")
 

@@ -19,11 +19,11 @@ from numba import cuda
 
 from tinytorch._support.gpu.arrays import GpuArray, require_together
 from tinytorch._support.gpu.rules import Barriers, require_compilable
-from tinytorch._support.numba_internals import simulated_kernel
+from tinytorch._support.kernels.numba_internals import simulated_kernel
 
 Grid = int | tuple[int, ...]
-MOST_BLOCKS, MOST_THREADS = (2**31 - 1, 65535, 65535), 1024
-MOST_SIMULATED = 200_000  # in a launch: each is a Python thread, so more would take minutes
+MAX_BLOCKS, MAX_THREADS = (2**31 - 1, 65535, 65535), 1024
+MAX_SIMULATED = 200_000  # in a launch: each is a Python thread, so more would take minutes
 _one_at_a_time = threading.Lock()
 
 
@@ -80,10 +80,10 @@ class Kernel(DeviceFunction):
 
     def __getitem__(self, configuration: tuple[Grid, Grid]) -> Callable[..., None]:
         blocks, threads = map(_sizes, configuration)
-        if not all(0 < n <= most for n, most in zip(blocks, MOST_BLOCKS)):
-            raise ValueError(f"a grid has from 1 to {MOST_BLOCKS} blocks, not {blocks}")
-        if not 0 < math.prod(threads) <= MOST_THREADS:
-            raise ValueError(f"a block has from 1 to {MOST_THREADS} threads, not {threads}")
+        if not all(0 < n <= most for n, most in zip(blocks, MAX_BLOCKS)):
+            raise ValueError(f"a grid has from 1 to {MAX_BLOCKS} blocks, not {blocks}")
+        if not 0 < math.prod(threads) <= MAX_THREADS:
+            raise ValueError(f"a block has from 1 to {MAX_THREADS} threads, not {threads}")
         return functools.partial(self._launch, blocks, threads)
 
     def _launch(self, blocks: tuple[int, ...], threads: tuple[int, ...], *args: Any) -> None:
@@ -97,9 +97,9 @@ class Kernel(DeviceFunction):
                     blocks, threads
                 ](*plain)
             return
-        if (count := math.prod(blocks + threads)) > MOST_SIMULATED:
+        if (count := math.prod(blocks + threads)) > MAX_SIMULATED:
             raise ValueError(
-                f"the simulator runs up to {MOST_SIMULATED:,} threads, and this needs {count:,}: "
+                f"the simulator runs up to {MAX_SIMULATED:,} threads, and this needs {count:,}: "
                 "use smaller arrays, or a GPU"
             )
         barriers = Barriers(math.prod(threads))

@@ -1,15 +1,16 @@
 """PyTorch's everyday Tensor methods, each spelled with the ops of the tensor lesson."""
 
+from tinytorch._support.tensor.activations import Activations
 from tinytorch._support.tensor.conversion import Casts, Conversion
+from tinytorch._support.tensor.elementwise import Elementwise
+from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.in_place import InPlace
 from tinytorch._support.tensor.indexing import Indexing
-from tinytorch._support.tensor.later import FromLaterLessons
-from tinytorch._support.tensor.operators import Operators
-from tinytorch._support.tensor.shaping import Shaping
-from tinytorch._support.tensor.summaries import Summaries
+from tinytorch._support.tensor.movement import Movement
+from tinytorch._support.tensor.reduce import Reduce
 
 
-class EverydayMethods(
-    Casts, Conversion, FromLaterLessons, InPlace, Indexing, Operators, Shaping, Summaries
+class TensorMethods(
+    Activations, Casts, Conversion, Elementwise, Gradients, Indexing, InPlace, Movement, Reduce
 ):
     """All that a Tensor inherits."""

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support import arguments, hooks, memory
-from tinytorch._support.memory import Array
+from tinytorch._support.base import arguments, hooks, storage
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Conversion:
         array = np.asarray(values)
         arguments.as_dtype(array.dtype)
         self._array = array
-        memory.mark_written(array)
+        storage.mark_written(array)
 
     def numpy(self) -> Array:
         return self.data
@@ -105,7 +106,7 @@ class Conversion:
             (left, right), (forward, reflected) = inputs, OPERATORS[ufunc]
             return getattr(self, forward)(right) if left is self else getattr(self, reflected)(left)
         tensors = [value for value in inputs if isinstance(value, Conversion)]
-        if core.is_recorded(*tensors):
+        if is_recorded(*tensors):
             raise TypeError(
                 f"np.{ufunc.__name__} would drop the record of a tensor that requires a gradient: "
                 "use the tensor's own method, or pass tensor.data if that is what you mean"

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support import hooks, memory
-from tinytorch._support.arguments import fitting
+from tinytorch._support.base import hooks, storage
+from tinytorch._support.base.arguments import fitting
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.tensor.indexing import filled, split_key
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import KINDS, as_tensor
@@ -22,7 +23,7 @@ def overwrite(target: Tensor, compute: Callable[..., Tensor], *others: Any) -> T
     """Make `target` hold `compute(target, *others)`."""
     if tracer := hooks.tracer.get():
         return tracer.overwrite(target, _fitted(compute(target, *others), target))
-    if not core.is_recorded(target, *(x for x in others if isinstance(x, InPlace))):
+    if not is_recorded(target, *(x for x in others if isinstance(x, InPlace))):
         _write(
             target,
             lambda array, new: np.copyto(array, new),
@@ -40,7 +41,7 @@ def overwrite(target: Tensor, compute: Callable[..., Tensor], *others: Any) -> T
     target.data = after._array
     target.requires_grad, target.grad_fn = after.requires_grad, after.grad_fn
     if target.grad_fn:
-        target.grad_fn.moment = memory.last_write
+        target.grad_fn.version = storage.last_write
     return target
 
 
@@ -65,7 +66,7 @@ def _write(target: Tensor, put: Callable[[Any, Any], object], values: Tensor) ->
     if not target._array.flags.writeable:
         raise RuntimeError("this tensor's memory is read-only, or repeated by expand(): clone() it")
     put(target.data, values.data)
-    memory.mark_written(target._array)
+    storage.mark_written(target._array)
 
 
 def _updating(compute: Callable[..., Tensor]) -> Callable[[Any, Any], Tensor]:
@@ -98,12 +99,12 @@ class InPlace:
 
     def __setitem__(self: Tensor, key: Any, values: Any) -> None:
         source = as_tensor(values, self.dtype)
-        if core.is_recorded(self, source):
+        if is_recorded(self, source):
             raise _refusal("a tensor's elements")
         plain, advanced, indices = split_key(key, self.ndim)
         rest = filled(advanced, [index.data for index in indices]) if indices else ...
 
-        def put(array: memory.Array, new: memory.Array) -> None:
+        def put(array: storage.Array, new: storage.Array) -> None:
             array[plain][rest] = new
 
         if tracer := hooks.tracer.get():

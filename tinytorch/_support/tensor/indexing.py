@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support import hooks
-from tinytorch._support.arguments import as_dim, as_indices
-from tinytorch._support.memory import Array
+from tinytorch._support.base import hooks
+from tinytorch._support.base.arguments import as_dim, as_indices
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:

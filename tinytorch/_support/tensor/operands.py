@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from tinytorch._support import hooks
-from tinytorch._support.arguments import new_array
-from tinytorch._support.precision import HALF
+from tinytorch._support.base import hooks
+from tinytorch._support.base.arguments import new_array
+from tinytorch._support.base.precision import HALF
 from tinytorch._support.tensor.conversion import Conversion
 from tinytorch._support.tensor.lesson import core
 

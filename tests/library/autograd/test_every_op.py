@@ -1,0 +1,206 @@
+"""Every op in the package has a gradient that is checked here, or cannot have one."""
+
+import pkgutil
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import tinytorch as torch
+from tinytorch._support.autograd.backward_pass import START
+from tinytorch.core.attention import scaled_dot_product_attention
+from tinytorch.core.autograd import RULES, grad, gradcheck, topological_order
+from tinytorch.core.tensor import Op
+from tinytorch.models.llama import INT8_MATMUL, RMS_NORM, apply_rope
+from tinytorch.nn import functional as F
+from tinytorch.optimization.quantization import QUANTIZED_LINEAR
+
+LABELS = torch.tensor([2, 0])
+CODES = torch.tensor([[1, -2, 3], [0, 5, -1]], dtype=torch.int8)
+TURNS = torch.tensor(np.array([np.eye(2), [[np.cos(1), np.sin(1)], [-np.sin(1), np.cos(1)]]]))
+# These give bools or integers, take no tensor, or write to memory outside any graph.
+NO_GRADIENT = {
+    "equal", "not_equal", "less", "less_equal", "and", "or", "xor", "invert", "argmax", "argmin",
+    "argsort", "usable_labels", "dropout_mask", "sgd_update", "adam_update", "cache_append",
+}  # fmt: skip
+
+
+def slope(function):
+    return lambda x, y: grad((function(x) * function(x * y)).sum(), x, create_graph=True)[0]
+
+
+COMPOSED = {
+    "arithmetic": lambda x, y: (x + y) * (x - y) / -y,
+    "broadcasting": lambda x, y: x[:, :1] * y[0],
+    "powers": lambda x, y: x**y + 2**x + (-x) ** 3,
+    "remainders": lambda x, y: 7 * x % y + 7 * x // y,
+    "logarithms": lambda x, y: x.exp() + y.log() + x.log1p() + y.sqrt(),
+    "waves": lambda x, y: x.sin() * y.cos(),
+    "steps": lambda x, y: (x - y).abs() + x * ((x - y).sign() + y.floor() + y.round()),
+    "choices": lambda x, y: x.maximum(y) + 2 * x.minimum(y) + torch.where(x > 0.5, x, y),
+    "extremes": lambda x, y: x.amax(dim=0) * y.amin(dim=1, keepdim=True) + x.max(dim=0).values,
+    "sums": lambda x, y: x.sum(dim=0) * y.mean() + x.cumsum(dim=1) + y.var() + y.norm(),
+    "matmul": lambda x, y: x @ y.T,
+    "layout": lambda x, y: torch.cat([x.reshape(3, 2).clone(), y.T]).expand(2, -1, -1),
+    "indexing": lambda x, y: x[[1, 1, 0], 1:] * y.gather(1, LABELS[:, None]).sum(),
+    "compiled": torch.compile(lambda x, y: ((x * y[0]).tanh() + x / y).sum(1) ** 2),
+    "the gradient of indexing": slope(lambda x: x[[1, 1, 0]]),
+    "the gradient of relu": slope(lambda x: (x - 0.5).relu()),
+    "relu": lambda x, y: F.relu(x - y) + F.leaky_relu(y - x, 0.2),
+    "squashing": lambda x, y: F.sigmoid(x - y) + F.tanh(x - y) + F.silu(x - y),
+    "softmax": lambda x, y: F.softmax(x, 0) + F.log_softmax(y, 1) + x.logsumexp(0),
+    "mse and nll": lambda x, y: F.mse_loss(x, y) + F.nll_loss(x, LABELS),
+    "binary losses": lambda x, y: (
+        F.binary_cross_entropy(x, y) + F.binary_cross_entropy_with_logits(x - 0.5, y)
+    ),
+}
+# Each with the same thing spelled out
+FUSED = {
+    "linear": (lambda x, y: F.linear(x, y, y[:, 0]), lambda x, y: x @ y.T + y[:, 0]),
+    "gelu": (
+        lambda x, y: F.gelu(x - y),
+        lambda x, y: (x - y) * normal_cdf_by_series(x - y),
+    ),
+    "gelu_tanh": (
+        lambda x, y: F.gelu(x - y, "tanh"),
+        lambda x, y: (
+            (x - y) * (2 * (2 / np.pi) ** 0.5 * (x - y + 0.044715 * (x - y) ** 3)).sigmoid()
+        ),
+    ),
+    "cross_entropy": (
+        lambda x, y: F.cross_entropy(x * y, LABELS),
+        lambda x, y: F.nll_loss((x * y).log_softmax(1), LABELS),
+    ),
+    "conv2d": (
+        lambda x, y: F.conv2d(x[None], y[None, None, :, :2], y[0, 2:]).flatten(),
+        lambda x, y: torch.stack([(x[:, n : n + 2] * y[:, :2]).sum() for n in (0, 1)]) + y[0, 2],
+    ),
+    "conv_transpose2d": (
+        lambda x, y: F.conv_transpose2d(x[None], y[None, None], y[0, 2:], stride=(2, 3))[0],
+        lambda x, y: (x[:, None, :, None] * y[:, None]).reshape(4, 9) + y[0, 2],
+    ),
+    "max_pool2d": (
+        lambda x, y: F.max_pool2d((x * y)[None], (2, 1)).flatten(),
+        lambda x, y: (x * y).amax(0),
+    ),
+    "avg_pool2d": (
+        lambda x, y: F.avg_pool2d((x * y)[None], (1, 3)).flatten(),
+        lambda x, y: (x * y).mean(1),
+    ),
+    "adaptive_avg_pool2d": (
+        lambda x, y: F.adaptive_avg_pool2d((x * y)[None], (1, 2)).flatten(),
+        lambda x, y: torch.stack([(x * y)[:, :2].mean(), (x * y)[:, 1:].mean()]),
+    ),
+    "batch_norm": (
+        lambda x, y: F.batch_norm(x.T, None, None, y[:, 0], y[:, 1], training=True).T * y,
+        lambda x, y: (standardised(x) * y[:, :1] + y[:, 1:2]) * y,
+    ),
+    "instance_norm": (
+        lambda x, y: F.instance_norm(x[None], weight=y[:, 0], bias=y[:, 1])[0] * y,
+        lambda x, y: (standardised(x) * y[:, :1] + y[:, 1:2]) * y,
+    ),
+    "layer_norm": (
+        lambda x, y: F.layer_norm(x, (3,), y[0], y[1]),
+        lambda x, y: standardised(x) * y[0] + y[1],
+    ),
+    "embedding": (
+        lambda x, y: F.embedding(torch.tensor([1, 0, 1]), x * y),
+        lambda x, y: (x * y)[[1, 0, 1]],
+    ),
+    "quantized_linear": (
+        lambda x, y: QUANTIZED_LINEAR(x, CODES, torch.tensor([[2.0], [0.5]]), y[:, 0], group=3),
+        lambda x, y: x @ (CODES.double() * [[2], [0.5]]).T + y[:, 0],
+    ),
+    "rms_norm": (
+        lambda x, y: RMS_NORM(x, y[0], eps=1e-5),
+        lambda x, y: x * y[0] / (x.square().mean(1, keepdim=True) + 1e-5).sqrt(),
+    ),
+    "rope": (
+        lambda x, y: apply_rope((x * y)[:, :2]),
+        lambda x, y: ((x * y)[:, None, :2] @ TURNS)[:, 0],
+    ),
+    "attention": (
+        lambda x, y: F.scaled_dot_product_attention(x, y, x * y, is_causal=True),
+        lambda x, y: scaled_dot_product_attention(x, y, x * y, [[1, 0], [1, 1]])[0],
+    ),
+}
+CASES = COMPOSED | {name: fused for name, (fused, _) in FUSED.items()}
+
+
+def normal_cdf_by_series(x):
+    term, total = x, x
+    for n in range(1, 20):
+        term = term * x * x / (2 * n + 1)
+        total = total + term
+    return 0.5 + total * (-x * x / 2).exp() / (2 * np.pi) ** 0.5
+
+
+def standardised(rows):
+    centred = rows - rows.mean(1, keepdim=True)
+    return centred / (centred.square().mean(1, keepdim=True) + 1e-5).sqrt()
+
+
+def inputs():
+    values = np.random.default_rng(0).uniform(0.1, 0.9, size=(2, 2, 3))
+    return [torch.tensor(each, requires_grad=True) for each in values]
+
+
+def first_derivatives(function):
+    return lambda *leaves: grad((function(*leaves) ** 2).sum(), leaves, create_graph=True)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_finite_differences(name):
+    assert gradcheck(CASES[name], inputs())
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_second_derivatives_match_finite_differences(name):
+    assert gradcheck(first_derivatives(COMPOSED[name]), inputs())
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_fused_op_equals_its_spelled_out_form(name):
+    leaves = inputs()
+    fused, composed = (function(*leaves) for function in FUSED[name])
+    for ours, expected in zip(
+        (fused, *grad(fused.sum(), leaves)), (composed, *grad(composed.sum(), leaves))
+    ):
+        np.testing.assert_allclose(ours.data, expected.data, rtol=1e-9, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_fused_op_says_that_it_has_no_second_derivative(name):
+    slopes, _ = first_derivatives(CASES[name])(*inputs())
+    with pytest.raises(RuntimeError, match=f"{name} is a fused op, and has no second derivative"):
+        slopes.sum().backward()
+
+
+def straight_through(x):
+    return INT8_MATMUL(x, CODES, torch.tensor([[2.0], [0.5]]), group=3)
+
+
+def test_an_int8_product_has_the_gradient_that_it_would_have_without_rounding():
+    x, _ = inputs()
+    (share,) = grad(straight_through(x).sum(), x)
+    np.testing.assert_allclose(share.data, [[2, -1.5, 5.5]] * 2)
+
+
+def test_no_op_is_left_out():
+    modules = [
+        import_module(found.name) for found in pkgutil.walk_packages(torch.__path__, "tinytorch.")
+    ]
+    by_identity = {
+        id(op): op for module in modules for op in vars(module).values() if isinstance(op, Op)
+    }
+    defined = [
+        op.name
+        for op in by_identity.values()
+        if op is not START and op.forward.__name__ != "_no_kernel"
+    ]
+    assert len(defined) == len(set(defined)), "an op is known by its name"
+    graphs = [topological_order(function(*inputs())) for function in CASES.values()]
+    graphs.append(topological_order(straight_through(inputs()[0])))
+    checked = {tensor.grad_fn.op.name for graph in graphs for tensor in graph if tensor.grad_fn}
+    assert set(defined) - NO_GRADIENT == checked
+    assert {op.name for op in RULES if op is not START} == checked

@@ -1,0 +1,1 @@
+"""The model registry, the competition, and a language model as one file."""

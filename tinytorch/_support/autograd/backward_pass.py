@@ -1,0 +1,218 @@
+"""What the reverse pass checks, so that a gradient is either right or refused."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from tinytorch._support.base import hooks, storage
+from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.op import Node, Op
+from tinytorch._support.base.precision import HALF, WIDE_RULES
+from tinytorch._support.tensor.operands import as_tensor
+from tinytorch.core.tensor import Array, Tensor
+
+Rule = TypeVar("Rule")
+Tensors = Tensor | Sequence[Tensor]
+
+OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
+_NOTHING = np.zeros(())
+_SEVERAL = tuple | list  # made once, since every rule's result is tested
+# Joins several outputs into one root. Its rule hands each output its starting gradient.
+START = Op("start", lambda *outputs, seeds: _NOTHING)
+
+
+_afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
+_next_root: ContextVar[Tensor | None] = ContextVar("of the pass that is to come", default=None)
+# Each sees the root of a pass that fills `.grad`, while its records are whole, and may change it.
+before_backward: list[Callable[[Tensor], None]] = []
+
+
+@contextmanager
+def reverse_pass(fills_grad: bool) -> Iterator[None]:
+    """Around a whole pass. If it fills `.grad`, what rules have asked for is done at its end."""
+    jobs: list[Callable[[], object]] = []
+    token, root = _afterwards.set(jobs), _next_root.get()
+    _next_root.set(None)
+    try:
+        if fills_grad and root is not None:
+            for prepare in before_backward:
+                prepare(root)
+        with hooks.section("backward"):
+            yield
+    finally:
+        _afterwards.reset(token)
+    for job in jobs if fills_grad else ():
+        job()
+
+
+def after_backward(*jobs: Callable[[], object]) -> None:
+    """For a rule to call. A job that is asked for again is done once, in its later place."""
+    waiting = _afterwards.get()
+    waiting[:] = [*(job for job in waiting if job not in jobs), *jobs]
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, _SEVERAL) else (values,)
+
+
+def common_root(outputs: Tensors, gradients: Any) -> Tensor:
+    """One tensor from which the reverse pass reaches every output, with its seed."""
+    tensors = as_tuple(outputs)
+    # Beside a single output, a list of numbers is that output's gradient.
+    several = isinstance(gradients, _SEVERAL) and (
+        not isinstance(outputs, Tensor) or any(isinstance(g, Tensor | None) for g in gradients)
+    )
+    given = (None,) * len(tensors) if gradients is None else gradients if several else (gradients,)
+    if len(given) != len(tensors):
+        raise ValueError(f"{len(tensors)} outputs need as many gradients, not {len(given)}")
+    root = Tensor.wrap(_NOTHING)
+    START.record(root, tensors, {"seeds": tuple(map(_seed, tensors, given))})
+    _next_root.set(root)
+    return root
+
+
+def _seed(output: Tensor, gradient: Any) -> Tensor:
+    if not output.requires_grad:
+        raise RuntimeError(
+            "this tensor has no record to go back through: none of its inputs has "
+            "requires_grad=True, or it was computed under no_grad() or from .data"
+        )
+    if gradient is None and output.numel() != 1:
+        raise RuntimeError(
+            f"a gradient is taken of a single number, not of shape {output.shape}: "
+            "call .sum() or .mean() first, or pass a gradient of that shape"
+        )
+    if gradient is None:
+        return Tensor.wrap(np.array(1, output.dtype, ndmin=output.ndim))
+    seed = as_tensor(gradient, output.dtype)
+    if seed.shape != output.shape:
+        raise ValueError(f"a gradient of shape {seed.shape} does not fit shape {output.shape}")
+    return seed
+
+
+class WayBack(np.ndarray):
+    """For a hook that replaces an op: kept as the first intermediate, it replaces the rule too.
+
+    `op` is then called as a fused rule is. This is an empty array, since records keep only arrays.
+    """
+
+    op: Op
+
+    def __new__(cls, op: Op) -> Self:
+        marker = super().__new__(cls, (0,))
+        marker.op = op
+        return marker
+
+
+def _own_way_back(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> tuple[Any, ...]:
+    assert out.grad_fn is not None
+    way, *saved = out.grad_fn.saved
+    arrays = (grad._array, *saved, *[x._array for x in inputs])
+    results = hooks.run(way.op, arrays, {**attrs, "needs": out.grad_fn.needs})
+    return tuple([None if array is None else new_gradient(array, arrays) for array in results])
+
+
+def _in_float32(rule: Any, *tensors: Tensor, **attrs: Any) -> Any:
+    wide = [x.float() for x in tensors]
+    for x, copy in zip(tensors, wide):
+        copy.requires_grad = x.requires_grad  # which tells the rule what to compute
+    return rule(*wide, **attrs)
+
+
+def _routing(rule: Any, grad: Tensor, *tensors: Tensor, **attrs: Any) -> Any:
+    """For a rule that sends each gradient to one place, and may multiply the others by 0.
+
+    Infinity times 0 is NaN, so the rule is only asked where such gradients go.
+    """
+    finite = np.isfinite(grad._array)
+    if finite.all():
+        return rule(grad, *tensors, **attrs)
+    (share,) = as_tuple(rule(grad.masked_fill(~finite, 0), *tensors, **attrs))
+    for value in (np.inf, -np.inf, np.nan):
+        places = grad.isnan() if np.isnan(value) else grad.eq(value)
+        (counts,) = as_tuple(rule(places.to(grad.dtype), *tensors, **attrs))
+        share = share + counts.masked_fill(counts > 0, value)
+    return share
+
+
+def _registered(op: Op | None, rules: Mapping[Op, Rule]) -> Rule | None:
+    """An op whose cell was run again keeps its rule, until it is given another."""
+    while op is not None and op not in rules:
+        op = op.replaced
+    return None if op is None else rules[op]
+
+
+def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
+    if not record.inputs:
+        raise RuntimeError(
+            f"the record {record} was freed by an earlier backward pass. Compute the result "
+            "again, or pass retain_graph=True to the first pass"
+        )
+    if storage.last_write > record.version and any(
+        storage.written_since(each._array, record.version) for each in (tensor, *record.inputs)
+    ):
+        raise RuntimeError(
+            f"a tensor that {record} needs was changed in place after it was used. Make the "
+            "change after backward(), or make a new tensor, as in `x = x + y`"
+        )
+    if record.saved and type(record.saved[0]) is WayBack:
+        if not grad_mode.get() and not hooks.tracer.get():
+            return _own_way_back  # type: ignore[return-value]
+        # Only the op's own rule can be recorded or traced, and that needs its own intermediates.
+        results = record.op.forward(*[x._array for x in record.inputs], **record.attrs)
+        record.saved = results[1:] if isinstance(results, tuple) else ()
+    rule = record.attrs.get(OWN_RULE) or _registered(record.op, rules)
+    if rule is not None:
+        if record.op.name in WIDE_RULES and tensor._array.dtype == HALF:
+            return partial(_in_float32, rule)  # type: ignore[return-value]
+        if record.op.name == "max_pool2d":
+            return partial(_routing, rule)  # type: ignore[return-value]
+        return rule
+    if record.op.name.endswith("_backward"):
+        raise RuntimeError(
+            f"{record.op.name.removesuffix('_backward')} is a fused op, and has no second "
+            "derivative. Spell it out in tensor ops, such as `x @ weight.T + bias` for linear"
+        )
+    raise RuntimeError(
+        f"the op {record.op.name} has no gradient rule: give it one with @gradient_of, "
+        "or run the cell that does"
+    )
+
+
+def is_alike(share: Any, x: Tensor) -> bool:
+    """Whether a share already has its input's shape and dtype, as most do."""
+    own, given = x._array, share._array if isinstance(share, Tensor) else None
+    return given is not None and given.shape == own.shape and given.dtype == own.dtype
+
+
+def require_fit(share: Any, x: Tensor, record: Node) -> None:
+    """A share has its input's shape, or a shape that the input was broadcast to."""
+    if not isinstance(share, Tensor):
+        raise TypeError(f"the rule of {record} must give Tensors, not {type(share).__name__}")
+    own, given = x._array.shape, share._array.shape
+    if given == own:
+        return
+    if len(given) < len(own) or any(n not in (1, m) for n, m in zip(own[::-1], given[::-1])):
+        raise ValueError(
+            f"the rule of {record} gave a gradient of shape {share.shape} "
+            f"for an input of shape {x.shape}"
+        )
+
+
+def new_gradient(array: Array, given: Sequence[Any]) -> Tensor:
+    """A fused rule's result, marked if nothing else holds its memory."""
+    share = Tensor.wrap(array)
+    share._is_spare = array.base is None and id(array) not in map(id, given)
+    return share
+
+
+def for_keeping(gradient: Tensor) -> Tensor:
+    """The gradient in memory of its own, which clipping may change. One copy can be saved."""
+    if gradient._is_spare and gradient.is_contiguous():
+        gradient._is_spare = False
+        return gradient
+    return gradient.clone()

@@ -1,0 +1,64 @@
+"""Drawing the records behind a tensor."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+from tinytorch.core.tensor import Tensor
+
+MAX_TENSORS = 200
+
+
+def _label(tensor: Tensor, name: str) -> str:
+    made_by = tensor.grad_fn.op.name.rpartition(":")[2] if tensor.grad_fn else ""
+    lines = [" = ".join(filter(None, [name, made_by])) or "leaf"]
+    single = tensor.numel() == 1
+    lines.append(f"{tensor.item():.3g}" if single else str(tensor.shape))
+    if single and tensor.grad is not None:
+        lines.append(f"grad {tensor.grad.item():.3g}")
+    return "\n".join(lines)
+
+
+def draw(
+    order: Sequence[Tensor], parents: Callable[[Tensor], list[Tensor]], names: Mapping[str, Tensor]
+) -> Figure:
+    """Each tensor stands one column to the left of the first op that uses it."""
+    if len(order) > MAX_TENSORS:
+        raise ValueError(f"this graph has {len(order):,} tensors; the limit is {MAX_TENSORS}")
+    distance: dict[Tensor, int] = defaultdict(int)
+    columns: dict[int, list[Tensor]] = defaultdict(list)
+    for tensor in reversed(order):
+        columns[distance[tensor]].append(tensor)
+        for parent in parents(tensor):
+            distance[parent] = max(distance[parent], distance[tensor] + 1)
+    width, height = len(columns), max(map(len, columns.values()))
+    figure, axes = plt.subplots(figsize=(1.5 * width, 0.9 * height + 0.8), layout="constrained")
+    named = {tensor: name for name, tensor in names.items()}
+    boxes = {}
+    for column, tensors in columns.items():
+        for row, tensor in enumerate(tensors):
+            colour = "#ffe8b3" if tensor.is_leaf else "#d6e9f8"
+            boxes[tensor] = axes.text(
+                -column, (len(tensors) - 1) / 2 - row, _label(tensor, named.get(tensor, "")),
+                ha="center", va="center", fontsize=9, parse_math=False,
+                bbox={"boxstyle": "round", "fc": colour, "ec": "0.4"},
+            )  # fmt: skip
+    for tensor in order:
+        for parent in parents(tensor):
+            start, end = boxes[parent], boxes[tensor]
+            span = distance[parent] - distance[tensor]
+            # An arrow that skips columns bends around what stands in them.
+            bend = 0 if span == 1 else (-0.9 if start.get_position()[1] >= 0 else 0.9) / span
+            arrow: dict[str, object] = {
+                "arrowstyle": "->",
+                "color": "0.3",
+                "connectionstyle": f"arc3,rad={bend}",
+            }
+            arrow |= {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+            axes.annotate("", end.get_position(), start.get_position(), arrowprops=arrow)
+    axes.set(xlim=(0.5 - width, 0.5), ylim=(-height / 2 - 0.4, height / 2 + 0.4))
+    axes.axis("off")
+    plt.close(figure)  # or a notebook would show it twice
+    return figure

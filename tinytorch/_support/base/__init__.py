@@ -1,0 +1,1 @@
+"""What everything stands on: ops, hooks, storage, dtypes and arguments."""

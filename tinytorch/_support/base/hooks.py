@@ -1,0 +1,140 @@
+"""Hooks: code that watches, or replaces, every op that runs inside a `with` block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinytorch._support.base.precision import HALF, WIDE_OPS, run_wide
+
+if TYPE_CHECKING:
+    from tinytorch._support.base.op import Op
+    from tinytorch._support.graph.tracing import Tracing
+    from tinytorch.core.tensor import Tensor
+
+Inputs = tuple[Any, ...]
+Results = tuple[Any, ...]  # an op's output, then any intermediates that it keeps
+Proceed = Callable[["Op", Inputs, dict[str, Any]], Results]
+
+_active: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
+_chain: ContextVar[Proceed] = ContextVar("the active hooks, each wrapped around the next")
+_NOTHING = nullcontext()
+# The compiler's hook, which needs more than arrays: which tensor is which, and where each came from
+tracer: ContextVar[Tracing | None] = ContextVar("tracer", default=None)
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result")
+
+
+class Hook:
+    """Subclass this, override what you need, and use it in a `with` block.
+
+    Hooks work on arrays. An op's output array is the very object that later ops get as an input,
+    so a tracer can follow values by identity.
+    """
+
+    outermost = False  # a hook that replaces ops sets this, so that the others see what really runs
+
+    def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
+        """Called in place of each op. Pass `proceed` another op to change what computes it."""
+        return proceed(op, inputs, attrs)
+
+    def section(self, name: str) -> AbstractContextManager[object]:
+        """Entered around named work: "backward", "optimizer", or a part of a fused op."""
+        return _NOTHING
+
+    def value_read(self, array: NDArray[Any]) -> None:
+        """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.data`."""
+
+    def __enter__(self) -> Self:
+        _activate((self, *_active.get()) if self.outermost else (*_active.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        hooks = _active.get()
+        last = max(index for index, hook in enumerate(hooks) if hook is self)
+        _activate(hooks[:last] + hooks[last + 1 :])
+
+
+def active() -> tuple[Hook, ...]:
+    return _active.get()
+
+
+def _activate(hooks: tuple[Hook, ...]) -> None:
+    proceed: Proceed = _compute
+    for hook in reversed(hooks):
+        proceed = partial(hook.around, proceed=proceed)
+    _active.set(hooks)
+    _chain.set(proceed)
+
+
+def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+    """Compute an op on arrays, through each hook from the outermost in."""
+    return _chain.get(_compute)(op, inputs, attrs)
+
+
+def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+    if op.name in WIDE_OPS and inputs[0].dtype == HALF:
+        result = run_wide(op.name, op.forward, inputs, attrs)
+    else:
+        result = op.forward(*inputs, **attrs)
+    if type(result) is np.ndarray:
+        return (result,)
+    if isinstance(result, tuple):
+        # NumPy turns 0-d arrays into scalars whenever it computes with them.
+        for item in result:
+            if isinstance(item, np.generic):
+                return tuple([np.asarray(x) if isinstance(x, np.generic) else x for x in result])
+        return result
+    if isinstance(result, np.generic | np.ndarray | float | int):
+        return (np.asarray(result),)
+    raise TypeError(f"The {op.name} op must return a NumPy array, but it returned {result!r}.")
+
+
+def section(name: str) -> AbstractContextManager[object]:
+    """Tell the hooks that the work in this block has a name."""
+    if not _active.get():
+        return _NOTHING
+    blocks = [block for hook in _active.get() if (block := hook.section(name)) is not _NOTHING]
+    return _nested(blocks) if blocks else _NOTHING
+
+
+@contextmanager
+def _nested(blocks: list[AbstractContextManager[object]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for block in blocks:
+            stack.enter_context(block)
+        yield
+
+
+def read(array: NDArray[Any]) -> NDArray[Any]:
+    """Hand an array to Python, telling the hooks."""
+    for hook in _active.get():
+        hook.value_read(array)
+    return array
+
+
+def literal(tensor: Tensor) -> Tensor:
+    """Tell a tracer that this new tensor holds plain numbers, which nothing else can change."""
+    if watching := tracer.get():
+        watching.literal(tensor)
+    return tensor
+
+
+def rechecked(
+    check: Callable[Concatenate[NDArray[Any], Rest], Result],
+) -> Callable[Concatenate[NDArray[Any], Rest], Result]:
+    """For a function that raises on a tensor's bad values, so that compiled code runs it too."""
+
+    @wraps(check)
+    def call(values: NDArray[Any], /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
+        if watching := tracer.get():
+            watching.checked(values, lambda array: check(array, *args, **kwargs))
+        return check(values, *args, **kwargs)
+
+    return call

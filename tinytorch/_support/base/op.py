@@ -1,0 +1,146 @@
+"""Ops, their registry, and the dispatcher that every computation passes."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tinytorch._support.base import hooks, storage
+from tinytorch._support.base.arrays import DType, Shape
+from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.lessons import Deferred
+
+if TYPE_CHECKING:
+    from tinytorch.core import tensor as core
+    from tinytorch.core.tensor import Tensor
+else:
+    core = Deferred("tinytorch.core.tensor")
+
+OPS: dict[str, Op] = {}  # the registry: every op that has been defined, by name
+
+
+def _no_kernel(*arrays: Any, **attrs: Any) -> NoReturn:
+    raise NotImplementedError("a lesson writes this op's kernel: call the op that it exports")
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    """A function on arrays, with a name of its own, and the facts that the library needs of it.
+
+    `forward` may return (result, *intermediates). It is left out where a lesson writes it.
+    """
+
+    name: str
+    forward: Callable[..., Any] = _no_kernel
+    _: KW_ONLY
+    gradient: Callable[..., Any] | None = None  # (grad, out, *inputs, **attrs), on tensors
+    backward: Op | None = None  # or a fused rule: (grad, *saved, *inputs, needs, **attrs)
+    result: Callable[..., tuple[Shape, DType]] | None = None  # from the inputs' shapes and dtypes
+    scalar: str | None = None  # Python for one element, with {0}, {1}... for the inputs'
+    flops: Callable[..., int] | None = None
+    onnx: Callable[..., Any] | str | None = None  # a converter, or the operator's name
+    writes: tuple[int, ...] = ()  # the positions of the inputs that it changes in place
+    is_random: bool = False
+    is_view: bool = False  # its result may share the first input's memory
+
+    definition: Op = field(init=False)  # itself, unless it came from `with_kernel`
+    replaced: Op | None = field(init=False)  # what an earlier run of the same code defined
+
+    def __post_init__(self) -> None:
+        self._origin = _Origin(sys._getframe(2))
+        self.definition, self.replaced = self, OPS.get(self.name)
+        if self.replaced and not self._origin.is_rerun_of(self.replaced._origin):
+            raise ValueError(
+                f"there is already an op called {self.name!r}, from {self.replaced._origin}. "
+                "Choose another name; or, to compute that op in another way and keep its "
+                "gradient, use op.with_kernel(function)"
+            )
+        OPS[self.name] = self
+
+    def with_kernel(self, forward: Callable[..., Any], **facts: Any) -> Op:
+        """This same op, with its gradient and its other facts, computed by another function."""
+        twin = copy.copy(self)
+        for name, value in {"forward": forward, **facts}.items():
+            getattr(self, name)  # which refuses a misspelt fact
+            setattr(twin, name, value)
+        return twin
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self.definition is other.definition
+
+    def __hash__(self) -> int:
+        return id(self.definition)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Op:
+        return self
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
+
+    def __call__(self, *inputs: Tensor, **attrs: Any) -> Tensor:
+        """The dispatcher. Tensors come by position, and everything else by keyword."""
+        try:
+            arrays = tuple([x._array for x in inputs])
+        except AttributeError:
+            kinds = ", ".join(type(x).__name__ for x in inputs)
+            raise TypeError(
+                f"the op {self.name} takes Tensors by position, not ({kinds})"
+            ) from None
+        results = hooks.run(self, arrays, attrs)
+        output = (inputs[0] if inputs else core.Tensor).wrap(results[0])
+        if self.writes:
+            for position in self.writes:
+                storage.mark_written(arrays[position])
+        elif is_recorded(*inputs) and results[0].dtype.kind == "f":
+            self.record(output, inputs, attrs, results[1:])
+        if tracer := hooks.tracer.get():
+            tracer.note(self, inputs, attrs, output)
+        return output
+
+    def record(
+        self,
+        output: Tensor,
+        inputs: tuple[Tensor, ...],
+        attrs: dict[str, Any],
+        saved: Sequence[Any] = (),
+    ) -> None:
+        needs = tuple([x.requires_grad for x in inputs])
+        output.requires_grad = True
+        output.grad_fn = Node(self, inputs, needs, attrs, tuple(saved), storage.last_write)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """How a tensor was made: its `grad_fn`, and its place in the computational graph."""
+
+    op: Op
+    inputs: tuple[Tensor, ...]
+    needs: tuple[bool, ...]  # which of them had `requires_grad` set
+    attrs: dict[str, Any]  # the arguments that are not tensors
+    saved: tuple[Any, ...]  # intermediates that the op chose to keep
+    version: int  # tells whether an input was changed in place afterwards
+
+    def __repr__(self) -> str:
+        words = self.op.name.rpartition(":")[2].split("_")
+        return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
+
+
+class _Origin:
+    """The line that defined an op."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.module = frame.f_globals.get("__name__")
+        self.code, self.line = frame.f_code, frame.f_lineno
+
+    def is_rerun_of(self, other: _Origin) -> bool:
+        """An edited cell, or a reloaded module, is new code in the same place."""
+        if self.code is other.code:
+            return self.line == other.line
+        return self.module == other.module and self.code.co_qualname == other.code.co_qualname
+
+    def __str__(self) -> str:
+        return f"line {self.line} of {self.module}"

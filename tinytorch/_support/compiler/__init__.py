@@ -1,0 +1,1 @@
+"""The given half of lesson 23: fusion groups, their kernels, and compiled functions."""

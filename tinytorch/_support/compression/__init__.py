@@ -1,0 +1,1 @@
+"""What quantization and pruning are given."""

@@ -1,0 +1,1 @@
+"""The graph type, and the tracing base that fills it."""

@@ -1,0 +1,1 @@
+"""What compiled kernels share: SIMD, hardware facts, input checks and the cache."""

@@ -1,0 +1,1 @@
+"""Timelines, engines, sweeps and reports, for profiling and benchmarking."""

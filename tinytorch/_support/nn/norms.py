@@ -1,0 +1,107 @@
+"""What the normalising layers share: their checks, their parameters and their buffers."""
+
+import math
+
+import numpy as np
+
+from tinytorch._support.base.arguments import at_least, require_one_float_dtype
+from tinytorch._support.base.op import Op
+from tinytorch._support.tensor.reduce import LONG
+from tinytorch.core.layers import Layer, Parameter
+from tinytorch.core.tensor import Shape, Tensor
+
+
+class ChannelNorm(Layer):
+    layouts: tuple[str, ...]  # the letters of each shape that it takes, such as "NCHW"
+
+    def __init__(self, num_features: int, eps: float, affine: bool) -> None:
+        self.num_features = at_least(1, num_features, "num_features")
+        self.eps, self.affine = eps, affine
+        self.weight = Parameter(np.ones(num_features)) if affine else None
+        self.bias = Parameter(np.zeros(num_features)) if affine else None
+
+    def require_layout(self, x: Tensor) -> None:
+        for letters in self.layouts:
+            if x.ndim == len(letters) and x.shape[letters.index("C")] == self.num_features:
+                return
+        shapes = " or ".join(f"({', '.join(letters)})" for letters in self.layouts)
+        raise ValueError(
+            f"{type(self).__name__} takes {shapes} with C = {self.num_features}, "
+            f"not shape {x.shape}"
+        )
+
+
+class RunningNorm(ChannelNorm):
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, affine)
+        self.versionum, self.track_running_stats = momentum, track_running_stats
+        for name, start in {
+            "running_mean": Tensor(np.zeros(num_features)),
+            "running_var": Tensor(np.ones(num_features)),
+            "num_batches_tracked": Tensor(0, dtype=np.int64),
+        }.items():
+            self.register_buffer(name, start if track_running_stats else None)
+
+    def next_momentum(self) -> float:
+        """With a momentum of None, every batch so far counts the same."""
+        if self.versionum is None and self.training and self.num_batches_tracked is not None:
+            return 1 / (int(self.num_batches_tracked) + 1)
+        return self.versionum or 0
+
+
+def batch_dims(x: Tensor, mean: Tensor | None, variance: Tensor | None, training: bool) -> Shape:
+    if x.ndim < 2:
+        raise ValueError(f"batch norm takes (N, C, ...), not shape {x.shape}")
+    if (mean is None) != (variance is None) or (mean is None and not training):
+        raise ValueError("give both running_mean and running_var; or neither, with training=True")
+    if training and len(x) * math.prod(x.shape[2:]) == 1:
+        raise ValueError(
+            f"shape {x.shape} has one value for each channel, and batch norm trains on two or "
+            "more: use a larger batch or drop_last=True; or, to predict, call eval()"
+        )
+    return (0, *range(2, x.ndim))
+
+
+def instance_dims(x: Tensor) -> Shape:
+    if math.prod(x.shape[2:]) == 1:
+        raise ValueError(f"instance norm takes (N, C, ...) of two pixels or more, not {x.shape}")
+    return tuple(range(2, x.ndim))
+
+
+def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
+    """Vectors of one number for each channel, shaped to broadcast against (N, C, ...)."""
+    for vector in vectors:
+        if vector is not None and vector.shape != x.shape[1:2]:
+            raise ValueError(
+                f"an input of shape {x.shape} has {x.shape[1]} channels, so its weight, bias and "
+                f"statistics need shape {x.shape[1:2]}, not {vector.shape}"
+            )
+    return [None if v is None else v.reshape(-1, *[1] * (x.ndim - 2)) for v in vectors]
+
+
+def normalised(
+    op: Op, x: Tensor, weight: Tensor | None, bias: Tensor | None, dims: Shape, eps: float
+) -> Tensor:
+    if op.name != "batch_norm" and math.prod(x.shape[d] for d in dims) > LONG:
+        x = x.contiguous()  # NumPy's long sums drift unless they follow memory
+    weight = x.new_ones(()) if weight is None else weight
+    inputs = (x, weight) if bias is None else (x, weight, bias)
+    require_one_float_dtype(op.name, *inputs)
+    if not eps >= 0:
+        raise ValueError(f"eps must not be negative, but it is {eps}")
+    if not x.numel():
+        return x * inputs[1] + (0 if bias is None else bias)
+    if x.dtype == np.float16:  # in which the square of 256 already overflows
+        return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).half()
+    return op(*inputs, dims=dims, eps=float(eps))

@@ -1,0 +1,84 @@
+"""Noticing that a model is no longer the one that a cache was filled by."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from tinytorch._support.base import storage
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.nn import module
+from tinytorch._support.nn.module import Module
+from tinytorch.core.tensor import Tensor
+
+# These change the keys and values as a weight does.
+SETTINGS = ("theta", "eps", "approximate", "forward")
+MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=512, dtype=np.uint64) | np.uint64(1)
+_mode_changes = 0
+
+
+class WeightWatch:
+    """Sees a part replaced, and any write but one straight into a NumPy array."""
+
+    def __init__(self, model: Module) -> None:
+        self.model, self.parts, self.seen = model, _parts(model), _counters()
+
+    def unchanged(self, model: Module) -> bool:
+        """It costs next to nothing, unless some module or tensor, anywhere, has changed lately."""
+        (revision, write), now = self.seen, _counters()
+        if model is not self.model:
+            return False
+        if revision != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
+            return False
+        if write != now[1] and any(storage.written_since(x, write) for x in _arrays(self.parts)):
+            return False
+        self.seen = now
+        return True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # a copy of a cache is for the same model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # the counters mean nothing to another process
+
+
+def checksums(model: Module) -> list[int]:
+    """These see every write, but read every weight, which takes about as long as a token does."""
+    return [_checksum(array) for array in _arrays(_parts(model))]
+
+
+def set_mode(modules: Iterable[Module], training: bool) -> None:
+    """Generating does this around each token, so a watch must not take it for a change."""
+    global _mode_changes
+    before = module.revision
+    for each in modules:
+        each.training = training
+    _mode_changes += module.revision - before
+
+
+def _counters() -> tuple[int, int]:
+    return module.revision - _mode_changes, storage.last_write
+
+
+def _parts(model: Module) -> list[Any]:
+    """Not all that its modules hold, since some keep counts, or their latest attention weights."""
+    parts: list[Any] = []
+    for each in model.modules():
+        held = vars(each)
+        parts += [type(each), *(held[name] for name in SETTINGS if name in held)]
+        parts += [each, *(value for value in held.values() if isinstance(value, Module))]
+    return [*parts, *model.parameters(), *model.buffers()]
+
+
+def _arrays(parts: list[Any]) -> list[Array]:
+    return [part._array for part in parts if isinstance(part, Tensor)]
+
+
+def _checksum(array: Array) -> int:
+    # Sums with odd multipliers shorten it at the speed of memory, which a CRC alone is far from.
+    # They would miss an even number of changes to a word's top bit, which is a float64's sign.
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    whole = 0 if array.itemsize == 8 else len(data) - len(data) % MULTIPLIERS.nbytes
+    sums = np.einsum("ij,j", data[:whole].view(np.uint64).reshape(-1, 512), MULTIPLIERS)
+    return zlib.crc32(sums.tobytes(), zlib.crc32(data[whole:].data))

@@ -1,0 +1,1 @@
+"""The given half of exporting a model to ONNX."""

@@ -1,0 +1,108 @@
+"""From two traces of a model, at two batch sizes, to one graph that takes any."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.measure.probing import undisturbed
+from tinytorch._support.nn.module import Module
+from tinytorch._support.onnx.batches import Expected, first_odd_size, numbers_named, rows_match
+from tinytorch._support.onnx.builder import Graph, Operand, Value
+from tinytorch._support.onnx.onnx_ops import Converter
+from tinytorch._support.onnx.tracing import Sizes, Step, Trace, traced
+
+__all__ = ["Step", "to_onnx"]
+
+BATCHES = (2, 3)  # not 1, which broadcasts, and which `squeeze` removes
+
+
+def _differs(what: str) -> ValueError:
+    return ValueError(
+        f"this model cannot take any batch size in ONNX: "
+        f"{what} depends on the batch size, or is random"
+    )
+
+
+def to_onnx(
+    model: Module,
+    example: Array,
+    new_tracer: Any,
+    sizes: Sizes,
+    converters: Mapping[str, Converter],
+) -> bytes:
+    if not example.ndim or not example.size:
+        raise ValueError(
+            f"the example needs a batch dimension and some data, not shape {example.shape}"
+        )
+    inputs = [example[np.arange(n) % len(example)] for n in BATCHES]
+    with undisturbed(model):
+        with numbers_named() as named:
+            two = traced(model, inputs[0], new_tracer)
+        three = traced(model, inputs[1], new_tracer)
+        file = _converted(inputs, two, three, sizes, converters)
+        expected = Expected(inputs[0], two, three, sizes)
+        if odd := first_odd_size(model, example, new_tracer, expected, named, file):
+            raise ValueError(
+                f"this model cannot take any batch size in ONNX: for a batch of {odd}, which ops "
+                "it runs, or on what, differs from batches of 2 and 3. Export a model that does "
+                "not branch on the batch size"
+            )
+    return file
+
+
+def _converted(
+    inputs: Sequence[Array],
+    two: Trace,
+    three: Trace,
+    sizes: Sizes,
+    converters: Mapping[str, Converter],
+) -> bytes:
+    steps, ends, others = two.steps, two.ends, three.steps
+    if unknown := [step.name for step in steps if step.name not in converters]:
+        raise NotImplementedError(
+            f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"
+        )
+    if two.wiring != three.wiring:
+        raise _differs("which ops it runs")
+    graph = Graph(inputs[0])
+    values, constants = [graph.input], dict[int, Value]()
+
+    def operand(own: Any, other: Any, op: str) -> Operand:
+        if isinstance(own, int):
+            return values[own]
+        if own.shape == other.shape and (
+            own is other or np.array_equal(own, other, equal_nan=True)
+        ):
+            return constants.get(id(own)) or constants.setdefault(id(own), graph.constant(own))
+        # Such as zeros(B, D), or one vector that is expanded to every sample
+        rows_alike = own.ndim and own.shape[1:] == other.shape[1:] and len(own) != len(other)
+        if not (rows_alike and rows_match(own, own[:1]) and rows_match(other, own[:1])):
+            raise _differs(f"a constant that it gives to {op}")
+        name = graph.node("Expand", own[:1], graph.shape(sizes(own.shape, other.shape)))
+        return Value(name, own.shape, own.dtype)
+
+    for step, other in zip(steps, others):
+        graph.floats = step.output.dtype if step.output.dtype.kind == "f" else graph.floats
+        attrs = dict(step.attrs)
+        if any(key != "shape" and other.attrs[key] != value for key, value in attrs.items()):
+            raise _differs(f"a setting of its {step.name}")
+        if "shape" in attrs:
+            attrs["shape"] = graph.shape(sizes(attrs["shape"], other.attrs["shape"]))
+        operands = [operand(*pair, step.name) for pair in zip(step.inputs, other.inputs)]
+        try:
+            name = converters[step.name](graph, *operands, **attrs)
+        except NotImplementedError as error:
+            if not error.args:  # an exercise that is still blank
+                raise
+            raise NotImplementedError(f"ONNX export does not support the op {error}") from None
+        values.append(Value(name, step.output.shape, step.output.dtype))
+    shapes = [inputs[1].shape, *(step.output.shape for step in others)]
+    return graph.to_bytes(
+        [(values[n].name, _axes(values[n].shape, shapes[n]), values[n].dtype) for n in ends]
+    )
+
+
+def _axes(shape: Sequence[int], other: Sequence[int]) -> list[int | str | None]:
+    return [a if a == b else "batch" if (a, b) == BATCHES else None for a, b in zip(shape, other)]

@@ -1,0 +1,1 @@
+"""Published models: the hub, vocabularies, chat templates and generation settings."""

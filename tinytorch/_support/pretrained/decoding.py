@@ -1,0 +1,78 @@
+"""What generating text checks, and the mode that it runs in."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from tinytorch._support.base.arguments import as_indices, at_least
+from tinytorch._support.base.grad_mode import no_grad
+from tinytorch._support.nn.module import Module
+from tinytorch._support.nn.weight_watch import WeightWatch, set_mode
+from tinytorch._support.tensor.creation import as_tensor
+from tinytorch.core.tensor import Tensor
+
+
+class ModelCache(Protocol):
+    """The keys and values of the `seq_pos` tokens that a model has already seen."""
+
+    seq_pos: int
+
+    def update(self, layer_idx: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def advance(self, count: int = 1) -> None: ...
+
+
+def position_in(cache: ModelCache | None, model: Module) -> int:
+    """Where new tokens start. An empty cache is tied to the weights that the model has now."""
+    if cache is None:
+        return 0
+    watch = getattr(cache, "watch", None)
+    if watch is None or not watch.unchanged(model):
+        if watch is not None and cache.seq_pos:
+            raise RuntimeError(
+                "this cache was filled by other weights: the model has changed, or is another. "
+                "Call cache.reset(), and give the model the whole text again"
+            )
+        vars(cache)["watch"] = WeightWatch(model)
+    return cache.seq_pos
+
+
+def watch_caches(model: Module, arguments: Iterable[Any]) -> None:
+    """For a model of the user's own. A cache that it passes to an inner model is left to that."""
+    for cache in (each for each in arguments if hasattr(each, "seq_pos")):
+        watch = getattr(cache, "watch", None)
+        if not cache.seq_pos or (watch and watch.model is model):
+            position_in(cache, model)
+
+
+def as_batch(tokens: Any, vocab_size: int) -> Tensor:
+    ids = as_tensor(tokens)
+    if ids.ndim != 2 or not ids.numel():
+        advice = "Give it at least one token" if ids.ndim == 2 else "For a single text, pass [ids]"
+        raise ValueError(
+            f"a language model takes token ids (B, T), not shape {ids.shape}. {advice}"
+        )
+    as_indices(ids._array, vocab_size, "token id")
+    return ids.long()
+
+
+def require_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:
+    if not 0 <= temperature < math.inf:
+        raise ValueError(f"temperature is 0, for greedy, or a positive number, not {temperature}")
+    if top_k is not None:
+        at_least(1, top_k, "top_k")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise ValueError(f"top_p must be above 0 and at most 1, not {top_p}")
+
+
+@contextmanager
+def predicting(modules: Sequence[Module]) -> Iterator[None]:
+    """No dropout and no recording. Afterwards each module has the mode that it had."""
+    training = [module for module in modules if module.training]
+    set_mode(training, False)
+    try:
+        with no_grad():
+            yield
+    finally:
+        set_mode(training, True)

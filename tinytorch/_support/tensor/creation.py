@@ -1,0 +1,236 @@
+"""PyTorch's functions for making tensors."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinytorch._support.base import arguments, hooks
+from tinytorch._support.base.arguments import Function, as_sizes, fitting, new_array
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+Size = int | Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    dtype: DTypeLike | None
+    device: str | None
+    requires_grad: bool
+
+
+def _made(
+    array: Array,
+    default: DTypeLike,
+    /,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    arguments.device(device)
+    array = np.asarray(array, dtype=arguments.as_dtype(default if dtype is None else dtype))
+    return hooks.literal(core.Tensor.wrap(array)).requires_grad_(requires_grad)
+
+
+def _drawn(function: Function) -> Function:
+    """So that a compiled function draws anew on each call."""
+
+    @functools.wraps(function)
+    def draw(*args: Any, **kwargs: Any) -> Tensor:
+        if tracer := hooks.tracer.get():
+            return tracer.drawn(function.__name__, lambda: function(*args, **kwargs))
+        return cast("Tensor", function(*args, **kwargs))
+
+    return cast(Function, draw)
+
+
+def _dtype(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:
+    dtype = options.get("dtype")
+    return arguments.as_dtype(default if dtype is None else dtype)
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of `data`, with its dtype inferred: bool, int64, float32, or an array's own."""
+    array = new_array(data, options.get("dtype"))
+    return _made(array, array.dtype, **options)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A tensor that shares the array's memory."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}")
+    if any(stride % array.itemsize for stride in array.strides):
+        raise ValueError("this array's strides are not whole elements: copy() it first")
+    return core.Tensor.wrap(np.asarray(array, arguments.as_dtype(array.dtype))).detach()
+
+
+def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """Like `tensor`, but a tensor or an array is not copied unless its dtype must change."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data)
+    if isinstance(data, core.Tensor):
+        return data if dtype is device is None else data.to(dtype=dtype, device=device)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def zeros(*size: Size, **options: Unpack[Options]) -> Tensor:
+    return _made(np.zeros(as_sizes(size), _dtype(options)), np.float32, **options)
+
+
+def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
+    return _made(np.ones(as_sizes(size), _dtype(options)), np.float32, **options)
+
+
+def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
+    dtype = new_array(fill_value).dtype if options.get("dtype") is None else _dtype(options)
+    value = new_array(fitting(fill_value, dtype), dtype)
+    return _made(np.full(size, value), value.dtype, **options)
+
+
+def arange(
+    start: float | None = None,
+    end: float | None = None,
+    step: float = 1,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`arange(end)` or `arange(start, end, step)`. For integers, PyTorch drops fractions first."""
+    if end is None:
+        start, end = None, start
+    if end is None:
+        raise TypeError("arange needs an end")
+    given = first, last, stride = _numbers(0 if start is None else start, end, step)
+    if not all(map(math.isfinite, given)):
+        raise ValueError(f"arange needs finite numbers, not {given}")
+    dtype = _dtype(options, np.float32 if float in map(type, given) else np.int64)
+    if dtype.kind != "f":
+        first, stride = int(first), int(stride)
+    if stride == 0:
+        raise ValueError(f"arange needs a step other than 0, and in {dtype} {step} is 0")
+    if (last - given[0]) * stride < 0:
+        raise ValueError(f"arange cannot go from {given[0]} to {last} by steps of {step}")
+    if dtype == np.int64:
+        count = len(range(first, int(last), stride))
+    else:
+        count = math.ceil((last - given[0]) / given[2])
+    return _made(first + stride * np.arange(count), dtype, **options)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    """Python's own, from NumPy's numbers and from tensors."""
+    return [value.item() if hasattr(value, "item") else value for value in values]
+
+
+def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
+    dtype = _dtype(options)
+    first, last = (fitting(number, dtype) for number in _numbers(start, end))
+    if dtype.kind != "f":
+        first, last = int(first), int(last)
+    # As in PyTorch, the second half is counted back from the end, which is then exact.
+    at, step = np.arange(arguments.at_least(0, steps, "steps")), (last - first) / max(steps - 1, 1)
+    values = np.where(at < steps // 2, first + step * at, last - step * at[::-1])
+    return _made(np.array([first]) if steps == 1 else values, dtype, **options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    return _made(np.eye(n, m, dtype=_dtype(options)), np.float32, **options)
+
+
+def _drawn_dtype(options: Options) -> Any:
+    dtype = _dtype(options)
+    if dtype.kind != "f":
+        raise TypeError(f"rand and randn draw floats, not {dtype}: use randint")
+    return np.float64 if dtype == np.float64 else np.float32
+
+
+@_drawn
+def rand(*size: Size, **options: Unpack[Options]) -> Tensor:
+    values = core.generator.random(as_sizes(size), dtype=_drawn_dtype(options))
+    if _dtype(options) == np.float16:  # rounding to it could reach 1
+        values = np.floor(values * 2048) / 2048
+    return _made(values, np.float32, **options)
+
+
+@_drawn
+def randn(*size: Size, **options: Unpack[Options]) -> Tensor:
+    values = core.generator.standard_normal(as_sizes(size), dtype=_drawn_dtype(options))
+    return _made(values, np.float32, **options)
+
+
+@_drawn
+def randint(
+    low: int, high: Any = None, size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`randint(high, size)` or `randint(low, high, size)`."""
+    if size is None:
+        high, size = None, high
+    if not isinstance(size, tuple | list):
+        raise TypeError("randint needs a size, as in randint(10, (2, 3))")
+    return _made(core.generator.integers(low, high, size), np.int64, **options)
+
+
+@_drawn
+def randperm(n: int, **options: Unpack[Options]) -> Tensor:
+    return _made(core.generator.permutation(n), np.int64, **options)
+
+
+def _like(other: Tensor, options: Options) -> Options:
+    return options | {"dtype": _dtype(options, other.dtype)}
+
+
+def zeros_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return zeros(other.shape, **_like(other, options))
+
+
+def ones_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return ones(other.shape, **_like(other, options))
+
+
+def full_like(other: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    return full(other.shape, fill_value, **_like(other, options))
+
+
+def rand_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return rand(other.shape, **_like(other, options))
+
+
+def randn_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
+    return randn(other.shape, **_like(other, options))
+
+
+def randint_like(
+    other: Tensor, low: int, high: int | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return randint(low, high, other.shape, **_like(other, options))
+
+
+def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
+    """Indices drawn from each row in proportion to its weights."""
+    if weights.ndim not in (1, 2) or num_samples < 1:
+        raise ValueError(f"cannot draw {num_samples} samples from weights of shape {weights.shape}")
+    rows = np.atleast_2d(weights.data).astype(np.float64)
+    needed = 1 if replacement else num_samples
+    if not np.isfinite(rows).all() or (rows < 0).any() or ((rows > 0).sum(axis=1) < needed).any():
+        raise ValueError(
+            f"weights must be finite and not negative, with {needed} above 0 in each row"
+        )
+    draws = [
+        core.generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows
+    ]
+    return _made(np.reshape(draws, (*weights.shape[:-1], num_samples)), np.int64)
+
+
+def get_rng_state() -> dict[str, Any]:
+    """The random generator's state, as plain values that JSON can hold."""
+    return dict(core.generator.bit_generator.state)
+
+
+def set_rng_state(state: dict[str, Any]) -> None:
+    core.generator.bit_generator.state = state

@@ -1,0 +1,109 @@
+"""PyTorch's functions of several tensors, and the function forms of Tensor's methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinytorch._support.base.arguments import as_dim, numpy_spellings
+from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.precision import widened
+from tinytorch._support.base.switch import Switched
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+
+@numpy_spellings
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension that they have."""
+    if not len(tensors):
+        raise ValueError("cat needs at least one tensor")
+    dtypes = list(dict.fromkeys(x.dtype for x in tensors))
+    dtype = reduce(core.promote, dtypes)
+    # As in PyTorch, tensor([]) joins anything: loops start from it.
+    joined = [x for x in tensors if x.shape != (0,)] or [tensors[0]]
+    first = joined[0].shape
+    dim = as_dim(dim, len(first))
+    for x in joined:
+        others_agree = x.shape[:dim] + x.shape[dim + 1 :] == first[:dim] + first[dim + 1 :]
+        if not first or x.ndim != len(first) or not others_agree:
+            raise ValueError(f"cannot join shapes {first} and {x.shape} along dim {dim}")
+    return core.CAT(*(x.to(dtype) for x in joined), dim=dim)
+
+
+@numpy_spellings
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a new dimension."""
+    for x in tensors:
+        if x.shape != tensors[0].shape:
+            raise ValueError(f"cannot stack shapes {tensors[0].shape} and {x.shape}")
+    return cat([x.unsqueeze(dim) for x in tensors], dim)
+
+
+def allclose(
+    a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    core.broadcast_shape(a.shape, b.shape)
+    return bool(np.allclose(widened(a.data), widened(b.data), rtol, atol, equal_nan))
+
+
+def equal(a: Tensor, b: Tensor) -> bool:
+    return bool(np.array_equal(a.data, b.data))
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, core.Tensor)
+
+
+def is_grad_enabled() -> bool:
+    return grad_mode.get()
+
+
+def enable_grad() -> Switched:
+    """Node again, inside a `no_grad` block."""
+    return Switched(grad_mode, True)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def function(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if not is_tensor(x):
+            raise TypeError(f"{name}() needs a Tensor, not {type(x).__name__}")
+        return getattr(x, name)(*args, **kwargs)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{name}(x, ...)` is `x.{name}(...)`."
+    return function
+
+
+def pow(x: Any, exponent: Any) -> Tensor:
+    """`x ** exponent`, where either may be a plain number."""
+    if not is_tensor(x) and not is_tensor(exponent):
+        raise TypeError("pow() needs a Tensor as its base or as its exponent")
+    return x**exponent
+
+
+add, sub, mul, div, neg = map(_method, ["add", "sub", "mul", "div", "neg"])
+abs, sign, floor, ceil, round = map(_method, ["abs", "sign", "floor", "ceil", "round"])
+exp, log, log1p, sin, cos = map(_method, ["exp", "log", "log1p", "sin", "cos"])
+sqrt, rsqrt, square, reciprocal = map(_method, ["sqrt", "rsqrt", "square", "reciprocal"])
+maximum, minimum, clamp, clip = map(_method, ["maximum", "minimum", "clamp", "clip"])
+eq, ne, lt, le, gt, ge = map(_method, ["eq", "ne", "lt", "le", "gt", "ge"])
+isnan, isinf, isfinite, any, all = map(_method, ["isnan", "isinf", "isfinite", "any", "all"])
+matmul, mm, bmm, dot, outer = map(_method, ["matmul", "mm", "bmm", "dot", "outer"])
+sum, mean, var, std, norm, cumsum = map(_method, ["sum", "mean", "var", "std", "norm", "cumsum"])
+max, min, amax, amin = map(_method, ["max", "min", "amax", "amin"])
+argmax, argmin, argsort, sort, topk = map(_method, ["argmax", "argmin", "argsort", "sort", "topk"])
+reshape, flatten, unflatten = map(_method, ["reshape", "flatten", "unflatten"])
+squeeze, unsqueeze, clone, numel = map(_method, ["squeeze", "unsqueeze", "clone", "numel"])
+permute, transpose, t, flip = map(_method, ["permute", "transpose", "t", "flip"])
+split, chunk, unbind, tril, triu = map(_method, ["split", "chunk", "unbind", "tril", "triu"])
+gather, index_select, masked_fill = map(_method, ["gather", "index_select", "masked_fill"])
+repeat_interleave, relu, sigmoid, tanh = map(
+    _method, ["repeat_interleave", "relu", "sigmoid", "tanh"]
+)
+softmax, log_softmax, logsumexp = map(_method, ["softmax", "log_softmax", "logsumexp"])

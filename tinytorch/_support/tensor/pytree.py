@@ -1,0 +1,43 @@
+"""Taking the tensors out of tuples, lists and dicts, and putting others in their places."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tinytorch.core.tensor import Tensor
+
+# None for a tensor; (a container's type, its keys, its parts); or (a type, a value, its sign)
+TreeSpec = tuple[Any, ...] | None
+
+
+def flatten(value: Any, check: Callable[[object], None]) -> tuple[list[Tensor], TreeSpec]:
+    """`check` sees each part that is neither a tensor nor a container."""
+    tensors: list[Tensor] = []
+
+    def visit(part: Any) -> TreeSpec:
+        if isinstance(part, Tensor):
+            tensors.append(part)
+            return None
+        if isinstance(part, dict):
+            return type(part), tuple(part), tuple(map(visit, part.values()))
+        if isinstance(part, tuple | list):
+            return type(part), None, tuple(map(visit, part))
+        check(part)
+        return type(part), part, isinstance(part, float) and repr(part)  # -0.0 is not 0.0
+
+    return tensors, visit(value)
+
+
+def unflatten(tree: TreeSpec, tensors: Sequence[Tensor]) -> Any:
+    return _build(tree, iter(tensors))
+
+
+def _build(tree: TreeSpec, tensors: Iterator[Tensor]) -> Any:
+    if tree is None:
+        return next(tensors)
+    kind, own, parts = tree
+    if not isinstance(parts, tuple):
+        return own
+    built = [_build(part, tensors) for part in parts]
+    if own is not None:
+        return kind(zip(own, built))
+    return kind(*built) if hasattr(kind, "_fields") else kind(built)

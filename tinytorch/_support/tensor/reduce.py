@@ -1,0 +1,195 @@
+"""Methods that summarise or order the elements along a dimension."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.precision import HALF
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch._support.base.op import Op
+    from tinytorch.core.tensor import Tensor
+
+LONG = 2**14  # terms
+
+
+class Picked(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def summed_dtype(x: Array) -> np.dtype[Any]:
+    """Integers and bools add up as int64, so that a sum of bytes does not wrap around."""
+    return x.dtype if x.dtype.kind == "f" else np.dtype(np.int64)
+
+
+def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
+    """The sum over `dims`, accurate however many terms it has."""
+    # NumPy adds whole rows one by one, so a long column's total drifts: in float32, by 1% at a
+    # million terms. Only such sums pay for float64.
+    long = x.size > LONG and len(dims) < x.ndim and math.prod(x.shape[d] for d in dims) > LONG
+    if x.dtype == HALF or (long and x.dtype == np.float32):
+        return x.sum(dims, np.float64).astype(x.dtype)
+    return x.sum(dims, summed_dtype(x))
+
+
+def laid_along(x: Tensor, dim: int) -> Tensor:
+    """The same numbers, with a long `dim` innermost in memory, where NumPy's sums do not drift."""
+    if not x.ndim or x.shape[dim] <= LONG:
+        return x
+    order = [*range(dim), *range(dim + 1, x.ndim), dim]
+    return x.permute(order).contiguous().permute(np.argsort(order).tolist())
+
+
+def running_sum(x: Array, dim: int) -> Array:
+    """Like `accurate_sum`, with every partial sum kept."""
+    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    return x.cumsum(dim, wide).astype(summed_dtype(x), copy=False)
+
+
+def stable_order(x: Array, dim: int, descending: bool) -> Array:
+    """The indices that sort `x`, with equal values left in their order either way."""
+    if not descending:
+        return np.argsort(x, axis=dim, kind="stable")
+    return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), axis=dim, kind="stable"), dim)
+
+
+class Reduce:
+    def _reduce(self: Tensor, op: Op, dim: Dims, keepdim: bool) -> Tensor:
+        dims = as_dims(dim, self.ndim)
+        if any(self.shape[d] == 0 for d in dims):
+            raise ValueError(f"{op.name} has nothing to choose from in shape {self.shape}")
+        return op(self, dims=dims, keepdim=keepdim)
+
+    @numpy_spellings
+    def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduce(core.AMAX, dim, keepdim)
+
+    @numpy_spellings
+    def amin(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduce(core.AMIN, dim, keepdim)
+
+    def _position(self: Tensor, op: Op, dim: int | None, keepdim: bool) -> Tensor:
+        dim = None if dim is None else as_dim(dim, self.ndim)
+        return op(self, dim=dim if self.ndim else None, keepdim=keepdim)
+
+    @numpy_spellings
+    def argmax(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._position(core.ARGMAX, dim, keepdim)
+
+    @numpy_spellings
+    def argmin(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._position(core.ARGMIN, dim, keepdim)
+
+    def _pick(self: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> Picked:
+        values = self.gather(dim, indices) if self.ndim else self.clone()
+        if keepdim:
+            return Picked(values, indices)
+        return Picked(values.squeeze(dim), indices.squeeze(dim))
+
+    @numpy_spellings
+    def max(self: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+        """The largest value; along a dim, (values, indices); with a tensor, the larger of each."""
+        if isinstance(dim, Reduce):
+            return self.maximum(dim)
+        return (
+            self.amax(None, keepdim)
+            if dim is None
+            else self._pick(dim, self.argmax(dim, True), keepdim)
+        )
+
+    @numpy_spellings
+    def min(self: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+        if isinstance(dim, Reduce):
+            return self.minimum(dim)
+        return (
+            self.amin(None, keepdim)
+            if dim is None
+            else self._pick(dim, self.argmin(dim, True), keepdim)
+        )
+
+    @numpy_spellings
+    def argsort(self: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+        dim = as_dim(dim, self.ndim)
+        return core.ARGSORT(self, dim=dim, descending=descending) if self.ndim else self.argmax()
+
+    @numpy_spellings
+    def sort(self: Tensor, dim: int = -1, descending: bool = False) -> Picked:
+        return self._pick(dim, self.argsort(dim, descending))
+
+    @numpy_spellings
+    def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
+        if not self.ndim and k == 1:
+            return self.sort(dim)
+        if not self.ndim or not 0 <= k <= self.size(dim):
+            raise ValueError(f"cannot take the top {k} along dim {dim} of shape {self.shape}")
+        return self._pick(dim, self.argsort(dim, largest)._along(dim, slice(k)))
+
+    @numpy_spellings
+    def cumsum(self: Tensor, dim: int) -> Tensor:
+        dim = as_dim(dim, self.ndim)
+        return core.CUMSUM(self, dim=dim) if self.ndim else self.sum()
+
+    @numpy_spellings
+    def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self.ne(0) if dim in ((), []) else self.ne(0).sum(dim, keepdim) > 0
+
+    @numpy_spellings
+    def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return ~self.eq(0).any(dim, keepdim)
+
+    @numpy_spellings
+    def var(
+        self: Tensor,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Tensor:
+        if isinstance(dim, bool):  # PyTorch's var(False)
+            return self.var(None, dim, keepdim, correction=correction)
+        count = math.prod(self.shape[d] for d in as_dims(dim, self.ndim))
+        freedom = max(count - (unbiased if correction is None else correction), 0)
+        return _with_room(
+            self, lambda x: (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim) / freedom
+        )
+
+    def std(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """The square root of `var`, with the same arguments."""
+        return _with_room(self, lambda x: _root(x.var(*args, **kwargs), 2))
+
+    @numpy_spellings
+    def norm(self: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        p = 2 if p == "fro" else p
+        if isinstance(p, str) or p < 1:
+            raise ValueError(f"p must be 'fro' or a number from 1 to infinity, not {p!r}")
+        if self.dtype == np.float16:
+            return self.float().norm(p, dim, keepdim).half()
+        if p == math.inf:
+            return self.abs().amax(dim, keepdim)
+        return _root((self.square() if p == 2 else self.abs() ** p).sum(dim, keepdim), p)
+
+
+def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
+    """Squares overflow long before a spread does: float16's always may, and float32's seldom."""
+    if x.dtype == np.float16:
+        return spread(x.float()).half()
+    if x.dtype != np.float32:
+        return spread(x)
+    with np.errstate(over="ignore"):
+        result = spread(x)
+    return spread(x.double()).float() if np.isinf(result._array).any() else result
+
+
+def _root(x: Tensor, p: float) -> Tensor:
+    # A root is infinitely steep at 0. Stepping around it gives PyTorch's gradient there, 0.
+    zero = x.eq(0)
+    return (x.masked_fill(zero, 1) ** (1 / p)).masked_fill(zero, 0)

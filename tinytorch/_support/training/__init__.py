@@ -1,0 +1,1 @@
+"""What surrounds a training step: the optimizer's base, checkpoints and progress."""

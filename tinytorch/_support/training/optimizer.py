@@ -1,0 +1,142 @@
+"""What every optimizer has to do that is not optimizing: check its settings, and save its state."""
+
+import copy
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+
+from tinytorch._support.nn.module import clear_gradients
+from tinytorch._support.nn.weight_masks import apply_mask, current_mask
+from tinytorch.core.tensor import Tensor
+
+Group = dict[str, Any]
+State = dict[str, Any]
+
+
+class OptimizerState(TypedDict):
+    """PyTorch's layout: parameters are numbered in order, across the groups."""
+
+    state: dict[int, State]
+    param_groups: list[Group]
+
+
+class OptimizerBase:
+    def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any] | None = None) -> None:
+        self.defaults = dict(defaults or {})
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, State] = defaultdict(dict)
+        if isinstance(params, Tensor | set):
+            raise TypeError("an optimizer takes a list of tensors, such as model.parameters()")
+        given = list(params)
+        if not given:
+            raise ValueError("the optimizer has no parameters. Are the layers in a plain list?")
+        for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls):
+            cls.step = _keeping_masks(vars(cls)["step"])  # type: ignore[attr-defined]
+
+    @property
+    def params(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        unsupported = sorted(
+            {"amsgrad", "dampening", "maximize"} & group.keys() - self.defaults.keys()
+        )
+        if unsupported:
+            raise TypeError(f"{type(self).__name__} has no setting {unsupported[0]!r}")
+        given = group["params"]
+        parameters = [given] if isinstance(given, Tensor) else list(given)
+        seen = set(self.params)
+        for parameter in parameters:
+            if not isinstance(parameter, Tensor) or not parameter.is_leaf:
+                raise TypeError(f"an optimizer adjusts leaf tensors, not {parameter!r:.80}")
+            if parameter in seen:
+                raise ValueError(f"a parameter of shape {parameter.shape} is given twice")
+            seen.add(parameter)
+        self.param_groups.append(_checked({**self.defaults, **group, "params": parameters}))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.params, set_to_none)
+
+    def state_dict(self) -> OptimizerState:
+        """A copy, which later steps do not change."""
+        numbers = {parameter: number for number, parameter in enumerate(self.params)}
+        return {
+            "state": {
+                n: copy.deepcopy(self.state[p]) for p, n in numbers.items() if self.state.get(p)
+            },
+            "param_groups": [
+                {**group, "params": [numbers[p] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take over settings and state; or raise, having changed nothing."""
+        saved_groups = state_dict["param_groups"]
+        sizes = [[len(g["params"]) for g in groups] for groups in (saved_groups, self.param_groups)]
+        if sizes[0] != sizes[1]:
+            raise ValueError(f"this state is for groups of {sizes[0]} parameters, not {sizes[1]}")
+        groups, states = [], defaultdict[Tensor, State](dict)
+        for saved, own in zip(saved_groups, self.param_groups):
+            if absent := sorted(self.defaults.keys() - saved.keys()):
+                raise ValueError(f"this state is not {type(self).__name__}'s: it lacks {absent}")
+            groups.append(_checked({**saved, "params": own["params"]}))
+            for number, parameter in zip(saved["params"], own["params"]):
+                for name, value in state_dict["state"].get(number, {}).items():
+                    states[parameter][name] = _fitted(name, value, parameter)
+        self.param_groups, self.state = groups, states
+
+    def __repr__(self) -> str:
+        groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
+        return f"{type(self).__name__}({groups})"
+
+
+def _keeping_masks(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Around `step` itself, so that it holds for an optimizer that a user writes."""
+
+    @functools.wraps(step)
+    def masked_step(optimizer: OptimizerBase, *args: Any, **kwargs: Any) -> Any:
+        parameters = optimizer.params
+        if any(parameter.replaced for parameter in parameters):
+            raise RuntimeError("pruning has replaced this optimizer's parameters: make a new one")
+        masks = [(each, current_mask(each)) for each in parameters if each.mask is not None]
+        result = step(optimizer, *args, **kwargs)
+        for parameter, mask in masks:
+            apply_mask(parameter, mask)
+        return result
+
+    return masked_step
+
+
+def _checked(group: Group) -> Group:
+    for name in ("lr", "momentum", "weight_decay", "eps"):
+        if name in group and not 0 <= group[name] < math.inf:
+            raise ValueError(f"{name} must be finite and not negative, but it is {group[name]}")
+    betas = group.get("betas", (0, 0))
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"betas are two numbers from 0 up to but not 1, not {betas}")
+    if group.get("nesterov") and not group.get("momentum"):
+        raise ValueError("nesterov needs a momentum above 0")
+    return group
+
+
+def buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
+    """In float16, Adam's average square of a gradient of 0.005 would be 0, and it is a divisor."""
+    is_average = name in ("exp_avg", "exp_avg_sq")
+    return np.promote_types(parameter.dtype, np.float32) if is_average else parameter.dtype
+
+
+def _fitted(name: str, value: Any, parameter: Tensor) -> Any:
+    if not isinstance(value, Tensor | np.ndarray) or name == "step":
+        return copy.deepcopy(value)
+    if value.shape != parameter.shape:
+        raise ValueError(f"{name} has shape {value.shape}, but its parameter has {parameter.shape}")
+    return Tensor(value, dtype=buffer_dtype(name, parameter))

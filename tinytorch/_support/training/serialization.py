@@ -1,0 +1,154 @@
+"""Nested dicts and lists of tensors as a safetensors file, which holds no code.
+
+Each tensor is stored under its dotted path, so a saved state dict is an ordinary safetensors file.
+The nesting, the plain values and the checksums are JSON in the file's metadata.
+"""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from tinytorch._support.base.arguments import as_dtype
+from tinytorch._support.nn.module import dotted
+from tinytorch.core.tensor import Array, Tensor
+
+FILE_FORMAT = 1
+MAX_DEPTH = 100
+READABLE = {"BOOL", "U8", "I8", "I16", "I32", "I64", "BF16", "F16", "F32", "F64"}
+
+
+def to_bytes(value: Any) -> bytes:
+    arrays: dict[str, Array] = {}
+
+    def described(item: Any, path: str, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"cannot save something that is nested over {MAX_DEPTH} levels deep")
+        if isinstance(item, Tensor | np.ndarray):
+            as_dtype(item.dtype)
+            name = path or "tensor"
+            while name in arrays or name == "__metadata__":
+                name += "'"
+            arrays[name] = np.asarray(item, order="C")
+            return {"tensor" if isinstance(item, Tensor) else "array": name}
+        if isinstance(item, Mapping) and all(isinstance(key, str | int) for key in item):
+            return {
+                "dict": [
+                    [k, described(v, dotted(path, str(k)), depth + 1)] for k, v in item.items()
+                ]
+            }
+        if isinstance(item, list | tuple):
+            parts = [described(v, dotted(path, str(k)), depth + 1) for k, v in enumerate(item)]
+            return {"list" if isinstance(item, list) else "tuple": parts}
+        item = item.item() if isinstance(item, np.generic) else item
+        if item is None or isinstance(item, bool | int | float | str):
+            return item
+        raise TypeError(
+            f"cannot save the {type(item).__name__}{f' at {path}' if path else ''}: save tensors, "
+            "numbers and text, in dicts and lists. For a model, save model.state_dict()"
+        )
+
+    nesting = described(value, "", 0)
+    checksums = {"value": _crc(nesting), "tensors": _checksums(arrays)}
+    # One key, since the library writes several in an order that changes from run to run.
+    layout = {"format": FILE_FORMAT, "value": nesting, "crc32": checksums}
+    return save(arrays, {"tinytorch": json.dumps(layout)})
+
+
+def _crc(plain: Any) -> int:
+    return zlib.crc32(json.dumps(plain).encode())
+
+
+def _checksums(arrays: dict[str, Array]) -> dict[str, int]:
+    return {
+        name: zlib.crc32(x.reshape(-1).view(np.uint8).data, _crc([x.dtype.name, x.shape]))
+        for name, x in arrays.items()
+    }
+
+
+def how_to_open(path: Path | str) -> str:
+    return f"To open it anyway, use tinytorch.load({str(path)!r}, verify=False)"
+
+
+def read_file(path: Path, verify: bool = True) -> Any:
+    """What was saved; or, from another program's safetensors file, a dict of its tensors."""
+    from ml_dtypes import bfloat16  # importing it is what lets safetensors read that dtype
+
+    with path.open("rb"):  # raises Python's own errors, which name the path
+        pass
+    with _reading(path), safe_open(path, framework="numpy") as file:
+        metadata, names = file.metadata() or {}, file.keys()
+        dtypes = {name: file.get_slice(name).get_dtype() for name in names}
+        arrays = {name: file.get_tensor(name) for name in names if dtypes[name] in READABLE}
+        layout = json.loads(metadata["tinytorch"]) if "tinytorch" in metadata else None
+        is_newer = layout is not None and layout["format"] > FILE_FORMAT
+    if layout and is_newer:
+        raise ValueError(f"{path} has format {layout['format']}, and needs a newer tinytorch")
+    for name in names:
+        if name not in arrays:
+            raise ValueError(
+                f"in {path}, {name} has the dtype {dtypes[name]}, which a tensor cannot hold. "
+                "Convert it to float32 or int64 with the program that wrote it"
+            )
+    if layout and verify:
+        _require_intact(path, layout, arrays)
+    for name, array in arrays.items():
+        arrays[name] = array.astype(np.float32) if array.dtype == bfloat16 else array
+    if layout is None:
+        return {name: Tensor.wrap(array) for name, array in arrays.items()}
+    with _reading(path):
+        return _rebuilt(layout["value"], arrays)
+
+
+def fingerprint(path: Path) -> str | None:
+    """What tells one of our files from any other, read from its header alone."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = (file.metadata() or {}).get("tinytorch")
+    except SafetensorError:
+        return None
+    return header and hashlib.sha256(header.encode()).hexdigest()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as e:
+        raise ValueError(
+            f"{path} cannot be read: it is cut short, damaged, or not a safetensors file ({e})"
+        ) from None
+
+
+def _require_intact(path: Path, layout: dict[str, Any], arrays: dict[str, Array]) -> None:
+    if layout.keys() == {"format", "value"}:  # the first release wrote no checksums
+        return
+    with _reading(path):
+        stored, found = layout.get("crc32", {}), _checksums(arrays)
+        expected = stored.get("tensors", {})
+        faults = [name for name in expected | found if expected.get(name) != found.get(name)]
+        faults += ["the header"] * (stored.get("value") != _crc(layout["value"]))
+    if faults:
+        more = f" and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise ValueError(
+            f"{path} is damaged: the checksum is wrong for {', '.join(faults[:3])}{more}. "
+            f"{how_to_open(path)}. Saving what that returns makes a copy that opens as usual"
+        )
+
+
+def _rebuilt(item: Any, arrays: dict[str, Array]) -> Any:
+    if not isinstance(item, dict):
+        return item
+    ((kind, content),) = item.items()
+    if kind in ("tensor", "array"):
+        return Tensor.wrap(arrays[content]) if kind == "tensor" else arrays[content]
+    if kind == "dict":
+        return {key: _rebuilt(value, arrays) for key, value in content}
+    return {"list": list, "tuple": tuple}[kind](_rebuilt(part, arrays) for part in content)
