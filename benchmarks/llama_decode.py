@@ -47,7 +47,7 @@ def counted(set_up: partial[Work]) -> Work:
 
 
 def perplexities(source: str) -> str:
-    from text_data import read_text
+    from helpers.text_data import read_text
 
     from tinytorch.models.llama import Llama, to_int8
     from tinytorch.optimization.acceleration import accelerate

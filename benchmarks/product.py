@@ -13,7 +13,7 @@ from typing import Any
 from harness import seconds, verdict
 
 sys.path.append(str(Path(__file__).parents[1] / "milestones"))
-from text_data import read_text
+from helpers.text_data import read_text
 
 import tinytorch as torch
 from tinytorch._support.measure.tasks import mlp

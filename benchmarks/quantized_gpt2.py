@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.append(str(Path(__file__).parents[1] / "milestones"))
-from text_data import read_text
+from helpers.text_data import read_text
 
 from tinytorch.models.transformer import GPT
 from tinytorch.optimization.quantization import perplexity, quantize_model

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import seconds, verdict
 
 sys.path.append(str(Path(__file__).parents[1] / "milestones"))
-from text_data import read_text
+from helpers.text_data import read_text
 
 from tinytorch.text.tokenization import BPETokenizer
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.published import agrees, record_for
+from helpers.sampling import parse_with_sampling
 from matplotlib.figure import Figure
-from published import agrees, record_for
-from sampling import parse_with_sampling
 
 import tinytorch as torch
 from tinytorch._support.llama import TINY_LLAMA, model_folder, tiny_expected
@@ -39,7 +39,7 @@ Row = tuple[str, list[float]]  # a token's text, and its milliseconds in each co
 
 
 def check(model: Llama, layout: ChatFormat, source: hub.Source) -> bool:
-    published = hub.read_json(Path(__file__).with_name("chat_expected.json"))
+    published = hub.read_json(Path(__file__).parent / "helpers" / "chat_expected.json")
     record = record_for(source, [tiny_expected(), *published.values()])
     if record is None:
         print("There is no record for these weights, so your code is checked on the tiny model.")

@@ -5,10 +5,10 @@ Machine Learning Repository, CC BY 4.0).
 """
 
 import numpy as np
-from common import backend, finish, options
-from image_training import Data, fit, logits_of, new_cnn, parse_with_images
+from helpers.common import backend, finish, options
+from helpers.image_training import Data, fit, logits_of, new_cnn, parse_with_images
+from helpers.training_loop import draw_losses
 from matplotlib.figure import Figure
-from training_loop import draw_losses
 
 from tinytorch import Tensor, nn
 

@@ -8,8 +8,8 @@ import copy
 from typing import NamedTuple
 
 import numpy as np
-from common import backend, finish, options
-from image_training import Data, fit, logits_of, new_cnn, parse_with_images
+from helpers.common import backend, finish, options
+from helpers.image_training import Data, fit, logits_of, new_cnn, parse_with_images
 from matplotlib.figure import Figure
 
 from tinytorch import Tensor, nn

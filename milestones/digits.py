@@ -7,9 +7,9 @@ the course (E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, CC BY 4.
 import math
 
 import numpy as np
-from common import backend, finish, options, refuse
-from downloads import locate
-from image_data import read_idx_folder
+from helpers.common import backend, finish, options, refuse
+from helpers.downloads import locate
+from helpers.image_data import read_idx_folder
 from matplotlib.figure import Figure
 
 import tinytorch as torch

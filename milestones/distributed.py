@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import backend, finish, options, positive, refuse
-from image_training import Data, logits_of, parse_with_images
+from helpers.common import backend, finish, options, positive, refuse
+from helpers.image_training import Data, logits_of, parse_with_images
 from matplotlib.figure import Figure
 
 import tinytorch as torch

@@ -7,10 +7,10 @@ real ones, give --data openai-community/gpt2 (550 MB) or --data distilbert/disti
 from pathlib import Path
 from typing import Any
 
-from common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.published import TOLERANCE, agrees, record_for, write
+from helpers.sampling import parse_with_sampling
 from matplotlib.figure import Figure
-from published import TOLERANCE, agrees, record_for, write
-from sampling import parse_with_sampling
 
 import tinytorch as torch
 from tinytorch._support.gpt2 import TINY_GPT2, tiny_expected
@@ -43,7 +43,7 @@ def use_cache(model: GPT) -> None:
 
 def record_of(source: hub.Source) -> dict[str, Any] | None:
     """What transformers computed from this very file of weights, if we have it."""
-    published = hub.read_json(Path(__file__).with_name("gpt2_expected.json"))
+    published = hub.read_json(Path(__file__).parent / "helpers" / "gpt2_expected.json")
     return record_for(source, [tiny_expected(), *published.values()])
 
 

@@ -5,9 +5,9 @@ by gradient descent. It sees two numbers for each image, so that its decision ca
 """
 
 import numpy as np
-from common import backend, finish, options
+from helpers.common import backend, finish, options
+from helpers.yes_or_no import draw_decision, train_yes_or_no, yes_or_no_accuracy
 from matplotlib.figure import Figure
-from yes_or_no import draw_decision, train_yes_or_no, yes_or_no_accuracy
 
 import tinytorch as torch
 from tinytorch import Tensor, nn, optim

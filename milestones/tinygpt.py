@@ -7,9 +7,9 @@ default it reads Python's help pages.
 from pathlib import Path
 
 import numpy as np
-from common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.common import OR_YOUR_CODE, backend, finish, options, positive, printable, refuse
+from helpers.text_data import ADVICE, pair_counting_loss, read_text
 from matplotlib.figure import Figure
-from text_data import ADVICE, pair_counting_loss, read_text
 
 import tinytorch as torch
 from tinytorch.applications.tinygpt import CompleteTinyGPTPipeline

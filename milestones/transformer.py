@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from common import backend, finish, options, positive, printable, refuse
-from downloads import DOWNLOADS
+from helpers.common import backend, finish, options, positive, printable, refuse
+from helpers.downloads import DOWNLOADS
+from helpers.text_data import ADVICE, pair_counting_loss, read_text
+from helpers.training_loop import draw_losses, train
 from matplotlib.figure import Figure
-from text_data import ADVICE, pair_counting_loss, read_text
-from training_loop import draw_losses, train
 
 import tinytorch as torch
 from tinytorch import Tensor, nn, optim

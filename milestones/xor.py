@@ -4,9 +4,9 @@ Minsky and Papert's book of 1969 made such limits of one layer famous. In 1986 R
 and Williams showed a hidden layer learning it by backpropagation.
 """
 
-from common import backend, finish, options
+from helpers.common import backend, finish, options
+from helpers.yes_or_no import draw_decision, train_yes_or_no, yes_or_no_accuracy
 from matplotlib.figure import Figure
-from yes_or_no import draw_decision, train_yes_or_no, yes_or_no_accuracy
 
 import tinytorch as torch
 from tinytorch import Tensor, nn, optim

@@ -11,7 +11,7 @@ import pytest
 
 @pytest.fixture
 def publish(milestone, monkeypatch, tmp_path):
-    served, downloads = tmp_path / "served", milestone("downloads")
+    served, downloads = tmp_path / "served", milestone("helpers.downloads")
     served.mkdir()
     monkeypatch.setenv("TINYTORCH_DATA", str(tmp_path / "kept"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -32,7 +32,7 @@ def publish(milestone, monkeypatch, tmp_path):
 
 def test_a_download_is_kept_and_a_damaged_copy_is_replaced(milestone, publish, tmp_path):
     read_text, served = (
-        milestone("text_data").read_text,
+        milestone("helpers.text_data").read_text,
         publish("shakespeare", "input.txt", b"Hark"),
     )
     assert read_text("Tiny-Shakespeare") == "Hark"
@@ -44,7 +44,7 @@ def test_a_download_is_kept_and_a_damaged_copy_is_replaced(milestone, publish, t
 
 def test_a_corrupt_or_failed_download_leaves_nothing(milestone, publish, tmp_path):
     read_text, served = (
-        milestone("text_data").read_text,
+        milestone("helpers.text_data").read_text,
         publish("shakespeare", "input.txt", b"Hark"),
     )
     served.write_text("Lark")
@@ -58,7 +58,7 @@ def test_a_corrupt_or_failed_download_leaves_nothing(milestone, publish, tmp_pat
 
 def test_an_unknown_name_lists_the_known_ones(milestone):
     with pytest.raises(FileNotFoundError, match="imagenet.*fashion-mnist, mnist, cifar-10"):
-        milestone("image_data").read_images("imagenet")
+        milestone("helpers.image_data").read_images("imagenet")
 
 
 def test_cifar_10_is_unpacked_and_trained_on_with_no_target(milestone, publish, tmp_path):
@@ -67,7 +67,7 @@ def test_cifar_10_is_unpacked_and_trained_on_with_no_target(milestone, publish, 
         for name in ["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]:
             archive.add(tmp_path / "records", f"cifar-10-batches-bin/{name}.bin")
     publish("cifar-10", "cifar-10-binary.tar.gz", (tmp_path / "archive").read_bytes())
-    data = (images, labels), _ = milestone("image_data").read_images("CIFAR10")
+    data = (images, labels), _ = milestone("helpers.image_data").read_images("CIFAR10")
     assert (images.shape, images.max(), labels[:2].tolist()) == ((10, 3, 32, 32), 1, [3, 1])
     assert milestone("cnn").target_for(data) is None and milestone("cnn").run(0, data, 1)[0]
 
@@ -77,14 +77,14 @@ def test_cifar_10_is_unpacked_and_trained_on_with_no_target(milestone, publish, 
 )
 def test_a_text_is_the_same_however_it_was_saved(milestone, tmp_path, encoding, newline):
     (tmp_path / "a.txt").write_text("Zoë\nNg\n", encoding=encoding, newline=newline)
-    assert milestone("text_data").read_text(str(tmp_path / "a.txt")) == "Zoë\nNg\n"
+    assert milestone("helpers.text_data").read_text(str(tmp_path / "a.txt")) == "Zoë\nNg\n"
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_refused(milestone, tmp_path, encoding):
     (tmp_path / "a.txt").write_text("Zoë Ng", encoding=encoding)
     with pytest.raises(ValueError, match="a.txt.*save it as UTF-8"):
-        milestone("text_data").read_text(str(tmp_path / "a.txt"))
+        milestone("helpers.text_data").read_text(str(tmp_path / "a.txt"))
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(milestone, publish, tmp_path, monkeypatch):
@@ -92,4 +92,4 @@ def test_a_cache_that_cannot_be_written_is_done_without(milestone, publish, tmp_
     (tmp_path / "home").touch()
     monkeypatch.delenv("TINYTORCH_DATA")
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "home" / name)
-    assert milestone("text_data").read_text("shakespeare") == "Hark"
+    assert milestone("helpers.text_data").read_text("shakespeare") == "Hark"

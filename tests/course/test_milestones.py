@@ -88,7 +88,7 @@ def test_gpt2_notices_a_wrong_weight(milestone):
 
 
 def test_no_two_models_share_a_record(course):
-    path = course.root / course.settings.milestones_path / "gpt2_expected.json"
+    path = course.root / course.settings.milestones_path / "helpers" / "gpt2_expected.json"
     records = json.loads(path.read_bytes()).values()
     assert len({record["weights_sha256"] for record in records}) == len(records) == 2
 

@@ -18,7 +18,7 @@ from tinytorch._support.datasets import load_text
 from tinytorch._support.gpt2 import TINY_GPT2
 
 PUBLISHED = ["openai-community/gpt2", "distilbert/distilgpt2"]
-RECORDED = Path(__file__).parents[2] / "milestones" / "gpt2_expected.json"
+RECORDED = Path(__file__).parents[2] / "milestones" / "helpers" / "gpt2_expected.json"
 STEPS, CONTEXT = 6000, 64
 
 

@@ -20,7 +20,7 @@ from transformers.utils import cached_file
 from tinytorch._support.llama import TINY_LLAMA
 
 PUBLISHED = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RECORDED = Path(__file__).parents[2] / "milestones" / "chat_expected.json"
+RECORDED = Path(__file__).parents[2] / "milestones" / "helpers" / "chat_expected.json"
 STEPS, CONTEXT = 2500, 256
 START, END = "<|im_start|>", "<|im_end|>"
 TEMPLATE = (

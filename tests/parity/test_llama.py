@@ -102,7 +102,7 @@ def test_the_milestone_chats_without_pytorch(folder, tmp_path):
     code += "runpy.run_path('milestones/chat.py', run_name='__main__')"
     result = subprocess.run(
         [sys.executable, "-c", code, "--data", folder, "--plot", tmp_path / "chat.png"],
-        cwd=references.RECORDED.parents[1],
+        cwd=references.RECORDED.parents[2],
         input="What is the capital of France?\nAnd of Spain?\n",
         capture_output=True,
         text=True,

@@ -6,6 +6,7 @@ import pytest
 
 from tito.course.course import open_course
 from tito.site.pages import site_sources
+from tito.util.files import files_under
 from tito.workspace.snapshot import package_files, public_package, snapshot_files
 
 ANSWER = 'nbgrader={"grade": true, "grade_id": "%s", "points": 1, "solution": true}'
@@ -174,8 +175,8 @@ def test_the_real_course_leaves_nothing_of_its_own_out(repository):
     course = open_course(repository)
     public, whole = (snapshot_files(course, course.lessons, hidden) for hidden in (False, True))
     assert public == whole and public_package(course, public) == package_files(course)
-    scripts = {path.name for path in (repository / "milestones").glob("*.*")}
-    assert scripts <= {path.name for path in public}
+    milestones = {path.relative_to(repository) for path in files_under(repository / "milestones")}
+    assert milestones <= public.keys()
 
 
 @pytest.mark.parametrize(

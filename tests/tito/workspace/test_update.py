@@ -249,6 +249,21 @@ def test_the_installed_course_is_the_default(nowhere):
     assert "optim.py" in nowhere.ok("update") and given_file.read_bytes() == original
 
 
+def test_a_milestones_helper_that_moves_leaves_nothing_behind(course, student):
+    script, helper = course / "demos/till.py", course / "demos/prices.py"
+    helper.write_text("VAT = 0.2\n")
+    script.write_text(script.read_text() + "\nimport prices\n")
+    student.ok("update", "--from", course.root)
+    demos = student / ".tito/course/demos"
+    assert (demos / "prices.py").is_file()
+
+    (course / "demos/helpers").mkdir()
+    helper.rename(course / "demos/helpers/prices.py")
+    course.replace(script, "import prices", "from helpers import prices")
+    student.ok("update", "--from", course.root)
+    assert list(demos.rglob("prices.*")) == [demos / "helpers/prices.py"]
+
+
 def test_changes_to_neighbouring_lines_merge():
     assert merge_text("a\nb\nc", "a\nmine\nmore\nc", "A\nb\nC") == "A\nmine\nmore\nC"
     assert merge_text("a\nb", "a\nmine", "a\ntheirs") is None

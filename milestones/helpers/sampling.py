@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from common import positive, refuse
-
+from helpers.common import positive, refuse
 from tinytorch._support.pretrained.decoding import require_sampling
 
 

@@ -1,8 +1,8 @@
 """The text that a milestone learns from, and the score that counting gets on it."""
 
 import numpy as np
-from downloads import locate
 
+from helpers.downloads import locate
 from tinytorch._support.apps.corpus import read_corpus
 from tinytorch._support.datasets import load_text
 from tinytorch.core.tensor import Array

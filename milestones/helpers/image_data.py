@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from downloads import locate
 
+from helpers.downloads import locate
 from tinytorch._support.datasets import Examples
 from tinytorch.data.loader import read_cifar10, read_idx
 

@@ -5,11 +5,11 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from common import positive, refuse
-from image_data import ADVICE, read_images
-from training_loop import train
 
 import tinytorch as torch
+from helpers.common import positive, refuse
+from helpers.image_data import ADVICE, read_images
+from helpers.training_loop import train
 from tinytorch import Tensor, nn, optim
 from tinytorch._support.datasets import Examples, split_digits
 from tinytorch.core.spatial import SimpleCNN

@@ -1,0 +1,1 @@
+"""The code and the recorded results that the milestones use."""
