@@ -16,9 +16,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from tinytorch._support.base.arguments import device
     from tinytorch._support.tensor.creation import (
-        arange, as_tensor, eye, from_numpy, full, full_like, get_rng_state, linspace, multinomial,
-        ones, ones_like, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
-        set_rng_state, tensor, zeros, zeros_like,
+        arange, as_tensor, eye, from_numpy, full, full_like, linspace, ones, ones_like, tensor,
+        zeros, zeros_like,
+    )  # fmt: skip
+    from tinytorch._support.tensor.random import (
+        get_rng_state, multinomial, rand, rand_like, randint, randint_like, randn, randn_like,
+        randperm, set_rng_state,
     )  # fmt: skip
     from tinytorch._support.base.dtypes import (
         bool, double, float, float16, float32, float64, half, int, int8, int16, int32, int64, long,

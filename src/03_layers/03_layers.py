@@ -21,6 +21,7 @@ from tinytorch._support.base import empty_init
 from tinytorch._support.nn.containers import Chain
 from tinytorch._support.nn.module import Module, dotted
 from tinytorch._support.tensor.in_place import overwrite
+from tinytorch._support.tensor.random import uniform
 from tinytorch.core.tensor import Array, DType, Op, Shape, Tensor, generator
 
 # %%
@@ -165,8 +166,8 @@ plt.show()
 # shrink in proportion to $1/\sqrt{n}$.
 #
 # PyTorch's default, and ours, is to draw uniformly between $-1/\sqrt{n}$ and $+1/\sqrt{n}$. With
-# a fan-in of 400, that is between -0.05 and 0.05. Draw with `generator.uniform(low, high, shape)`,
-# from the library's own generator, so that `manual_seed` repeats the draw.
+# a fan-in of 400, that is between -0.05 and 0.05. The given `uniform(low, high, shape)`
+# draws such a tensor from the library's own random `generator`, so `manual_seed` repeats the draw.
 
 
 # %% nbgrader={"grade": false, "grade_id": "initial_weights", "locked": false, "schema_version": 3, "solution": true}
@@ -175,7 +176,7 @@ def initial_weights(shape: Shape, fan_in: int) -> Parameter:
     """A random parameter, sized for a layer whose outputs each add up `fan_in` inputs."""
     ### BEGIN SOLUTION
     bound = 1 / math.sqrt(fan_in)
-    return Parameter(generator.uniform(-bound, bound, shape))
+    return Parameter(uniform(-bound, bound, shape))
     ### END SOLUTION
 
 
@@ -259,7 +260,7 @@ def dropout_mask(shape: Shape, p: float, dtype: DType) -> Array:
     ### END SOLUTION
 
 
-DROPOUT_MASK = Op("dropout_mask", dropout_mask)
+DROPOUT_MASK = Op("dropout_mask", dropout_mask, is_random=True)
 
 # %% nbgrader={"grade": true, "grade_id": "dropout_mask-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 mask = dropout_mask((200, 100), 0.2, np.dtype("float32"))

@@ -19,8 +19,8 @@ hints:
     - The result's shape is x.shape[:-1] with the number of outputs on the end.
   initial_weights:
     - Work out the bound first. It depends on fan_in, not on the shape.
-    - generator.uniform takes the low end, the high end and the shape.
-    - Parameter(array) converts to float32 for you.
+    - uniform takes the low end, the high end and the shape.
+    - Wrap the tensor that it gives in Parameter(...).
   Linear:
     - Two attributes, weight and then bias, both made by initial_weights.
     - The weight has a row for each output. The bias has one number for each output.

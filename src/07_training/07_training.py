@@ -28,7 +28,7 @@ from tinytorch._support.training import (
     scoring,
     serialization,
 )
-from tinytorch._support.tensor.creation import get_rng_state, set_rng_state
+from tinytorch._support.tensor.random import get_rng_state, set_rng_state
 from tinytorch._support.base.precision import changed_in_float32
 from tinytorch._support.training.scoring import (
     Batch,

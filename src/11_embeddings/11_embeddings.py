@@ -16,9 +16,10 @@ import numpy as np
 
 from tinytorch._support.base.arguments import also_spelled, as_indices, at_least
 from tinytorch._support.tensor.creation import as_tensor
+from tinytorch._support.tensor.random import randn
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Parameter
-from tinytorch.core.tensor import Array, Op, Tensor, generator
+from tinytorch.core.tensor import Array, Op, Tensor
 
 # %%
 import re
@@ -27,6 +28,7 @@ import matplotlib.pyplot as plt
 
 from tinytorch._support.checks import expect, expect_close, forbid, python_steps, uses
 from tinytorch._support.datasets import load_text
+from tinytorch._support.tensor.random import randint
 from tinytorch.core.layers import Linear, Sequential
 from tinytorch.core.losses import cross_entropy
 from tinytorch.core.optimizers import Adam
@@ -169,10 +171,10 @@ class Embedding(Layer):
         self.vocab_size = at_least(1, vocab_size, "vocab_size")
         self.embed_dim = at_least(1, embed_dim, "embed_dim")
         self.padding_idx = as_padding_idx(padding_idx, vocab_size)
-        table = generator.standard_normal((vocab_size, embed_dim), dtype=np.float32)
+        table = randn(vocab_size, embed_dim)
         if padding_idx is not None:
             table[padding_idx] = 0
-        self.weight = Parameter(Tensor.wrap(table))
+        self.weight = Parameter(table)
 
     num_embeddings = property(lambda self: self.vocab_size)
     embedding_dim = property(lambda self: self.embed_dim)
@@ -357,7 +359,7 @@ manual_seed(0)
 model = Sequential(Embedding(27, 4), Linear(4, 27))
 optimizer = Adam(model.parameters(), lr=0.03, weight_decay=0.001)
 for _ in range(600):
-    at = generator.integers(len(ids) - 1, size=1024)
+    at = randint(len(ids) - 1, (1024,)).numpy()
     optimizer.zero_grad()
     loss = cross_entropy(model(ids[at]), ids[at + 1])
     loss.backward()

@@ -26,6 +26,7 @@ from tinytorch._support.base.arguments import as_sizes, at_least
 from tinytorch._support.nn.containers import ModuleList
 from tinytorch._support.pretrained.decoding import ModelCache
 from tinytorch._support.tensor.functions import cat
+from tinytorch._support.tensor.random import randn
 from tinytorch.core.activations import GELU, softmax_forward
 from tinytorch.core.attention import Cache, MultiHeadAttention
 from tinytorch.core.autograd import fused_gradient_of
@@ -362,6 +363,9 @@ def choose_tokens(
     return draw_tokens(chances, generator.random(len(chances)))
 
 
+CHOOSE_TOKENS = decoding.CHOOSE_TOKENS.with_kernel(choose_tokens)
+
+
 class LanguageModel(Layer):
     """Subclasses write `forward(tokens, cache=None, *, last_only=False)`."""
 
@@ -392,9 +396,8 @@ class LanguageModel(Layer):
         for _ in range(max_new_tokens):
             with decoding.predicting(modules):
                 logits = decoder(tokens)
-            new = Tensor(
-                choose_tokens(logits.data, temperature, top_k, top_p)[:, None], dtype=np.int64
-            )
+            new = CHOOSE_TOKENS(logits, temperature=temperature, top_k=top_k, top_p=top_p)
+            new = new.long().unsqueeze(1)
             tokens = cat([tokens, new], dim=1)[:, -self.max_seq_len :]
             yield new
 
@@ -463,10 +466,10 @@ class GPTParts(LanguageModel):
         for name, parameter in self.named_parameters():
             if parameter.ndim == 2:
                 writes = name.endswith(("out_proj.weight", "down.weight"))
-                generator.standard_normal(dtype=np.float32, out=parameter.data)
-                parameter.data *= 0.02 / math.sqrt(2 * self.num_layers) if writes else 0.02
+                std = 0.02 / math.sqrt(2 * self.num_layers) if writes else 0.02
+                parameter.detach().copy_(randn(parameter.shape) * std)
             elif name.endswith("bias"):
-                parameter.data[...] = 0
+                parameter.detach().zero_()
 
 
 # %% nbgrader={"grade": false, "grade_id": "GPT", "locked": false, "schema_version": 3, "solution": true}

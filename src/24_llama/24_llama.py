@@ -26,6 +26,7 @@ from tinytorch._support.base.arguments import at_least, last_size, require_one_f
 from tinytorch._support.pretrained.chat_format import ChatFormat, Message
 from tinytorch._support.nn.containers import ModuleList
 from tinytorch._support.pretrained.decoding import ModelCache
+from tinytorch._support.tensor.random import randn
 from tinytorch.core.activations import silu
 from tinytorch.core.attention import (
     ATTENTION,
@@ -36,7 +37,7 @@ from tinytorch.core.attention import (
 )
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Linear, Parameter
-from tinytorch.core.tensor import Array, Op, Tensor, generator
+from tinytorch.core.tensor import Array, Op, Tensor
 from tinytorch.generation.kv_cache import CachedDecoder
 from tinytorch.models.transformer import LanguageModel, choose_tokens
 from tinytorch.optimization.quantization import (
@@ -454,7 +455,7 @@ class Llama(LanguageModel):
             self.head.weight = self.embedding.weight
         for parameter in () if empty_init.building.get() else self.parameters():
             if parameter.ndim == 2:
-                parameter.data[...] = 0.02 * generator.standard_normal(parameter.shape, np.float32)
+                parameter.detach().copy_(0.02 * randn(parameter.shape))
 
     def forward(
         self, tokens: Any, cache: ModelCache | None = None, *, last_only: bool = False

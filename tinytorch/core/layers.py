@@ -17,6 +17,7 @@ from .._support.base import empty_init
 from .._support.nn.containers import Chain
 from .._support.nn.module import Module, dotted
 from .._support.tensor.in_place import overwrite
+from .._support.tensor.random import uniform
 from .tensor import Array, DType, Op, Shape, Tensor, generator
 
 # %% ../../modules/03_layers/03_layers.ipynb #Layer
@@ -71,7 +72,7 @@ def initial_weights(shape: Shape, fan_in: int) -> Parameter:
     """A random parameter, sized for a layer whose outputs each add up `fan_in` inputs."""
     ### BEGIN SOLUTION
     bound = 1 / math.sqrt(fan_in)
-    return Parameter(generator.uniform(-bound, bound, shape))
+    return Parameter(uniform(-bound, bound, shape))
     ### END SOLUTION
 
 # %% ../../modules/03_layers/03_layers.ipynb #Linear
@@ -104,7 +105,7 @@ def dropout_mask(shape: Shape, p: float, dtype: DType) -> Array:
     ### END SOLUTION
 
 
-DROPOUT_MASK = Op("dropout_mask", dropout_mask)
+DROPOUT_MASK = Op("dropout_mask", dropout_mask, is_random=True)
 
 # %% ../../modules/03_layers/03_layers.ipynb #dropout
 def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -26,7 +26,7 @@ from tinytorch._support.training import (
     scoring,
     serialization,
 )
-from .._support.tensor.creation import get_rng_state, set_rng_state
+from .._support.tensor.random import get_rng_state, set_rng_state
 from .._support.base.precision import changed_in_float32
 from tinytorch._support.training.scoring import (
     Batch,

@@ -19,8 +19,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._support.data import data_files, collation
 from .._support.tensor.creation import as_tensor
+from .._support.tensor.random import rand, randint, randperm
 from .._support.data.data_files import read_exactly
-from ..core.tensor import Array, DType, Shape, Tensor, generator
+from ..core.tensor import Array, DType, Shape, Tensor
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #stack_field
 def stack_field(values: Sequence[Any]) -> Any:
@@ -130,7 +131,7 @@ class DataLoader:
         self.shuffle, self.drop_last, self.epoch = shuffle, drop_last, 0
         self.collate_fn, self.transform = collate_fn, transform
         if seed is None:
-            seed = int(generator.integers(2**63)) if shuffle else 0
+            seed = randint(2**63, ()).item() if shuffle else 0
         self.seed = collation.at_least(0, seed, "seed")
 
     def set_epoch(self, epoch: int) -> None:
@@ -193,7 +194,10 @@ def random_split(
 ) -> list[Subset]:
     """Subsets that share no sample. `lengths` are counts, or fractions that add up to 1."""
     edges = np.cumsum(collation.split_lengths(lengths, len(dataset)))[:-1]
-    order = (generator if seed is None else np.random.default_rng(seed)).permutation(len(dataset))
+    if seed is None:
+        order = randperm(len(dataset)).numpy()
+    else:
+        order = np.random.default_rng(seed).permutation(len(dataset))
     return [Subset(dataset, part) for part in np.split(order, edges)]
 
 # %% ../../modules/08_dataloader/08_dataloader.ipynb #IDX_TYPES
@@ -283,7 +287,7 @@ class RandomHorizontalFlip(ImageTransform):
         self.p = p
 
     def change(self, images: Array) -> Array:
-        return flip_some(images, generator.random(len(images)) < self.p)
+        return flip_some(images, rand(len(images), dtype=np.float64).numpy() < self.p)
 
 
 class RandomCrop(ImageTransform):
@@ -300,7 +304,7 @@ class RandomCrop(ImageTransform):
             raise ValueError(
                 f"cannot crop {(self.height, self.width)} from padded images of {padded.shape[2:]}"
             )
-        tops, lefts = (generator.integers(room + 1, size=len(images)) for room in spare)
+        tops, lefts = (randint(room + 1, (len(images),)).numpy() for room in spare)
         return crop_each(padded, tops, lefts, self.height, self.width)
 
 

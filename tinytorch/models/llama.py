@@ -25,6 +25,7 @@ from .._support.base.arguments import at_least, last_size, require_one_float_dty
 from .._support.pretrained.chat_format import ChatFormat, Message
 from .._support.nn.containers import ModuleList
 from .._support.pretrained.decoding import ModelCache
+from .._support.tensor.random import randn
 from ..core.activations import silu
 from tinytorch.core.attention import (
     ATTENTION,
@@ -35,7 +36,7 @@ from tinytorch.core.attention import (
 )
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Linear, Parameter
-from ..core.tensor import Array, Op, Tensor, generator
+from ..core.tensor import Array, Op, Tensor
 from ..generation.kv_cache import CachedDecoder
 from .transformer import LanguageModel, choose_tokens
 from tinytorch.optimization.quantization import (
@@ -267,7 +268,7 @@ class Llama(LanguageModel):
             self.head.weight = self.embedding.weight
         for parameter in () if empty_init.building.get() else self.parameters():
             if parameter.ndim == 2:
-                parameter.data[...] = 0.02 * generator.standard_normal(parameter.shape, np.float32)
+                parameter.detach().copy_(0.02 * randn(parameter.shape))
 
     def forward(
         self, tokens: Any, cache: ModelCache | None = None, *, last_only: bool = False

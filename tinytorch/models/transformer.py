@@ -3,9 +3,9 @@
 """Layer norm, the transformer block, GPT, sampling, and GPT-2's published weights."""
 
 # %% auto #0
-__all__ = ['LAYER_NORM', 'Decoder', 'normalized_dims', 'layer_norm', 'LayerNorm', 'MLP', 'TransformerBlock', 'keep_top_k',
-           'keep_top_p', 'draw_tokens', 'next_logits', 'choose_tokens', 'LanguageModel', 'GPTParts', 'GPT',
-           'gpt2_state']
+__all__ = ['LAYER_NORM', 'Decoder', 'CHOOSE_TOKENS', 'normalized_dims', 'layer_norm', 'LayerNorm', 'MLP', 'TransformerBlock',
+           'keep_top_k', 'keep_top_p', 'draw_tokens', 'next_logits', 'choose_tokens', 'LanguageModel', 'GPTParts',
+           'GPT', 'gpt2_state']
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #imports
 import math
@@ -24,6 +24,7 @@ from .._support.base.arguments import as_sizes, at_least
 from .._support.nn.containers import ModuleList
 from .._support.pretrained.decoding import ModelCache
 from .._support.tensor.functions import cat
+from .._support.tensor.random import randn
 from ..core.activations import GELU, softmax_forward
 from ..core.attention import Cache, MultiHeadAttention
 from ..core.autograd import fused_gradient_of
@@ -179,6 +180,9 @@ def choose_tokens(
     return draw_tokens(chances, generator.random(len(chances)))
 
 
+CHOOSE_TOKENS = decoding.CHOOSE_TOKENS.with_kernel(choose_tokens)
+
+
 class LanguageModel(Layer):
     """Subclasses write `forward(tokens, cache=None, *, last_only=False)`."""
 
@@ -209,9 +213,8 @@ class LanguageModel(Layer):
         for _ in range(max_new_tokens):
             with decoding.predicting(modules):
                 logits = decoder(tokens)
-            new = Tensor(
-                choose_tokens(logits.data, temperature, top_k, top_p)[:, None], dtype=np.int64
-            )
+            new = CHOOSE_TOKENS(logits, temperature=temperature, top_k=top_k, top_p=top_p)
+            new = new.long().unsqueeze(1)
             tokens = cat([tokens, new], dim=1)[:, -self.max_seq_len :]
             yield new
 
@@ -260,10 +263,10 @@ class GPTParts(LanguageModel):
         for name, parameter in self.named_parameters():
             if parameter.ndim == 2:
                 writes = name.endswith(("out_proj.weight", "down.weight"))
-                generator.standard_normal(dtype=np.float32, out=parameter.data)
-                parameter.data *= 0.02 / math.sqrt(2 * self.num_layers) if writes else 0.02
+                std = 0.02 / math.sqrt(2 * self.num_layers) if writes else 0.02
+                parameter.detach().copy_(randn(parameter.shape) * std)
             elif name.endswith("bias"):
-                parameter.data[...] = 0
+                parameter.detach().zero_()
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #GPT
 class GPT(GPTParts):

@@ -14,9 +14,10 @@ import numpy as np
 
 from .._support.base.arguments import also_spelled, as_indices, at_least
 from .._support.tensor.creation import as_tensor
+from .._support.tensor.random import randn
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Parameter
-from ..core.tensor import Array, Op, Tensor, generator
+from ..core.tensor import Array, Op, Tensor
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #one_hot
 def one_hot(ids: Array, vocab_size: int) -> Array:
@@ -79,10 +80,10 @@ class Embedding(Layer):
         self.vocab_size = at_least(1, vocab_size, "vocab_size")
         self.embed_dim = at_least(1, embed_dim, "embed_dim")
         self.padding_idx = as_padding_idx(padding_idx, vocab_size)
-        table = generator.standard_normal((vocab_size, embed_dim), dtype=np.float32)
+        table = randn(vocab_size, embed_dim)
         if padding_idx is not None:
             table[padding_idx] = 0
-        self.weight = Parameter(Tensor.wrap(table))
+        self.weight = Parameter(table)
 
     num_embeddings = property(lambda self: self.vocab_size)
     embedding_dim = property(lambda self: self.embed_dim)

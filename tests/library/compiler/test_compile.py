@@ -59,7 +59,6 @@ class Hidden(torch.autograd.Function):
         (into_a_view, "view"),
         (through_an_old_view, "view"),
         (lambda x: setattr(x, "data", np.zeros(3)), ".data"),
-        (lambda x: x + torch.zeros(3).normal_(), "random generator"),
         (lambda x: {x}, "returns a set"),
         (Counter(), "sets Counter.last"),
         (lambda x: Hidden.apply(x, [x * 2]), "not given"),

@@ -138,13 +138,6 @@ class Tracing(Hook):
         node = Node("detach", (self.name_of(tensor),), result.shape, result.dtype)
         self.add(replace(node, function=Tensor.detach), result)
 
-    def drawn(self, name: str, draw: Callable[[], Tensor]) -> Tensor:
-        self._require_nothing_unseen()
-        with self._looking_away():
-            x = draw()
-        self.add(Node(name, (), x.shape, x.dtype, x.requires_grad, draw, has_effect=True), x)
-        return x
-
     def checked(self, values: Array, check: Callable[[Array], object]) -> None:
         def run(tensor: Tensor) -> Tensor:
             check(tensor._array)

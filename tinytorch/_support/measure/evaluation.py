@@ -11,7 +11,8 @@ from tinytorch._support.base.arrays import Array
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.targets import IGNORED
 from tinytorch._support.pretrained.decoding import predicting
-from tinytorch._support.tensor.creation import as_tensor, get_rng_state, set_rng_state
+from tinytorch._support.tensor.creation import as_tensor
+from tinytorch._support.tensor.random import get_rng_state, set_rng_state
 from tinytorch._support.training.scoring import Batch, as_batches
 from tinytorch.core.tensor import Tensor, manual_seed
 from tinytorch.data.loader import DataLoader, Dataset, TensorDataset

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tinytorch._support.nn.module import Module
-from tinytorch._support.tensor import creation
+from tinytorch._support.tensor import creation, random
 from tinytorch.core.tensor import Tensor
 
 
@@ -28,11 +28,11 @@ def undisturbed(model: Module) -> Iterator[None]:
     """Afterwards the running statistics and the random generator are as they were."""
     require_module(model)
     buffers = [(each, each.data.copy()) for each in model.buffers()]
-    state = creation.get_rng_state()
+    state = random.get_rng_state()
     try:
         yield
     finally:
-        creation.set_rng_state(state)
+        random.set_rng_state(state)
         for buffer, values in buffers:
             if buffer.data.tobytes() != values.tobytes():
                 buffer.detach().copy_(values)

@@ -7,10 +7,20 @@ from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.in_place import InPlace
 from tinytorch._support.tensor.indexing import Indexing
 from tinytorch._support.tensor.movement import Movement
+from tinytorch._support.tensor.random import RandomFills
 from tinytorch._support.tensor.reduce import Reduce
 
 
 class TensorMethods(
-    Activations, Casts, Conversion, Elementwise, Gradients, Indexing, InPlace, Movement, Reduce
+    Activations,
+    Casts,
+    Conversion,
+    Elementwise,
+    Gradients,
+    Indexing,
+    InPlace,
+    Movement,
+    RandomFills,
+    Reduce,
 ):
     """All that a Tensor inherits."""

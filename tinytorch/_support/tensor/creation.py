@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tinytorch._support.base import arguments, hooks
-from tinytorch._support.base.arguments import Function, as_sizes, fitting, new_array
+from tinytorch._support.base.arguments import as_sizes, fitting, new_array
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.tensor.lesson import core
 
@@ -40,19 +39,7 @@ def _made(
     return hooks.literal(core.Tensor.wrap(array)).requires_grad_(requires_grad)
 
 
-def _drawn(function: Function) -> Function:
-    """So that a compiled function draws anew on each call."""
-
-    @functools.wraps(function)
-    def draw(*args: Any, **kwargs: Any) -> Tensor:
-        if tracer := hooks.tracer.get():
-            return tracer.drawn(function.__name__, lambda: function(*args, **kwargs))
-        return cast("Tensor", function(*args, **kwargs))
-
-    return cast(Function, draw)
-
-
-def _dtype(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:
+def dtype_in(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:
     dtype = options.get("dtype")
     return arguments.as_dtype(default if dtype is None else dtype)
 
@@ -82,15 +69,15 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = No
 
 
 def zeros(*size: Size, **options: Unpack[Options]) -> Tensor:
-    return _made(np.zeros(as_sizes(size), _dtype(options)), np.float32, **options)
+    return _made(np.zeros(as_sizes(size), dtype_in(options)), np.float32, **options)
 
 
 def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
-    return _made(np.ones(as_sizes(size), _dtype(options)), np.float32, **options)
+    return _made(np.ones(as_sizes(size), dtype_in(options)), np.float32, **options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
-    dtype = new_array(fill_value).dtype if options.get("dtype") is None else _dtype(options)
+    dtype = new_array(fill_value).dtype if options.get("dtype") is None else dtype_in(options)
     value = new_array(fitting(fill_value, dtype), dtype)
     return _made(np.full(size, value), value.dtype, **options)
 
@@ -109,7 +96,7 @@ def arange(
     given = first, last, stride = _numbers(0 if start is None else start, end, step)
     if not all(map(math.isfinite, given)):
         raise ValueError(f"arange needs finite numbers, not {given}")
-    dtype = _dtype(options, np.float32 if float in map(type, given) else np.int64)
+    dtype = dtype_in(options, np.float32 if float in map(type, given) else np.int64)
     if dtype.kind != "f":
         first, stride = int(first), int(stride)
     if stride == 0:
@@ -129,7 +116,7 @@ def _numbers(*values: Any) -> list[Any]:
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
-    dtype = _dtype(options)
+    dtype = dtype_in(options)
     first, last = (fitting(number, dtype) for number in _numbers(start, end))
     if dtype.kind != "f":
         first, last = int(first), int(last)
@@ -140,97 +127,20 @@ def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
-    return _made(np.eye(n, m, dtype=_dtype(options)), np.float32, **options)
+    return _made(np.eye(n, m, dtype=dtype_in(options)), np.float32, **options)
 
 
-def _drawn_dtype(options: Options) -> Any:
-    dtype = _dtype(options)
-    if dtype.kind != "f":
-        raise TypeError(f"rand and randn draw floats, not {dtype}: use randint")
-    return np.float64 if dtype == np.float64 else np.float32
-
-
-@_drawn
-def rand(*size: Size, **options: Unpack[Options]) -> Tensor:
-    values = core.generator.random(as_sizes(size), dtype=_drawn_dtype(options))
-    if _dtype(options) == np.float16:  # rounding to it could reach 1
-        values = np.floor(values * 2048) / 2048
-    return _made(values, np.float32, **options)
-
-
-@_drawn
-def randn(*size: Size, **options: Unpack[Options]) -> Tensor:
-    values = core.generator.standard_normal(as_sizes(size), dtype=_drawn_dtype(options))
-    return _made(values, np.float32, **options)
-
-
-@_drawn
-def randint(
-    low: int, high: Any = None, size: Sequence[int] | None = None, **options: Unpack[Options]
-) -> Tensor:
-    """`randint(high, size)` or `randint(low, high, size)`."""
-    if size is None:
-        high, size = None, high
-    if not isinstance(size, tuple | list):
-        raise TypeError("randint needs a size, as in randint(10, (2, 3))")
-    return _made(core.generator.integers(low, high, size), np.int64, **options)
-
-
-@_drawn
-def randperm(n: int, **options: Unpack[Options]) -> Tensor:
-    return _made(core.generator.permutation(n), np.int64, **options)
-
-
-def _like(other: Tensor, options: Options) -> Options:
-    return options | {"dtype": _dtype(options, other.dtype)}
+def like(other: Tensor, options: Options) -> Options:
+    return options | {"dtype": dtype_in(options, other.dtype)}
 
 
 def zeros_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    return zeros(other.shape, **_like(other, options))
+    return zeros(other.shape, **like(other, options))
 
 
 def ones_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    return ones(other.shape, **_like(other, options))
+    return ones(other.shape, **like(other, options))
 
 
 def full_like(other: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
-    return full(other.shape, fill_value, **_like(other, options))
-
-
-def rand_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    return rand(other.shape, **_like(other, options))
-
-
-def randn_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    return randn(other.shape, **_like(other, options))
-
-
-def randint_like(
-    other: Tensor, low: int, high: int | None = None, **options: Unpack[Options]
-) -> Tensor:
-    return randint(low, high, other.shape, **_like(other, options))
-
-
-def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
-    """Indices drawn from each row in proportion to its weights."""
-    if weights.ndim not in (1, 2) or num_samples < 1:
-        raise ValueError(f"cannot draw {num_samples} samples from weights of shape {weights.shape}")
-    rows = np.atleast_2d(weights.data).astype(np.float64)
-    needed = 1 if replacement else num_samples
-    if not np.isfinite(rows).all() or (rows < 0).any() or ((rows > 0).sum(axis=1) < needed).any():
-        raise ValueError(
-            f"weights must be finite and not negative, with {needed} above 0 in each row"
-        )
-    draws = [
-        core.generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in rows
-    ]
-    return _made(np.reshape(draws, (*weights.shape[:-1], num_samples)), np.int64)
-
-
-def get_rng_state() -> dict[str, Any]:
-    """The random generator's state, as plain values that JSON can hold."""
-    return dict(core.generator.bit_generator.state)
-
-
-def set_rng_state(state: dict[str, Any]) -> None:
-    core.generator.bit_generator.state = state
+    return full(other.shape, fill_value, **like(other, options))

@@ -123,9 +123,3 @@ class InPlace:
 
     def zero_(self: Tensor) -> Tensor:
         return self.copy_(0)
-
-    def normal_(self: Tensor, mean: float = 0, std: float = 1) -> Tensor:
-        return self.copy_(core.generator.normal(mean, std, self.shape))
-
-    def uniform_(self: Tensor, low: float = 0, high: float = 1) -> Tensor:
-        return self.copy_(core.generator.uniform(low, high, self.shape))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_masks import without_masks
-from tinytorch._support.tensor.creation import get_rng_state, set_rng_state
+from tinytorch._support.tensor.random import get_rng_state, set_rng_state
 from tinytorch._support.training.optimizer import OptimizerBase
 from tinytorch._support.training.serialization import read_file
 from tinytorch.core.tensor import Tensor

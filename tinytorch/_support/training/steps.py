@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tinytorch._support.nn.module import Module
-from tinytorch._support.tensor.creation import get_rng_state, set_rng_state
 from tinytorch._support.tensor.pytree import flatten
+from tinytorch._support.tensor.random import get_rng_state, set_rng_state
 from tinytorch._support.training.batch_losses import BatchLoss, main_terms, read_loss, weighted
 from tinytorch._support.training.loss_terms import UnknownLoss, batch_weights
 from tinytorch._support.training.scoring import Batch, as_batches, count_targets, most_targets
