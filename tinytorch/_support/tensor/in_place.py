@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks, storage
+from tinytorch._support.base import storage
 from tinytorch._support.base.arguments import fitting
+from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
-from tinytorch._support.tensor.indexing import filled, split_key
+from tinytorch._support.base.op import Op
+from tinytorch._support.tensor.indexing import Key, filled, split_key
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import KINDS, as_tensor
 
@@ -19,16 +21,21 @@ if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
 
+def _assign(target: Array, values: Array, *indices: Array, view: Key, key: Key) -> Array:
+    if not target.flags.writeable:
+        raise RuntimeError("this tensor's memory is read-only, or repeated by expand(): clone() it")
+    target[view][filled(key, indices) if indices else ...] = values
+    return target
+
+
+# target[view][key] = values, where `view` is a plain key, and `key` has slots for the indices
+ASSIGN = Op("assign", _assign, writes=(0,))
+
+
 def overwrite(target: Tensor, compute: Callable[..., Tensor], *others: Any) -> Tensor:
     """Make `target` hold `compute(target, *others)`."""
-    if tracer := hooks.tracer.get():
-        return tracer.overwrite(target, _fitted(compute(target, *others), target))
     if not is_recorded(target, *(x for x in others if isinstance(x, InPlace))):
-        _write(
-            target,
-            lambda array, new: np.copyto(array, new),
-            _fitted(compute(target, *others), target),
-        )
+        ASSIGN(target, _fitted(compute(target, *others), target), view=(...,), key=())
         return target
     if target.requires_grad and target.grad_fn is None:
         raise _refusal("a leaf tensor that requires a gradient")
@@ -60,13 +67,6 @@ def _fitted(result: Tensor, target: Tensor) -> Tensor:
     if KINDS[result.dtype.kind] > KINDS[target.dtype.kind]:
         raise TypeError(f"a {result.dtype} result does not fit in a tensor of {target.dtype}")
     return result.to(target.dtype)
-
-
-def _write(target: Tensor, put: Callable[[Any, Any], object], values: Tensor) -> None:
-    if not target._array.flags.writeable:
-        raise RuntimeError("this tensor's memory is read-only, or repeated by expand(): clone() it")
-    put(target.data, values.data)
-    storage.mark_written(target._array)
 
 
 def _updating(compute: Callable[..., Tensor]) -> Callable[[Any, Any], Tensor]:
@@ -102,15 +102,7 @@ class InPlace:
         if is_recorded(self, source):
             raise _refusal("a tensor's elements")
         plain, advanced, indices = split_key(key, self.ndim)
-        rest = filled(advanced, [index.data for index in indices]) if indices else ...
-
-        def put(array: storage.Array, new: storage.Array) -> None:
-            array[plain][rest] = new
-
-        if tracer := hooks.tracer.get():
-            tracer.assign(self, put, source)
-        else:
-            _write(self, put, source)
+        ASSIGN(self, source, *indices, view=plain, key=advanced if indices else ())
 
     def copy_(self: Tensor, source: Any) -> Tensor:
         self[...] = source
