@@ -45,7 +45,7 @@ class RunningNorm(ChannelNorm):
         track_running_stats: bool = True,
     ) -> None:
         super().__init__(num_features, eps, affine)
-        self.versionum, self.track_running_stats = momentum, track_running_stats
+        self.momentum, self.track_running_stats = momentum, track_running_stats
         for name, start in {
             "running_mean": Tensor(np.zeros(num_features)),
             "running_var": Tensor(np.ones(num_features)),
@@ -55,9 +55,9 @@ class RunningNorm(ChannelNorm):
 
     def next_momentum(self) -> float:
         """With a momentum of None, every batch so far counts the same."""
-        if self.versionum is None and self.training and self.num_batches_tracked is not None:
+        if self.momentum is None and self.training and self.num_batches_tracked is not None:
             return 1 / (int(self.num_batches_tracked) + 1)
-        return self.versionum or 0
+        return self.momentum or 0
 
 
 def batch_dims(x: Tensor, mean: Tensor | None, variance: Tensor | None, training: bool) -> Shape:
