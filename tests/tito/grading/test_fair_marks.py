@@ -126,8 +126,8 @@ def test_waiting_for_a_core_counts_as_neither_cpu_time_nor_sleep(monkeypatch):
     for _ in range(100):
         starved.note(0, is_asleep=False)
         sleeping.note(0, is_asleep=True)
-    assert not starved.excess(2, is_patient=True)
-    assert "26 s of waiting" in sleeping.excess(2, is_patient=True)
+    assert not starved.excess(2, allows_waiting=True)
+    assert "26 s of waiting" in sleeping.excess(2, allows_waiting=True)
 
 
 @pytest.mark.parametrize("where", ["in the answer", "on import"])
