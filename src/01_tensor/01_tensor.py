@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinytorch._support import ops as given
 from tinytorch._support.base import empty_init
 from tinytorch._support.base.arguments import (
     Dims,
@@ -32,9 +33,10 @@ from tinytorch._support.base.arrays import Array, DType, Shape, strides_of, view
 from tinytorch._support.base.grad_mode import no_grad as no_grad
 from tinytorch._support.base.op import Op
 from tinytorch._support.tensor import TensorMethods
-from tinytorch._support.tensor.indexing import filled
+from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from tinytorch._support.tensor.movement import RESHAPE
 from tinytorch._support.tensor.operands import operands, operands_for
-from tinytorch._support.tensor.reduce import accurate_sum, running_sum, stable_order
+from tinytorch._support.tensor.reduce import SUM
 
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
@@ -133,7 +135,7 @@ def permute_forward(x: Array, dims: Shape) -> Array:
     ### END SOLUTION
 
 
-PERMUTE = Op("permute", permute_forward)
+PERMUTE = given.PERMUTE.with_kernel(permute_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "permute-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 block = np.arange(60).reshape(2, 3, 10)[:, :, ::2]  # a view, and not contiguous
@@ -234,7 +236,7 @@ def expand_forward(x: Array, shape: Shape) -> Array:
     ### END SOLUTION
 
 
-EXPAND = Op("expand", expand_forward)
+EXPAND = given.EXPAND.with_kernel(expand_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "expand-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 column = np.arange(8).reshape(4, 2)[:, :1]  # 0, 2, 4, 6
@@ -363,7 +365,7 @@ def gather_forward(x: Array, index: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-GATHER = Op("gather", gather_forward)
+GATHER = given.GATHER.with_kernel(gather_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "gather-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 table = np.array([[10, 11, 12], [20, 21, 22]])
@@ -431,32 +433,7 @@ forbid(matmul_shape, "@", "matmul", "dot")
 
 # %%
 #| export
-ADD, SUB, NEG = Op("add", np.add), Op("sub", np.subtract), Op("neg", np.negative)
-MUL, DIV, POW = Op("mul", np.multiply), Op("div", np.divide), Op("pow", np.power)
-FLOOR_DIV, MOD = Op("floor_div", np.floor_divide), Op("mod", np.remainder)
-EXP, LOG, LOG1P = Op("exp", np.exp), Op("log", np.log), Op("log1p", np.log1p)
-SQRT, SIN, COS = Op("sqrt", np.sqrt), Op("sin", np.sin), Op("cos", np.cos)
-ABS, SIGN = Op("abs", np.abs), Op("sign", lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype))
-FLOOR, ROUND = Op("floor", np.floor), Op("round", lambda x: np.round(x.copy()))
-MAXIMUM, MINIMUM = Op("maximum", np.maximum), Op("minimum", np.minimum)
-EQUAL, NOT_EQUAL = Op("equal", np.equal), Op("not_equal", np.not_equal)
-LESS, LESS_EQUAL = Op("less", np.less), Op("less_equal", np.less_equal)
-AND, OR = Op("and", np.bitwise_and), Op("or", np.bitwise_or)
-XOR, INVERT = Op("xor", np.bitwise_xor), Op("invert", np.invert)
-WHERE, MATMUL = Op("where", np.where), Op("matmul", np.matmul)
-
-CAST = Op("cast", lambda x, dtype: x.astype(dtype, order="C"))
-RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
-INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
-CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
-
-SUM = Op("sum", lambda x, dims, shape: accurate_sum(x, dims).reshape(shape))
-CUMSUM = Op("cumsum", running_sum)
-AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
-AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
-ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
-ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
-ARGSORT = Op("argsort", stable_order)
+__getattr__ = given.primitive  # other lessons find `ADD` and its kin in this module
 
 generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
 

@@ -15,10 +15,11 @@ import math
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import numpy_spellings, softmax_dim
 from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.in_place import overwrite
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 # %%
 import matplotlib.pyplot as plt
@@ -48,7 +49,7 @@ def relu_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-RELU = Op("relu", relu_forward)
+RELU = given.RELU.with_kernel(relu_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "relu-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 expect(
@@ -72,7 +73,7 @@ def leaky_relu_forward(x: Array, slope: float) -> Array:
     ### END SOLUTION
 
 
-LEAKY_RELU = Op("leaky_relu", leaky_relu_forward)
+LEAKY_RELU = given.LEAKY_RELU.with_kernel(leaky_relu_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "leaky_relu-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 expect_close(leaky_relu_forward(np.array([-4.0, 0, 5]), slope=0.25), [-1, 0, 5])
@@ -116,7 +117,7 @@ def sigmoid_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-SIGMOID = Op("sigmoid", sigmoid_forward)
+SIGMOID = given.SIGMOID.with_kernel(sigmoid_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "sigmoid-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 with no_warnings():
@@ -134,7 +135,7 @@ expect_close(
 
 # %%
 #| export
-TANH = Op("tanh", np.tanh)
+TANH = given.TANH.with_kernel(np.tanh)
 
 # %% [markdown]
 # ## Soft gates
@@ -154,7 +155,7 @@ def silu_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-SILU = Op("silu", silu_forward)
+SILU = given.SILU.with_kernel(silu_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "silu-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 with no_warnings():
@@ -226,7 +227,7 @@ def gelu_tanh_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-GELU_TANH = Op("gelu_tanh", gelu_tanh_forward)
+GELU_TANH = given.GELU_TANH.with_kernel(gelu_tanh_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "gelu_tanh-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 rounded = gelu_tanh_forward(np.array([-2, 0, 0.5, 3], dtype=np.float32))
@@ -268,7 +269,7 @@ def softmax_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-SOFTMAX = Op("softmax", softmax_forward)
+SOFTMAX = given.SOFTMAX.with_kernel(softmax_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "softmax-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 rows = np.array([[0, 2], [700, 702], [-702, -700]], dtype=np.float32)
@@ -295,7 +296,7 @@ def gelu_forward(x: Array) -> tuple[Array, Array]:
     return x * gate, gate
 
 
-GELU_EXACT = Op("gelu", gelu_forward)
+GELU_EXACT = given.GELU.with_kernel(gelu_forward)
 
 
 def relu(x: Tensor, inplace: bool = False) -> Tensor:

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base import empty_init
 from tinytorch._support.nn.containers import Chain
 from tinytorch._support.nn.module import Module, dotted
@@ -99,7 +100,7 @@ def linear_forward(x: Array, weight: Array, bias: Array | None = None) -> Array:
     ### END SOLUTION
 
 
-LINEAR = Op("linear", linear_forward)
+LINEAR = given.LINEAR.with_kernel(linear_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "linear-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 w, b = np.array([[2.0, 0], [1, -1], [0, 3]]), np.array([0.5, 0, -1])

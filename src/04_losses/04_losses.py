@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import as_dim, numpy_spellings, softmax_dim
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.nn.targets import as_reduction, class_loss, paired, require_probabilities
 from tinytorch._support.tensor.reduce import laid_along
 from tinytorch.core.layers import Layer
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 # %%
 import matplotlib.pyplot as plt
@@ -111,7 +112,7 @@ def logsumexp_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-LOGSUMEXP = Op("logsumexp", logsumexp_forward)
+LOGSUMEXP = given.LOGSUMEXP.with_kernel(logsumexp_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "logsumexp-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 rows = np.array([[0, 2], [500, 502], [-500, -498]], dtype=np.float32)
@@ -144,7 +145,7 @@ def log_softmax_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-LOG_SOFTMAX = Op("log_softmax", log_softmax_forward)
+LOG_SOFTMAX = given.LOG_SOFTMAX.with_kernel(log_softmax_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "log_softmax-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 rows = np.array([[0, 2], [1_000_000, 1_000_002], [300, 0]], dtype=np.float32)
@@ -206,7 +207,7 @@ def cross_entropy_forward(logits: Array, labels: Array) -> tuple[Array, Array]:
     ### END SOLUTION
 
 
-CROSS_ENTROPY = Op("cross_entropy", cross_entropy_forward)
+CROSS_ENTROPY = given.CROSS_ENTROPY.with_kernel(cross_entropy_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "cross_entropy-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 logits = np.array([[0, 2], [0, 2], [10_000, -10_000]], dtype=np.float32)
@@ -246,7 +247,7 @@ def binary_cross_entropy_forward(p: Array, targets: Array) -> Array:
         ### END SOLUTION
 
 
-BINARY_CROSS_ENTROPY = Op("binary_cross_entropy", binary_cross_entropy_forward)
+BINARY_CROSS_ENTROPY = given.BINARY_CROSS_ENTROPY.with_kernel(binary_cross_entropy_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "binary_cross_entropy-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 chances = np.array([0.8, 0.8, 0.8, 0, 1, 0, 1], dtype=np.float32)
@@ -276,8 +277,8 @@ def binary_cross_entropy_with_logits_forward(logits: Array, targets: Array) -> A
     ### END SOLUTION
 
 
-BINARY_CROSS_ENTROPY_WITH_LOGITS = Op(
-    "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits_forward
+BINARY_CROSS_ENTROPY_WITH_LOGITS = given.BINARY_CROSS_ENTROPY_WITH_LOGITS.with_kernel(
+    binary_cross_entropy_with_logits_forward
 )
 
 # %% nbgrader={"grade": true, "grade_id": "binary_cross_entropy_with_logits-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}

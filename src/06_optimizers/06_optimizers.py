@@ -264,7 +264,7 @@ def sgd_update(
     return arrays[0]
 
 
-SGD_UPDATE = Op("sgd_update", sgd_update)
+SGD_UPDATE = Op("sgd_update", sgd_update, wide_forward=True, writes=(0, 2))
 
 
 class SGD(Optimizer):
@@ -443,7 +443,7 @@ def adam_update(
     return arrays[0]
 
 
-ADAM_UPDATE = Op("adam_update", adam_update)
+ADAM_UPDATE = Op("adam_update", adam_update, wide_forward=True, writes=(0, 2, 3))
 
 
 class Adam(Optimizer):

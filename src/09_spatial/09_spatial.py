@@ -17,15 +17,15 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.nn import norms, windows
-from tinytorch._support.autograd.adaptive_pooling import ADAPTIVE_AVG_POOL2D
 from tinytorch._support.base.arguments import require_one_float_dtype
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.nn.windows import Pair, Size, Window, takes_images
 from tinytorch.core.activations import ReLU
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Flatten, Layer, Linear, Sequential, initial_weights
-from tinytorch.core.tensor import Array, Op, Shape, Tensor
+from tinytorch.core.tensor import Array, Shape, Tensor
 
 # %%
 from tinytorch._support.checks import expect, expect_close, matrix_products, python_steps
@@ -222,7 +222,7 @@ def conv2d_forward(
     ### END SOLUTION
 
 
-CONV2D = Op("conv2d", conv2d_forward)
+CONV2D = given.CONV2D.with_kernel(conv2d_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "conv2d-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 rng, window = np.random.default_rng(0), Window((2, 3), stride=(2, 1), padding=(1, 1))
@@ -357,7 +357,7 @@ def conv_transpose2d_forward(
     ### END SOLUTION
 
 
-CONV_TRANSPOSE2D = Op("conv_transpose2d", conv_transpose2d_forward)
+CONV_TRANSPOSE2D = given.CONV_TRANSPOSE2D.with_kernel(conv_transpose2d_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "conv_transpose2d-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 pixels, stamp = np.array([[[[1.0, 10]]]]), np.array([[[[1.0, 2, 3]]]])
@@ -502,7 +502,7 @@ def max_pool2d_forward(x: Array, window: Window) -> tuple[Array, Array, Array]:
     return out, columns, highest
 
 
-MAX_POOL2D = Op("max_pool2d", max_pool2d_forward)
+MAX_POOL2D = given.MAX_POOL2D.with_kernel(max_pool2d_forward)
 
 # %% [markdown]
 # Only a window's highest pixel affects the output, so it gets all of that window's gradient. Ties
@@ -555,7 +555,7 @@ def avg_pool2d_forward(x: Array, window: Window) -> Array:
     return np.ascontiguousarray(im2col(x, window).mean(axis=(1, 2)).swapaxes(0, 1))
 
 
-AVG_POOL2D = Op("avg_pool2d", avg_pool2d_forward)
+AVG_POOL2D = given.AVG_POOL2D.with_kernel(avg_pool2d_forward)
 
 
 @fused_gradient_of(AVG_POOL2D)
@@ -587,7 +587,7 @@ def avg_pool2d(
 @takes_images
 def adaptive_avg_pool2d(input: Tensor, output_size: Size) -> Tensor:
     windows.pooling_window(input, 1, 1, 0, 1)
-    return ADAPTIVE_AVG_POOL2D(input, size=windows.as_pair(output_size, "output_size", 1))
+    return given.ADAPTIVE_AVG_POOL2D(input, size=windows.as_pair(output_size, "output_size", 1))
 
 
 class MaxPool2d(Layer):
@@ -734,7 +734,8 @@ def norm_backward(
     return x_share, grad * standard if needs[1] else None, grad
 
 
-BATCH_NORM, INSTANCE_NORM = Op("batch_norm", norm_forward), Op("instance_norm", norm_forward)
+BATCH_NORM = given.BATCH_NORM.with_kernel(norm_forward)
+INSTANCE_NORM = given.INSTANCE_NORM.with_kernel(norm_forward)
 fused_gradient_of(BATCH_NORM)(norm_backward)
 fused_gradient_of(INSTANCE_NORM)(norm_backward)
 

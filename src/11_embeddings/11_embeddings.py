@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import also_spelled, as_indices, at_least
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch._support.tensor.random import randn
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Parameter
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 # %%
 import re
@@ -82,7 +83,7 @@ def embedding_forward(ids: Array, table: Array, padding_idx: int | None = None) 
     ### END SOLUTION
 
 
-EMBEDDING = Op("embedding", embedding_forward)
+EMBEDDING = given.EMBEDDING.with_kernel(embedding_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "embedding-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 table, ids = np.arange(1.0, 7).reshape(3, 2), np.array([[1, 0, 1], [2, 2, 0]])

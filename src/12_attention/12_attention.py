@@ -17,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.nn import attention_masks
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.precision import in_float32
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Linear
 from tinytorch.core.layers import dropout as drop
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 # %%
 from functools import partial
@@ -220,7 +221,7 @@ def attention_forward(
     return weights @ v, weights
 
 
-ATTENTION = Op("attention", attention_forward)
+ATTENTION = given.ATTENTION.with_kernel(attention_forward)
 
 # %% [markdown]
 # Its gradient is three rules from lesson 05, in reverse order. Call the weights $W$, the output's

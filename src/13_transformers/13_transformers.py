@@ -18,6 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.pretrained import decoding
 from tinytorch._support import gpt2
 from tinytorch._support.base import empty_init
@@ -32,7 +33,7 @@ from tinytorch.core.attention import Cache, MultiHeadAttention
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Dropout, Layer, Linear, Parameter
 from tinytorch.core.spatial import norm_backward, norm_forward
-from tinytorch.core.tensor import Array, Op, Shape, Tensor, generator
+from tinytorch.core.tensor import Array, Shape, Tensor, generator
 from tinytorch.text.embeddings import EmbeddingLayer
 
 # %%
@@ -80,7 +81,7 @@ expect_error(ValueError, lambda: normalized_dims((8, 32, 5), (32,)), (8, 32, 5),
 
 # %%
 #| export
-LAYER_NORM = Op("layer_norm", norm_forward)
+LAYER_NORM = given.LAYER_NORM.with_kernel(norm_forward)
 fused_gradient_of(LAYER_NORM)(norm_backward)
 
 

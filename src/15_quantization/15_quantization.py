@@ -18,6 +18,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.compression import int8
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.tensor.creation import as_tensor
@@ -249,7 +250,7 @@ def quantized_linear_forward(
     return out.reshape(*x.shape[:-1], len(codes))
 
 
-QUANTIZED_LINEAR = Op("quantized_linear", quantized_linear_forward)
+QUANTIZED_LINEAR = given.QUANTIZED_LINEAR.with_kernel(quantized_linear_forward)
 
 
 @fused_gradient_of(QUANTIZED_LINEAR)

@@ -18,6 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.pretrained import decoding
 from tinytorch._support.base import empty_init, hooks
 from tinytorch._support import llama
@@ -37,7 +38,7 @@ from tinytorch.core.attention import (
 )
 from tinytorch.core.autograd import fused_gradient_of
 from tinytorch.core.layers import Layer, Linear, Parameter
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 from tinytorch.generation.kv_cache import CachedDecoder
 from tinytorch.models.transformer import LanguageModel, choose_tokens
 from tinytorch.optimization.quantization import (
@@ -83,7 +84,7 @@ def rms_norm_forward(x: Array, weight: Array, eps: float) -> Array:
     ### END SOLUTION
 
 
-RMS_NORM = Op("rms_norm", rms_norm_forward)
+RMS_NORM = given.RMS_NORM.with_kernel(rms_norm_forward)
 
 # %% nbgrader={"grade": true, "grade_id": "rms_norm-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 rows, weight = np.array([[[1.0, 7], [-30, 30], [0, 0]]]), np.array([1.0, 10])
@@ -184,7 +185,7 @@ def rope_forward(x: Array, cos: Array, sin: Array) -> Array:
     ### END SOLUTION
 
 
-ROPE = Op("rope", rope_forward)
+ROPE = given.ROPE.with_kernel(rope_forward)
 
 
 @fused_gradient_of(ROPE)
@@ -661,7 +662,7 @@ def int8_matmul_forward(x: Array, codes: Array, scales: Array, group: int) -> Ar
     return out.reshape(*x.shape[:-1], len(codes)).astype(x.dtype, copy=False)
 
 
-INT8_MATMUL = Op("int8_matmul", int8_matmul_forward)
+INT8_MATMUL = given.INT8_MATMUL.with_kernel(int8_matmul_forward)
 fused_gradient_of(INT8_MATMUL)(quantized_linear_backward)  # as if nothing were rounded
 
 

@@ -13,10 +13,11 @@ import math
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.base.arguments import numpy_spellings, softmax_dim
 from .._support.nn.module import Module
 from .._support.tensor.in_place import overwrite
-from .tensor import Array, Op, Tensor
+from .tensor import Array, Tensor
 
 # %% ../../modules/02_activations/02_activations.ipynb #relu
 def relu_forward(x: Array) -> Array:
@@ -26,7 +27,7 @@ def relu_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-RELU = Op("relu", relu_forward)
+RELU = given.RELU.with_kernel(relu_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #leaky_relu
 def leaky_relu_forward(x: Array, slope: float) -> Array:
@@ -36,7 +37,7 @@ def leaky_relu_forward(x: Array, slope: float) -> Array:
     ### END SOLUTION
 
 
-LEAKY_RELU = Op("leaky_relu", leaky_relu_forward)
+LEAKY_RELU = given.LEAKY_RELU.with_kernel(leaky_relu_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #sigmoid
 def sigmoid_forward(x: Array) -> Array:
@@ -47,10 +48,10 @@ def sigmoid_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-SIGMOID = Op("sigmoid", sigmoid_forward)
+SIGMOID = given.SIGMOID.with_kernel(sigmoid_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #TANH
-TANH = Op("tanh", np.tanh)
+TANH = given.TANH.with_kernel(np.tanh)
 
 # %% ../../modules/02_activations/02_activations.ipynb #silu
 def silu_forward(x: Array) -> Array:
@@ -60,7 +61,7 @@ def silu_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-SILU = Op("silu", silu_forward)
+SILU = given.SILU.with_kernel(silu_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #TAIL_P
 TAIL_P = 0.2316419
@@ -87,7 +88,7 @@ def gelu_tanh_forward(x: Array) -> Array:
     ### END SOLUTION
 
 
-GELU_TANH = Op("gelu_tanh", gelu_tanh_forward)
+GELU_TANH = given.GELU_TANH.with_kernel(gelu_tanh_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #softmax
 def softmax_forward(x: Array, dim: int) -> Array:
@@ -100,7 +101,7 @@ def softmax_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-SOFTMAX = Op("softmax", softmax_forward)
+SOFTMAX = given.SOFTMAX.with_kernel(softmax_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #gelu_forward
 def gelu_forward(x: Array) -> tuple[Array, Array]:
@@ -112,7 +113,7 @@ def gelu_forward(x: Array) -> tuple[Array, Array]:
     return x * gate, gate
 
 
-GELU_EXACT = Op("gelu", gelu_forward)
+GELU_EXACT = given.GELU.with_kernel(gelu_forward)
 
 
 def relu(x: Tensor, inplace: bool = False) -> Tensor:

@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.nn import attention_masks
 from .._support.base.arguments import at_least
 from .._support.base.precision import in_float32
 from .autograd import fused_gradient_of
 from .layers import Layer, Linear
 from .layers import dropout as drop
-from .tensor import Array, Op, Tensor
+from .tensor import Array, Tensor
 
 # %% ../../modules/12_attention/12_attention.ipynb #causal_mask
 def causal_mask(queries: int, keys: int) -> Tensor:
@@ -76,7 +77,7 @@ def attention_forward(
     return weights @ v, weights
 
 
-ATTENTION = Op("attention", attention_forward)
+ATTENTION = given.ATTENTION.with_kernel(attention_forward)
 
 # %% ../../modules/12_attention/12_attention.ipynb #attention_gradients
 def attention_gradients(

@@ -15,20 +15,20 @@ from typing import Any
 
 import numpy as np
 
-from .._support.base.grad_mode import grad_mode, is_recorded
-from .._support.base import hooks
-from .._support.autograd import backward_pass, rules
+from .._support import ops as given
+from .._support.base.grad_mode import grad_mode
+from .._support.autograd import backward_pass
 from .._support.autograd.function import Function
 from .._support.autograd.gradient_check import first_mismatch
 from tinytorch._support.autograd.backward_pass import (
-    START,
     Tensors,
     as_tuple,
     common_root,
     require_fit,
     rule_for,
 )
-from .._support.autograd.rules import Rule, InputGradients
+from .._support.autograd.rules import Rule
+from .._support.base.op import InputGradients
 from .._support.base.switch import Switched
 from .._support.tensor.indexing import SLOT, Key, filled
 from .._support.tensor.reduce import accurate_sum
@@ -51,7 +51,7 @@ def numerical_gradient(f: Callable[[Array], float], x: Array, eps: float = 1e-6)
     ### END SOLUTION
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #RULES
-RULES: dict[Op, Rule] = rules.PLAIN_RULES | {START: lambda grad, out, *outputs, seeds: seeds}
+RULES: dict[Op, Rule] = {}
 
 
 def gradient_of(op: Op) -> Callable[[Rule], Rule]:
@@ -74,7 +74,7 @@ RULES[ops.EXP] = lambda grad, out, x: grad * out
 RULES[ops.LOG] = lambda grad, out, x: grad / x
 RULES[ops.RESHAPE] = lambda grad, out, x, shape: grad.reshape(x.shape)
 RULES[ops.PERMUTE] = lambda grad, out, x, dims: grad.permute(np.argsort(dims).tolist())
-RULES[activations.RELU] = lambda grad, out, x: rules.KEEP_WHERE(grad, out.ne(0))
+RULES[activations.RELU] = lambda grad, out, x: ops.KEEP_WHERE(grad, out.ne(0))
 RULES[activations.SIGMOID] = lambda grad, out, x: grad * out * (1 - out)
 RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 
@@ -280,7 +280,7 @@ def scatter_forward(values: Array, *indices: Array, key: Key, shape: Shape) -> A
     return result
 
 
-SCATTER = Op("scatter", scatter_forward)
+SCATTER = given.SCATTER.with_kernel(scatter_forward)
 RULES[SCATTER] = lambda grad, out, values, *indices, key, shape: ops.INDEX(grad, *indices, key=key)
 RULES[ops.INDEX] = lambda grad, out, x, *indices, key: SCATTER(
     grad, *indices, key=key, shape=x.shape
@@ -306,22 +306,8 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
     """Decorates `function(grad, *saved, *inputs, needs, **attrs)`, which works on arrays."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        backward_op = Op(f"{op.name}_backward", function)
-
-        @gradient_of(op)
-        def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> InputGradients:
-            assert out.grad_fn is not None
-            arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
-            results = hooks.run(backward_op, arrays, {**attrs, "needs": out.grad_fn.needs})
-            shares = tuple(
-                None if array is None else backward_pass.new_gradient(array, arrays)
-                for array in results
-            )
-            for share in shares if is_recorded(grad, *inputs) else ():
-                if share is not None:  # so that a second derivative is refused, not taken as 0
-                    backward_op.record(share, (grad, *inputs), attrs)
-            return shares
-
+        op.set_backward(function)
+        RULES.pop(op, None)  # which would come first
         return function
 
     return register
@@ -337,10 +323,6 @@ def linear_backward(
         grad_rows.T @ rows if needs[1] else None,
         accurate_sum(grad_rows, (0,)) if bias is not None and needs[2] else None,
     )
-
-
-for fused_op, fused_rule in rules.FUSED_RULES.items():
-    fused_gradient_of(fused_op)(fused_rule)
 
 # %% ../../modules/05_autograd/05_autograd.ipynb #cross_entropy_backward
 @fused_gradient_of(losses.CROSS_ENTROPY)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.base import empty_init
 from .._support.nn.containers import Chain
 from .._support.nn.module import Module, dotted
@@ -44,7 +45,7 @@ def linear_forward(x: Array, weight: Array, bias: Array | None = None) -> Array:
     ### END SOLUTION
 
 
-LINEAR = Op("linear", linear_forward)
+LINEAR = given.LINEAR.with_kernel(linear_forward)
 
 # %% ../../modules/03_layers/03_layers.ipynb #linear-2
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

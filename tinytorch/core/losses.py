@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.base.arguments import as_dim, numpy_spellings, softmax_dim
 from .._support.base.precision import in_float32
 from .._support.nn.targets import as_reduction, class_loss, paired, require_probabilities
 from .._support.tensor.reduce import laid_along
 from .layers import Layer
-from .tensor import Array, Op, Tensor
+from .tensor import Array, Tensor
 
 # %% ../../modules/04_losses/04_losses.ipynb #squared_errors
 def squared_errors(predictions: Tensor, targets: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ def logsumexp_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-LOGSUMEXP = Op("logsumexp", logsumexp_forward)
+LOGSUMEXP = given.LOGSUMEXP.with_kernel(logsumexp_forward)
 
 # %% ../../modules/04_losses/04_losses.ipynb #log_softmax
 def log_softmax_forward(x: Array, dim: int) -> Array:
@@ -50,7 +51,7 @@ def log_softmax_forward(x: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-LOG_SOFTMAX = Op("log_softmax", log_softmax_forward)
+LOG_SOFTMAX = given.LOG_SOFTMAX.with_kernel(log_softmax_forward)
 
 # %% ../../modules/04_losses/04_losses.ipynb #negative_log_likelihood
 def negative_log_likelihood(log_probs: Tensor, labels: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ def cross_entropy_forward(logits: Array, labels: Array) -> tuple[Array, Array]:
     ### END SOLUTION
 
 
-CROSS_ENTROPY = Op("cross_entropy", cross_entropy_forward)
+CROSS_ENTROPY = given.CROSS_ENTROPY.with_kernel(cross_entropy_forward)
 
 # %% ../../modules/04_losses/04_losses.ipynb #binary_cross_entropy
 def binary_cross_entropy_forward(p: Array, targets: Array) -> Array:
@@ -81,7 +82,7 @@ def binary_cross_entropy_forward(p: Array, targets: Array) -> Array:
         ### END SOLUTION
 
 
-BINARY_CROSS_ENTROPY = Op("binary_cross_entropy", binary_cross_entropy_forward)
+BINARY_CROSS_ENTROPY = given.BINARY_CROSS_ENTROPY.with_kernel(binary_cross_entropy_forward)
 
 # %% ../../modules/04_losses/04_losses.ipynb #binary_cross_entropy_with_logits
 def binary_cross_entropy_with_logits_forward(logits: Array, targets: Array) -> Array:
@@ -91,8 +92,8 @@ def binary_cross_entropy_with_logits_forward(logits: Array, targets: Array) -> A
     ### END SOLUTION
 
 
-BINARY_CROSS_ENTROPY_WITH_LOGITS = Op(
-    "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits_forward
+BINARY_CROSS_ENTROPY_WITH_LOGITS = given.BINARY_CROSS_ENTROPY_WITH_LOGITS.with_kernel(
+    binary_cross_entropy_with_logits_forward
 )
 
 # %% ../../modules/04_losses/04_losses.ipynb #logsumexp-2

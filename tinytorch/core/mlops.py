@@ -90,7 +90,7 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
     """The model as it predicts, for inputs like the example but with any batch size."""
     require_module(model)
     converters: dict[str, Any] = {
-        **onnx_ops.CONVERTERS,
+        **onnx_ops.declared_converters(),
         "linear": convert_linear,
         "conv2d": convert_conv2d,
     }

@@ -19,15 +19,15 @@ from typing import Any
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.nn import norms, windows
-from .._support.autograd.adaptive_pooling import ADAPTIVE_AVG_POOL2D
 from .._support.base.arguments import require_one_float_dtype
 from .._support.base.precision import in_float32
 from .._support.nn.windows import Pair, Size, Window, takes_images
 from .activations import ReLU
 from .autograd import fused_gradient_of
 from .layers import Flatten, Layer, Linear, Sequential, initial_weights
-from .tensor import Array, Op, Shape, Tensor
+from .tensor import Array, Shape, Tensor
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #pad
 def pad(x: Array, window: Window, fill: float = 0) -> Array:
@@ -95,7 +95,7 @@ def conv2d_forward(
     ### END SOLUTION
 
 
-CONV2D = Op("conv2d", conv2d_forward)
+CONV2D = given.CONV2D.with_kernel(conv2d_forward)
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #col2im
 def col2im(columns: Array, shape: Shape, window: Window) -> Array:
@@ -150,7 +150,7 @@ def conv_transpose2d_forward(
     ### END SOLUTION
 
 
-CONV_TRANSPOSE2D = Op("conv_transpose2d", conv_transpose2d_forward)
+CONV_TRANSPOSE2D = given.CONV_TRANSPOSE2D.with_kernel(conv_transpose2d_forward)
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #conv_transpose2d_backward
 @fused_gradient_of(CONV_TRANSPOSE2D)
@@ -269,7 +269,7 @@ def max_pool2d_forward(x: Array, window: Window) -> tuple[Array, Array, Array]:
     return out, columns, highest
 
 
-MAX_POOL2D = Op("max_pool2d", max_pool2d_forward)
+MAX_POOL2D = given.MAX_POOL2D.with_kernel(max_pool2d_forward)
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #max_pool2d_backward
 @fused_gradient_of(MAX_POOL2D)
@@ -290,7 +290,7 @@ def avg_pool2d_forward(x: Array, window: Window) -> Array:
     return np.ascontiguousarray(im2col(x, window).mean(axis=(1, 2)).swapaxes(0, 1))
 
 
-AVG_POOL2D = Op("avg_pool2d", avg_pool2d_forward)
+AVG_POOL2D = given.AVG_POOL2D.with_kernel(avg_pool2d_forward)
 
 
 @fused_gradient_of(AVG_POOL2D)
@@ -322,7 +322,7 @@ def avg_pool2d(
 @takes_images
 def adaptive_avg_pool2d(input: Tensor, output_size: Size) -> Tensor:
     windows.pooling_window(input, 1, 1, 0, 1)
-    return ADAPTIVE_AVG_POOL2D(input, size=windows.as_pair(output_size, "output_size", 1))
+    return given.ADAPTIVE_AVG_POOL2D(input, size=windows.as_pair(output_size, "output_size", 1))
 
 
 class MaxPool2d(Layer):
@@ -400,7 +400,8 @@ def norm_backward(
     return x_share, grad * standard if needs[1] else None, grad
 
 
-BATCH_NORM, INSTANCE_NORM = Op("batch_norm", norm_forward), Op("instance_norm", norm_forward)
+BATCH_NORM = given.BATCH_NORM.with_kernel(norm_forward)
+INSTANCE_NORM = given.INSTANCE_NORM.with_kernel(norm_forward)
 fused_gradient_of(BATCH_NORM)(norm_backward)
 fused_gradient_of(INSTANCE_NORM)(norm_backward)
 

@@ -3,13 +3,9 @@
 """The Tensor: strides and views, broadcasting, dtypes, reductions, indexing and matmul."""
 
 # %% auto #0
-__all__ = ['PERMUTE', 'EXPAND', 'GATHER', 'ADD', 'SUB', 'NEG', 'MUL', 'DIV', 'POW', 'FLOOR_DIV', 'MOD', 'EXP', 'LOG', 'LOG1P',
-           'SQRT', 'SIN', 'COS', 'ABS', 'SIGN', 'FLOOR', 'ROUND', 'MAXIMUM', 'MINIMUM', 'EQUAL', 'NOT_EQUAL', 'LESS',
-           'LESS_EQUAL', 'AND', 'OR', 'XOR', 'INVERT', 'WHERE', 'MATMUL', 'CAST', 'RESHAPE', 'INDEX', 'CAT', 'SUM',
-           'CUMSUM', 'AMAX', 'AMIN', 'ARGMAX', 'ARGMIN', 'ARGSORT', 'generator', 'contiguous_strides', 'offset',
-           'permute_forward', 'infer_shape', 'broadcast_shape', 'expand_forward', 'promote', 'reduced_shape',
-           'gather_forward', 'matmul_shape', 'manual_seed', 'elementwise', 'Tensor', 'Array', 'DType', 'Op', 'Shape',
-           'no_grad']
+__all__ = ['PERMUTE', 'EXPAND', 'GATHER', 'generator', 'contiguous_strides', 'offset', 'permute_forward', 'infer_shape',
+           'broadcast_shape', 'expand_forward', 'promote', 'reduced_shape', 'gather_forward', 'matmul_shape',
+           'manual_seed', 'elementwise', 'Tensor', 'Array', 'DType', 'Op', 'Shape', 'no_grad']
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #_all_
 import math
@@ -19,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._support import ops as given
 from .._support.base import empty_init
 from tinytorch._support.base.arguments import (
     Dims,
@@ -32,9 +29,10 @@ from .._support.base.arrays import Array, DType, Shape, strides_of, view
 from .._support.base.grad_mode import no_grad as no_grad
 from .._support.base.op import Op
 from .._support.tensor import TensorMethods
-from .._support.tensor.indexing import filled
+from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from .._support.tensor.movement import RESHAPE
 from .._support.tensor.operands import operands, operands_for
-from .._support.tensor.reduce import accurate_sum, running_sum, stable_order
+from .._support.tensor.reduce import SUM
 
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
@@ -61,7 +59,7 @@ def permute_forward(x: Array, dims: Shape) -> Array:
     ### END SOLUTION
 
 
-PERMUTE = Op("permute", permute_forward)
+PERMUTE = given.PERMUTE.with_kernel(permute_forward)
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #infer_shape
 def infer_shape(shape: Shape, numel: int) -> Shape:
@@ -98,7 +96,7 @@ def expand_forward(x: Array, shape: Shape) -> Array:
     ### END SOLUTION
 
 
-EXPAND = Op("expand", expand_forward)
+EXPAND = given.EXPAND.with_kernel(expand_forward)
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #promote
 def promote(a: DType, b: DType) -> DType:
@@ -129,7 +127,7 @@ def gather_forward(x: Array, index: Array, dim: int) -> Array:
     ### END SOLUTION
 
 
-GATHER = Op("gather", gather_forward)
+GATHER = given.GATHER.with_kernel(gather_forward)
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #matmul_shape
 def matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -145,33 +143,8 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     return broadcast_shape(a[:-2], b[:-2]) + a[-2:-1] + columns
     ### END SOLUTION
 
-# %% ../../modules/01_tensor/01_tensor.ipynb #ADD
-ADD, SUB, NEG = Op("add", np.add), Op("sub", np.subtract), Op("neg", np.negative)
-MUL, DIV, POW = Op("mul", np.multiply), Op("div", np.divide), Op("pow", np.power)
-FLOOR_DIV, MOD = Op("floor_div", np.floor_divide), Op("mod", np.remainder)
-EXP, LOG, LOG1P = Op("exp", np.exp), Op("log", np.log), Op("log1p", np.log1p)
-SQRT, SIN, COS = Op("sqrt", np.sqrt), Op("sin", np.sin), Op("cos", np.cos)
-ABS, SIGN = Op("abs", np.abs), Op("sign", lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype))
-FLOOR, ROUND = Op("floor", np.floor), Op("round", lambda x: np.round(x.copy()))
-MAXIMUM, MINIMUM = Op("maximum", np.maximum), Op("minimum", np.minimum)
-EQUAL, NOT_EQUAL = Op("equal", np.equal), Op("not_equal", np.not_equal)
-LESS, LESS_EQUAL = Op("less", np.less), Op("less_equal", np.less_equal)
-AND, OR = Op("and", np.bitwise_and), Op("or", np.bitwise_or)
-XOR, INVERT = Op("xor", np.bitwise_xor), Op("invert", np.invert)
-WHERE, MATMUL = Op("where", np.where), Op("matmul", np.matmul)
-
-CAST = Op("cast", lambda x, dtype: x.astype(dtype, order="C"))
-RESHAPE = Op("reshape", lambda x, shape: x.reshape(shape))
-INDEX = Op("index", lambda x, *indices, key: x[filled(key, indices)])
-CAT = Op("cat", lambda *parts, dim: np.concatenate(parts, axis=dim))
-
-SUM = Op("sum", lambda x, dims, shape: accurate_sum(x, dims).reshape(shape))
-CUMSUM = Op("cumsum", running_sum)
-AMAX = Op("amax", lambda x, dims, keepdim: x.max(dims, keepdims=keepdim))
-AMIN = Op("amin", lambda x, dims, keepdim: x.min(dims, keepdims=keepdim))
-ARGMAX = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
-ARGMIN = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
-ARGSORT = Op("argsort", stable_order)
+# %% ../../modules/01_tensor/01_tensor.ipynb #__getattr__
+__getattr__ = given.primitive  # other lessons find `ADD` and its kin in this module
 
 generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
 

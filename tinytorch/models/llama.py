@@ -17,6 +17,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.pretrained import decoding
 from .._support.base import empty_init, hooks
 from .._support import llama
@@ -36,7 +37,7 @@ from tinytorch.core.attention import (
 )
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Linear, Parameter
-from ..core.tensor import Array, Op, Tensor
+from ..core.tensor import Array, Tensor
 from ..generation.kv_cache import CachedDecoder
 from .transformer import LanguageModel, choose_tokens
 from tinytorch.optimization.quantization import (
@@ -58,7 +59,7 @@ def rms_norm_forward(x: Array, weight: Array, eps: float) -> Array:
     ### END SOLUTION
 
 
-RMS_NORM = Op("rms_norm", rms_norm_forward)
+RMS_NORM = given.RMS_NORM.with_kernel(rms_norm_forward)
 
 # %% ../../modules/24_llama/24_llama.ipynb #rms_norm_backward
 @fused_gradient_of(RMS_NORM)
@@ -112,7 +113,7 @@ def rope_forward(x: Array, cos: Array, sin: Array) -> Array:
     ### END SOLUTION
 
 
-ROPE = Op("rope", rope_forward)
+ROPE = given.ROPE.with_kernel(rope_forward)
 
 
 @fused_gradient_of(ROPE)
@@ -391,7 +392,7 @@ def int8_matmul_forward(x: Array, codes: Array, scales: Array, group: int) -> Ar
     return out.reshape(*x.shape[:-1], len(codes)).astype(x.dtype, copy=False)
 
 
-INT8_MATMUL = Op("int8_matmul", int8_matmul_forward)
+INT8_MATMUL = given.INT8_MATMUL.with_kernel(int8_matmul_forward)
 fused_gradient_of(INT8_MATMUL)(quantized_linear_backward)  # as if nothing were rounded
 
 

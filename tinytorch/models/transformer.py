@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.pretrained import decoding
 from .._support import gpt2
 from .._support.base import empty_init
@@ -30,7 +31,7 @@ from ..core.attention import Cache, MultiHeadAttention
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Dropout, Layer, Linear, Parameter
 from ..core.spatial import norm_backward, norm_forward
-from ..core.tensor import Array, Op, Shape, Tensor, generator
+from ..core.tensor import Array, Shape, Tensor, generator
 from ..text.embeddings import EmbeddingLayer
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #normalized_dims
@@ -44,7 +45,7 @@ def normalized_dims(shape: Shape, normalized_shape: Shape) -> Shape:
     ### END SOLUTION
 
 # %% ../../modules/13_transformers/13_transformers.ipynb #LAYER_NORM
-LAYER_NORM = Op("layer_norm", norm_forward)
+LAYER_NORM = given.LAYER_NORM.with_kernel(norm_forward)
 fused_gradient_of(LAYER_NORM)(norm_backward)
 
 

@@ -18,6 +18,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.compression import int8
 from .._support.base.arguments import at_least
 from .._support.tensor.creation import as_tensor
@@ -113,7 +114,7 @@ def quantized_linear_forward(
     return out.reshape(*x.shape[:-1], len(codes))
 
 
-QUANTIZED_LINEAR = Op("quantized_linear", quantized_linear_forward)
+QUANTIZED_LINEAR = given.QUANTIZED_LINEAR.with_kernel(quantized_linear_forward)
 
 
 @fused_gradient_of(QUANTIZED_LINEAR)

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.base.arguments import also_spelled, as_indices, at_least
 from .._support.tensor.creation import as_tensor
 from .._support.tensor.random import randn
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Parameter
-from ..core.tensor import Array, Op, Tensor
+from ..core.tensor import Array, Tensor
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #one_hot
 def one_hot(ids: Array, vocab_size: int) -> Array:
@@ -34,7 +35,7 @@ def embedding_forward(ids: Array, table: Array, padding_idx: int | None = None) 
     ### END SOLUTION
 
 
-EMBEDDING = Op("embedding", embedding_forward)
+EMBEDDING = given.EMBEDDING.with_kernel(embedding_forward)
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #sum_by_token
 def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:

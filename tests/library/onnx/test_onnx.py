@@ -6,7 +6,7 @@ import tinytorch as torch
 from tinytorch import nn
 from tinytorch._support.measure.tasks import mlp
 from tinytorch._support.onnx.builder import runtime
-from tinytorch._support.onnx.onnx_ops import CONVERTERS
+from tinytorch._support.onnx.onnx_ops import declared_converters
 from tinytorch.core.mlops import export_onnx
 from tinytorch.core.spatial import SimpleCNN
 from tinytorch.models.transformer import GPT
@@ -118,7 +118,10 @@ def test_every_converter_is_tried():
     with OpMetrics() as metrics:
         for make, shape in MODELS.values():
             make().eval()(batch(2, shape))
-    assert set(CONVERTERS) - {name.removeprefix("batched_") for name in metrics.ops} == set()
+    assert (
+        set(declared_converters()) - {name.removeprefix("batched_") for name in metrics.ops}
+        == set()
+    )
 
 
 @pytest.mark.parametrize(

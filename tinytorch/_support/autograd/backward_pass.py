@@ -3,28 +3,23 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
+from tinytorch._support.autograd.rules import Rule, choose_rule, new_gradient
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import Node, Op
-from tinytorch._support.base.precision import HALF, WIDE_RULES
+from tinytorch._support.ops.engine import START
 from tinytorch._support.tensor.operands import as_tensor
-from tinytorch.core.tensor import Array, Tensor
+from tinytorch.core.tensor import Tensor
 
-Rule = TypeVar("Rule")
 Tensors = Tensor | Sequence[Tensor]
 
 OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
 _NOTHING = np.zeros(())
 _SEVERAL = tuple | list  # made once, since every rule's result is tested
-# Joins several outputs into one root. Its rule hands each output its starting gradient.
-START = Op("start", lambda *outputs, seeds: _NOTHING)
-
-
 _afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
 _next_root: ContextVar[Tensor | None] = ContextVar("of the pass that is to come", default=None)
 # Each sees the root of a pass that fills `.grad`, while its records are whole, and may change it.
@@ -116,36 +111,6 @@ def _own_way_back(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> t
     return tuple([None if array is None else new_gradient(array, arrays) for array in results])
 
 
-def _in_float32(rule: Any, *tensors: Tensor, **attrs: Any) -> Any:
-    wide = [x.float() for x in tensors]
-    for x, copy in zip(tensors, wide):
-        copy.requires_grad = x.requires_grad  # which tells the rule what to compute
-    return rule(*wide, **attrs)
-
-
-def _routing(rule: Any, grad: Tensor, *tensors: Tensor, **attrs: Any) -> Any:
-    """For a rule that sends each gradient to one place, and may multiply the others by 0.
-
-    Infinity times 0 is NaN, so the rule is only asked where such gradients go.
-    """
-    finite = np.isfinite(grad._array)
-    if finite.all():
-        return rule(grad, *tensors, **attrs)
-    (share,) = as_tuple(rule(grad.masked_fill(~finite, 0), *tensors, **attrs))
-    for value in (np.inf, -np.inf, np.nan):
-        places = grad.isnan() if np.isnan(value) else grad.eq(value)
-        (counts,) = as_tuple(rule(places.to(grad.dtype), *tensors, **attrs))
-        share = share + counts.masked_fill(counts > 0, value)
-    return share
-
-
-def _registered(op: Op | None, rules: Mapping[Op, Rule]) -> Rule | None:
-    """An op whose cell was run again keeps its rule, until it is given another."""
-    while op is not None and op not in rules:
-        op = op.replaced
-    return None if op is None else rules[op]
-
-
 def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
     if not record.inputs:
         raise RuntimeError(
@@ -161,26 +126,11 @@ def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
         )
     if record.saved and type(record.saved[0]) is WayBack:
         if not grad_mode.get() and not hooks.tracer.get():
-            return _own_way_back  # type: ignore[return-value]
+            return _own_way_back
         # Only the op's own rule can be recorded or traced, and that needs its own intermediates.
         results = record.op.forward(*[x._array for x in record.inputs], **record.attrs)
         record.saved = results[1:] if isinstance(results, tuple) else ()
-    rule = record.attrs.get(OWN_RULE) or _registered(record.op, rules)
-    if rule is not None:
-        if record.op.name in WIDE_RULES and tensor._array.dtype == HALF:
-            return partial(_in_float32, rule)  # type: ignore[return-value]
-        if record.op.name == "max_pool2d":
-            return partial(_routing, rule)  # type: ignore[return-value]
-        return rule
-    if record.op.name.endswith("_backward"):
-        raise RuntimeError(
-            f"{record.op.name.removesuffix('_backward')} is a fused op, and has no second "
-            "derivative. Spell it out in tensor ops, such as `x @ weight.T + bias` for linear"
-        )
-    raise RuntimeError(
-        f"the op {record.op.name} has no gradient rule: give it one with @gradient_of, "
-        "or run the cell that does"
-    )
+    return record.attrs.get(OWN_RULE) or choose_rule(tensor, record, rules)
 
 
 def is_alike(share: Any, x: Tensor) -> bool:
@@ -201,13 +151,6 @@ def require_fit(share: Any, x: Tensor, record: Node) -> None:
             f"the rule of {record} gave a gradient of shape {share.shape} "
             f"for an input of shape {x.shape}"
         )
-
-
-def new_gradient(array: Array, given: Sequence[Any]) -> Tensor:
-    """A fused rule's result, marked if nothing else holds its memory."""
-    share = Tensor.wrap(array)
-    share._is_spare = array.base is None and id(array) not in map(id, given)
-    return share
 
 
 def for_keeping(gradient: Tensor) -> Tensor:

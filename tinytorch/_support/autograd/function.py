@@ -4,11 +4,10 @@ from typing import Any
 
 from tinytorch._support.autograd.backward_pass import OWN_RULE, as_tuple
 from tinytorch._support.base.grad_mode import no_grad
-from tinytorch._support.base.op import Op
+from tinytorch._support.ops.engine import FUNCTION
 from tinytorch.core.tensor import Array, Tensor
 
 PREFIX = "function:"  # keeps a user's class from taking the name of one of our ops
-FUNCTION = Op("function")
 _A_TENSOR = object()
 
 

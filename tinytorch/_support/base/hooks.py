@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tinytorch._support.base.precision import HALF, WIDE_OPS, run_wide
+from tinytorch._support.base.precision import HALF, run_wide
 
 if TYPE_CHECKING:
     from tinytorch._support.base.op import Op
@@ -79,8 +79,8 @@ def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
 
 
 def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
-    if op.name in WIDE_OPS and inputs[0].dtype == HALF:
-        result = run_wide(op.name, op.forward, inputs, attrs)
+    if op.wide_forward and inputs[0].dtype == HALF:
+        result = run_wide(op, inputs, attrs)
     else:
         result = op.forward(*inputs, **attrs)
     if type(result) is np.ndarray:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.arrays import DType, Shape
@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 else:
     core = Deferred("tinytorch.core.tensor")
 
+InputGradients: TypeAlias = "Tensor | tuple[Tensor | None, ...]"
+
 OPS: dict[str, Op] = {}  # the registry: every op that has been defined, by name
 
 
-def _no_kernel(*arrays: Any, **attrs: Any) -> NoReturn:
+def unwritten(*arrays: Any, **attrs: Any) -> NoReturn:
+    """Stands for a kernel that a lesson writes."""
     raise NotImplementedError("a lesson writes this op's kernel: call the op that it exports")
 
 
@@ -35,24 +38,38 @@ class Op:
     """
 
     name: str
-    forward: Callable[..., Any] = _no_kernel
+    forward: Callable[..., Any] = unwritten
     _: KW_ONLY
-    gradient: Callable[..., Any] | None = None  # (grad, out, *inputs, **attrs), on tensors
-    backward: Op | None = None  # or a fused rule: (grad, *saved, *inputs, needs, **attrs)
-    result: Callable[..., tuple[Shape, DType]] | None = None  # from the inputs' shapes and dtypes
+    # Its gradient: a rule on tensors, (grad, out, *inputs, **attrs); or a fused one on arrays,
+    # (grad, *intermediates, *inputs, needs, **attrs), which is made into an op
+    gradient: Callable[..., InputGradients] | None = None
+    backward: Any = None
+    routes_gradient: bool = False  # each element's goes to one place, as in max pooling
+
+    # (*inputs, **attrs) -> (shape, dtype), from their shapes and dtypes; None if it cannot tell
+    result: Callable[..., tuple[Shape, DType] | None] | None = None
     scalar: str | None = None  # Python for one element, with {0}, {1}... for the inputs'
-    flops: Callable[..., int] | None = None
-    onnx: Callable[..., Any] | str | None = None  # a converter, or the operator's name
+    fold: str | None = None  # or a reduction's next total, from the total {0} and an element {1}
+    flops: Callable[..., int] | None = None  # (out, *inputs, **attrs), on shapes
+    onnx: Callable[..., str] | str | None = None  # (graph, *inputs, **attrs), or an operator's name
+
+    wide_forward: bool = False  # given float16, it is computed in float32 and rounded once
+    wide_gradient: bool = False  # and so is its gradient
+
     writes: tuple[int, ...] = ()  # the positions of the inputs that it changes in place
     is_random: bool = False
     is_view: bool = False  # its result may share the first input's memory
 
+    backward_of: Op | None = None  # set in another op's `backward`, which is not in the registry
     definition: Op = field(init=False)  # itself, unless it came from `with_kernel`
     replaced: Op | None = field(init=False)  # what an earlier run of the same code defined
 
     def __post_init__(self) -> None:
-        self._origin = _Origin(sys._getframe(2))
-        self.definition, self.replaced = self, OPS.get(self.name)
+        self.definition, self.replaced = self, None
+        self.backward = self._as_backward(self.backward)
+        if self.backward_of:
+            return
+        self._origin, self.replaced = _Origin(sys._getframe(2)), OPS.get(self.name)
         if self.replaced and not self._origin.is_rerun_of(self.replaced._origin):
             raise ValueError(
                 f"there is already an op called {self.name!r}, from {self.replaced._origin}. "
@@ -67,7 +84,20 @@ class Op:
         for name, value in {"forward": forward, **facts}.items():
             getattr(self, name)  # which refuses a misspelt fact
             setattr(twin, name, value)
+        twin.backward = twin._as_backward(twin.backward)
         return twin
+
+    def set_backward(self, function: Callable[..., Any]) -> None:
+        """Supply the fused gradient, here and for every kernel that has none of its own."""
+        declared = self.definition
+        self.backward = declared.backward = declared.backward or declared._as_backward(unwritten)
+        self.backward.forward, self.gradient, declared.gradient = function, None, None
+
+    def _as_backward(self, function: Callable[..., Any] | None) -> Op | None:
+        if function is None or isinstance(function, Op):
+            return function
+        name = f"{self.name}_backward"
+        return Op(name, function, wide_forward=self.wide_gradient, backward_of=self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self.definition is other.definition

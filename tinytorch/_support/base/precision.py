@@ -8,28 +8,18 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
 
+if TYPE_CHECKING:
+    from tinytorch._support.base.op import Op
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 HALF = np.dtype(np.float16)
-# By name: ops whose rules are written on tensors, ops with fused rules, and updates in place
-BASIC = frozenset({
-    "matmul", "leaky_relu", "sigmoid", "silu", "softmax", "log_softmax", "logsumexp",
-    "binary_cross_entropy", "binary_cross_entropy_with_logits",
-})  # fmt: skip
-FUSED = frozenset({
-    "linear", "quantized_linear", "conv2d", "conv_transpose2d", "max_pool2d", "avg_pool2d",
-    "adaptive_avg_pool2d", "cross_entropy", "attention", "rope",
-})  # fmt: skip
-UPDATES = frozenset({"sgd_update", "adam_update"})
-BACKWARD = frozenset(f"{name}_backward" for name in FUSED | {"embedding", "int8_matmul"})
-WIDE_OPS = BASIC | FUSED | UPDATES | BACKWARD | {"scatter"}
-WIDE_RULES = BASIC | {"div", "pow", "tanh", "amax", "amin"}
 
 
 def widened(value: Any) -> Any:
@@ -37,15 +27,16 @@ def widened(value: Any) -> Any:
     return value.astype(np.float32) if is_half else value
 
 
-def run_wide(name: str, forward: Callable[..., Any], inputs: Sequence[Any], attrs: Any) -> Any:
-    """One of `WIDE_OPS`, given float16. What it keeps for its gradient stays in float32."""
-    if name in UPDATES:
-        param, grad, *buffers = inputs
-        with changed_in_float32([param, *buffers]) as (wide, *wide_buffers):
-            forward(wide, widened(grad), *wide_buffers, **attrs)
-        return param
-    results = forward(*map(widened, inputs), **attrs)
-    if name in BACKWARD:
+def run_wide(op: "Op", inputs: Sequence[Any], attrs: Any) -> Any:
+    """An op with `wide_forward`, given float16. What it keeps for its gradient stays in float32."""
+    wide = [widened(x) for x in inputs]
+    results = op.forward(*wide, **attrs)
+    if op.writes:
+        for position in op.writes:
+            if position < len(inputs) and wide[position] is not inputs[position]:
+                inputs[position][...] = wide[position]
+        return inputs[op.writes[0]]
+    if op.backward_of:
         return results  # the engine rounds each gradient, after it has undone any broadcasting
     if isinstance(results, tuple):
         return _rounded(results[0]), *results[1:]

@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tinytorch._support.base import hooks
-from tinytorch._support.base.arguments import as_indices
-from tinytorch._support.base.op import Op
 from tinytorch._support.base.precision import in_float32
+from tinytorch._support.ops.losses import COUNTED_TOTAL, USABLE_LABELS
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch._support.tensor.operands import operands
 from tinytorch.core.tensor import Array, Tensor
@@ -42,30 +39,6 @@ def _require_from_0_to_1(array: Array, what: str, advice: str) -> None:
     valid = (array >= 0) & (array <= 1)
     if not valid.all():
         raise ValueError(f"{what} must be from 0 to 1, but one is {array[~valid][0]:g}{advice}")
-
-
-def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
-    """Checked, flat and int64, with some class in place of each ignored label."""
-    # The usual case in one pass: seen as unsigned, a negative label is too large as well.
-    if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < classes:
-        return labels.reshape(-1)
-    return as_indices(np.where(labels == ignore_index, 0, labels).reshape(-1), classes, "label")
-
-
-def _counted_total(
-    losses: Array, labels: Array, ignore_index: int, mean: bool
-) -> tuple[Array, Array, Array]:
-    """The sum or mean of the losses whose labels are not ignored; which those are; their weight."""
-    counted = (labels != ignore_index).reshape(-1)
-    count = int(np.count_nonzero(counted))
-    scale = 1 / count if mean and count else 1
-    total = np.add.reduce(losses if count == len(losses) else losses[counted], dtype=np.float64)
-    total = np.nan if mean and not count else float(total) * scale
-    return np.asarray(total, losses.dtype), counted, np.asarray(scale, losses.dtype)
-
-
-USABLE_LABELS = Op("usable_labels", _usable_labels)
-COUNTED_TOTAL = Op("counted_total", _counted_total)
 
 
 @in_float32("scores")

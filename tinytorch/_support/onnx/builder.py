@@ -64,6 +64,11 @@ class Graph:
         is_array = isinstance(operand, np.ndarray)
         return self.constant(np.asarray(operand, None if is_array else self.floats)).name
 
+    @staticmethod
+    def ints(*values: int) -> Array:
+        """An operand for axes or sizes."""
+        return np.array(values, np.int64)
+
     def cast(self, x: Operand, dtype: Any) -> str:
         return self.node("Cast", x, to=self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 

@@ -11,10 +11,20 @@ from numpy.typing import DTypeLike
 from tinytorch._support.base import arguments, hooks, storage
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.op import Op
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
+
+CAST = Op(
+    "cast",
+    lambda x, dtype: x.astype(dtype, order="C"),
+    gradient=lambda grad, out, x, dtype: grad,  # the engine converts it back
+    result=lambda x, dtype: (x.shape, np.dtype(dtype)),
+    scalar="{type}({0})",
+    onnx=lambda graph, x, dtype: graph.cast(x, dtype),
+)
 
 # NumPy's functions for Python's operators, with the methods for a Tensor on the left and right
 OPERATORS = {
@@ -129,7 +139,7 @@ class Conversion:
         return result
 
     def clone(self: Tensor) -> Tensor:
-        return core.CAST(self, dtype=self.dtype)
+        return CAST(self, dtype=self.dtype)
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if self.grad_fn is not None:
@@ -142,7 +152,7 @@ class Conversion:
         """`to(dtype)`, `to("cpu")` or `to(other_tensor)`."""
         dtype = target_dtype(where, dtype, device)
         same = dtype is None or dtype == self.dtype
-        return self if same else core.CAST(self, dtype=dtype)
+        return self if same else CAST(self, dtype=dtype)
 
     def type_as(self: Tensor, other: Tensor) -> Tensor:
         return self.to(other.dtype)

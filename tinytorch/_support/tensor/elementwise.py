@@ -1,4 +1,4 @@
-"""Methods that work on each element, and other spellings of the operators."""
+"""Ops and methods that work on each element, the operators, and matrix products."""
 
 from __future__ import annotations
 
@@ -9,26 +9,131 @@ import numpy as np
 
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import fitting
-from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
+from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import HALF
+from tinytorch._support.base.results import broadcast, comparison, of_bits, of_floats, of_numbers
 from tinytorch._support.base.switch import Switched
-from tinytorch._support.tensor.lesson import core
+from tinytorch._support.tensor.lesson import core, profiler
 from tinytorch._support.tensor.operands import as_tensor, common_dtype, operands
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
+_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
-def _binary(op: str, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
+
+def _keep_where(values: Array, mask: Array) -> Array:
+    # As integers, because infinity times 0 is NaN, and np.where is several times slower.
+    return np.asarray(values.view(_INTEGERS[values.itemsize]) * mask).view(values.dtype)
+
+
+def _flat_gradient(grad: Tensor, out: Tensor, *inputs: Tensor) -> InputGradients:
+    return (grad.new_zeros(grad.shape),) * len(inputs)
+
+
+def _pow_gradient(grad: Tensor, out: Tensor, base: Tensor, exponent: Tensor) -> InputGradients:
+    # The masks keep 0 ** -1 and log(0) out of places where the true gradient is 0.
+    base_grad = exponent_grad = None
+    if base.requires_grad:
+        flat = exponent.eq(0)
+        if is_recorded(exponent):  # the product's derivative is not 0 where the product is
+            base_grad = grad * exponent * base ** (exponent - 1).masked_fill(flat & base.eq(0), 0)
+        else:  # a single exponent stays single, for which NumPy is far faster
+            steep = ~flat
+            base_grad = KEEP_WHERE(grad * exponent * base ** (exponent - steep), steep)
+    if exponent.requires_grad:
+        exponent_grad = grad * out * base.masked_fill(base.eq(0) & (exponent >= 0), 1).log()
+    return base_grad, exponent_grad
+
+
+def _choice_gradient(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
+    """For maximum and minimum: all to the one that was chosen, and half each in a tie."""
+    grad = where(a.eq(b), grad / 2, grad)
+    return tuple(KEEP_WHERE(grad, out.eq(x) | out.isnan()) for x in (a, b))
+
+
+def _where_gradient(
+    grad: Tensor, out: Tensor, mask: Tensor, a: Tensor, b: Tensor
+) -> InputGradients:
+    a_grad = KEEP_WHERE(grad, mask) if a.requires_grad else None
+    return None, a_grad, KEEP_WHERE(grad, ~mask) if b.requires_grad else None
+
+
+def product_flops(out: Shape, a: Shape, b: Shape, *others: Shape, **attrs: Any) -> int:
+    return profiler.matmul_flops(out, a, b)
+
+
+# An op with no `gradient` here has a rule in the autograd lesson, or gives no floats.
+# fmt: off
+ADD = Op("add", np.add, result=of_numbers, scalar="{0} + {1}", onnx="Add")
+SUB = Op("sub", np.subtract, result=of_numbers, scalar="{0} - {1}", onnx="Sub",
+         gradient=lambda grad, out, a, b: (grad, -grad if b.requires_grad else None))
+NEG = Op("neg", np.negative, result=of_numbers, scalar="-{0}", onnx="Neg",
+         gradient=lambda grad, out, x: -grad)
+MUL = Op("mul", np.multiply, result=of_numbers, scalar="{0} * {1}", onnx="Mul")
+DIV = Op("div", np.divide, result=of_floats, scalar="{0} / {1}", onnx="Div", wide_gradient=True)
+POW = Op("pow", np.power, result=of_floats, scalar="power({0}, {1})", onnx="Pow",
+         gradient=_pow_gradient, wide_gradient=True)
+FLOOR_DIV = Op("floor_div", np.floor_divide, result=of_numbers, gradient=_flat_gradient)
+MOD = Op("mod", np.remainder, result=of_numbers,
+         gradient=lambda grad, out, a, b: (grad, -grad * (a // b)))
+EXP = Op("exp", np.exp, result=of_floats, scalar="exp({0})", onnx="Exp")
+LOG = Op("log", np.log, result=of_floats, scalar="log({0})", onnx="Log")
+LOG1P = Op("log1p", np.log1p, result=of_floats, scalar="np.log1p({0})",
+           gradient=lambda grad, out, x: grad / (1 + x))
+SQRT = Op("sqrt", np.sqrt, result=of_floats, scalar="np.sqrt({0})", onnx="Sqrt",
+          gradient=lambda grad, out, x: grad / (2 * out))
+SIN = Op("sin", np.sin, result=of_floats, scalar="np.sin({0})", onnx="Sin",
+         gradient=lambda grad, out, x: grad * x.cos())
+COS = Op("cos", np.cos, result=of_floats, scalar="np.cos({0})", onnx="Cos",
+         gradient=lambda grad, out, x: -grad * x.sin())
+ABS = Op("abs", np.abs, result=of_numbers, scalar="abs({0})", onnx="Abs",
+         gradient=lambda grad, out, x: grad * x.sign())
+SIGN = Op("sign", lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype), result=of_numbers,
+          scalar="{type}({0} > 0) - {type}({0} < 0)", gradient=_flat_gradient)
+FLOOR = Op("floor", np.floor, result=of_floats, scalar="np.floor({0})", onnx="Floor",
+           gradient=_flat_gradient)
+ROUND = Op("round", lambda x: np.round(x.copy()), result=of_numbers, scalar="np.rint({0})",
+           onnx="Round", gradient=_flat_gradient)
+MAXIMUM = Op("maximum", np.maximum, result=of_numbers, onnx="Max", gradient=_choice_gradient,
+             scalar="{0} if ({0} >= {1}) | ({0} != {0}) else {1}")
+MINIMUM = Op("minimum", np.minimum, result=of_numbers, onnx="Min", gradient=_choice_gradient,
+             scalar="{0} if ({0} <= {1}) | ({0} != {0}) else {1}")
+
+EQUAL = Op("equal", np.equal, result=comparison, scalar="{0} == {1}", onnx="Equal")
+NOT_EQUAL = Op("not_equal", np.not_equal, result=comparison, scalar="{0} != {1}",
+               onnx=lambda graph, a, b: graph.node("Not", graph.node("Equal", a, b)))
+LESS = Op("less", np.less, result=comparison, scalar="{0} < {1}", onnx="Less")
+LESS_EQUAL = Op("less_equal", np.less_equal, result=comparison, scalar="{0} <= {1}",
+                onnx="LessOrEqual")
+AND = Op("and", np.bitwise_and, result=of_bits, scalar="{0} & {1}", onnx="And")
+OR = Op("or", np.bitwise_or, result=of_bits, scalar="{0} | {1}", onnx="Or")
+XOR = Op("xor", np.bitwise_xor, result=of_bits, scalar="{0} ^ {1}", onnx="Xor")
+INVERT = Op("invert", np.invert, result=of_bits, scalar="not {0}", onnx="Not")
+
+WHERE = Op("where", np.where, result=broadcast, scalar="{1} if {0} else {2}", onnx="Where",
+           gradient=_where_gradient)
+# The values where a mask is true, and 0 elsewhere
+KEEP_WHERE = Op("keep_where", _keep_where, result=broadcast, scalar="{0} if {1} else {type}(0)",
+                gradient=lambda grad, out, values, mask: KEEP_WHERE(grad, mask))
+MATMUL = Op("matmul", np.matmul, result=lambda a, b: (core.matmul_shape(a.shape, b.shape), a.dtype),
+            flops=product_flops, onnx="MatMul", wide_forward=True, wide_gradient=True)
+# fmt: on
+
+
+def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
+    floating = op is DIV
+
     def method(self: Tensor, other: Any) -> Tensor:
         pair = (other, self) if reflected else (self, other)
-        return core.elementwise(getattr(core, op), *pair, floating=op == "DIV")
+        return core.elementwise(op, *pair, floating=floating)
 
     return method
 
 
-def _whole_division(op: str, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
+def _whole_division(op: Op, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
     divide = _binary(op, reflected)
 
     def method(self: Tensor, other: Any) -> Tensor:
@@ -46,7 +151,7 @@ def _require_no_zero(divisors: Array) -> None:
         raise ZeroDivisionError("integers cannot be divided by 0: they have no infinity")
 
 
-def _equality(op: str) -> Callable[[Any, Any], Any]:
+def _equality(op: Op) -> Callable[[Any, Any], Any]:
     compare = _binary(op)
 
     def method(self: Tensor, other: Any) -> Any:
@@ -59,9 +164,9 @@ def _equality(op: str) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _unary(op: str, floating: bool = False) -> Callable[[Any], Tensor]:
+def _unary(op: Op, floating: bool = False) -> Callable[[Any], Tensor]:
     def method(self: Tensor) -> Tensor:
-        return getattr(core, op)(self._floating() if floating else self)
+        return op(self._floating() if floating else self)
 
     return method
 
@@ -76,7 +181,7 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Tensor:
         )
     a, b = operands(chosen, otherwise)
     core.broadcast_shape(mask.shape, core.broadcast_shape(a.shape, b.shape))
-    return core.WHERE(mask, a, b)
+    return WHERE(mask, a, b)
 
 
 def _clamped(x: Tensor, low: Any, high: Any) -> Tensor:
@@ -102,33 +207,33 @@ def _with_alpha(x: Tensor, other: Any, alpha: float) -> Tensor:
 
 
 class Elementwise:
-    __radd__, __rsub__ = _binary("ADD", reflected=True), _binary("SUB", reflected=True)
-    __rmul__, __rtruediv__ = _binary("MUL", reflected=True), _binary("DIV", reflected=True)
-    __floordiv__ = _whole_division("FLOOR_DIV")
-    __rfloordiv__ = _whole_division("FLOOR_DIV", reflected=True)
-    __mod__, __rmod__ = _whole_division("MOD"), _whole_division("MOD", reflected=True)
-    __rpow__ = _binary("POW", reflected=True)
-    __and__ = __rand__ = _binary("AND")
-    __or__ = __ror__ = _binary("OR")
-    __xor__ = __rxor__ = _binary("XOR")
-    __invert__ = _unary("INVERT")
+    __radd__, __rsub__ = _binary(ADD, reflected=True), _binary(SUB, reflected=True)
+    __rmul__, __rtruediv__ = _binary(MUL, reflected=True), _binary(DIV, reflected=True)
+    __floordiv__ = _whole_division(FLOOR_DIV)
+    __rfloordiv__ = _whole_division(FLOOR_DIV, reflected=True)
+    __mod__, __rmod__ = _whole_division(MOD), _whole_division(MOD, reflected=True)
+    __rpow__ = _binary(POW, reflected=True)
+    __and__ = __rand__ = _binary(AND)
+    __or__ = __ror__ = _binary(OR)
+    __xor__ = __rxor__ = _binary(XOR)
+    __invert__ = _unary(INVERT)
 
-    eq, ne = _binary("EQUAL"), _binary("NOT_EQUAL")
-    __eq__, __ne__ = _equality("EQUAL"), _equality("NOT_EQUAL")
+    eq, ne = _binary(EQUAL), _binary(NOT_EQUAL)
+    __eq__, __ne__ = _equality(EQUAL), _equality(NOT_EQUAL)
     __hash__ = object.__hash__  # by identity, so that tensors can be keys
-    __lt__ = lt = _binary("LESS")
-    __gt__ = gt = _binary("LESS", reflected=True)
-    __le__ = le = _binary("LESS_EQUAL")
-    __ge__ = ge = _binary("LESS_EQUAL", reflected=True)
+    __lt__ = lt = _binary(LESS)
+    __gt__ = gt = _binary(LESS, reflected=True)
+    __le__ = le = _binary(LESS_EQUAL)
+    __ge__ = ge = _binary(LESS_EQUAL, reflected=True)
 
-    mul, div = _binary("MUL"), _binary("DIV")
-    maximum, minimum = _binary("MAXIMUM"), _binary("MINIMUM")
-    __neg__ = neg = _unary("NEG")
-    __abs__ = abs = _unary("ABS")
-    exp, log = _unary("EXP", floating=True), _unary("LOG", floating=True)
-    log1p, sqrt = _unary("LOG1P", floating=True), _unary("SQRT", floating=True)
-    sin, cos = _unary("SIN", floating=True), _unary("COS", floating=True)
-    sign, round = _unary("SIGN"), _unary("ROUND")
+    mul, div = _binary(MUL), _binary(DIV)
+    maximum, minimum = _binary(MAXIMUM), _binary(MINIMUM)
+    __neg__ = neg = _unary(NEG)
+    __abs__ = abs = _unary(ABS)
+    exp, log = _unary(EXP, floating=True), _unary(LOG, floating=True)
+    log1p, sqrt = _unary(LOG1P, floating=True), _unary(SQRT, floating=True)
+    sin, cos = _unary(SIN, floating=True), _unary(COS, floating=True)
+    sign, round = _unary(SIGN), _unary(ROUND)
 
     def __pos__(self: Tensor) -> Tensor:
         return self
@@ -149,7 +254,7 @@ class Elementwise:
     def pow(self: Tensor, exponent: Any) -> Tensor:
         if isinstance(exponent, int | float):
             fitting(exponent, common_dtype(self, exponent))
-        return core.elementwise(core.POW, self, exponent)
+        return core.elementwise(POW, self, exponent)
 
     __pow__ = pow
 
@@ -163,7 +268,7 @@ class Elementwise:
         return 1 / self.sqrt()
 
     def floor(self: Tensor) -> Tensor:
-        return core.FLOOR(self) if self.is_floating_point() else self.clone()
+        return FLOOR(self) if self.is_floating_point() else self.clone()
 
     def ceil(self: Tensor) -> Tensor:
         return -(-self).floor()

@@ -2,20 +2,44 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinytorch._support.base.arguments import as_dim, numpy_spellings
 from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import widened
+from tinytorch._support.base.results import Result
 from tinytorch._support.base.switch import Switched
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
+
+
+def _cat_gradient(grad: Tensor, out: Tensor, *parts: Tensor, dim: int) -> InputGradients:
+    edges = [0, *accumulate(part.shape[dim] for part in parts)]
+    return tuple(grad._along(dim, slice(start, stop)) for start, stop in zip(edges, edges[1:]))
+
+
+def _cat_result(*parts: Any, dim: int) -> Result:
+    shape = list(parts[0].shape)
+    shape[dim] = builtins.sum(part.shape[dim] for part in parts)
+    return tuple(shape), parts[0].dtype
+
+
+CAT = Op(
+    "cat",
+    lambda *parts, dim: np.concatenate(parts, axis=dim),
+    gradient=_cat_gradient,
+    result=_cat_result,
+    onnx=lambda graph, *parts, dim: graph.node("Concat", *parts, axis=dim),
+)
 
 
 @numpy_spellings
@@ -33,7 +57,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         others_agree = x.shape[:dim] + x.shape[dim + 1 :] == first[:dim] + first[dim + 1 :]
         if not first or x.ndim != len(first) or not others_agree:
             raise ValueError(f"cannot join shapes {first} and {x.shape} along dim {dim}")
-    return core.CAT(*(x.to(dtype) for x in joined), dim=dim)
+    return CAT(*(x.to(dtype) for x in joined), dim=dim)
 
 
 @numpy_spellings

@@ -10,6 +10,8 @@ import numpy as np
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import as_dim, as_indices
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
+from tinytorch._support.base.results import Result, hollow
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -23,6 +25,56 @@ def filled(key: Key, indices: Sequence[Array]) -> Key:
     """A key for NumPy, with the index arrays in their slots."""
     remaining = iter(indices)
     return tuple(next(remaining) if part == SLOT else part for part in key)
+
+
+def _index_result(x: Any, *indices: Any, key: Key) -> Result | None:
+    if any(index.dtype == np.bool_ for index in indices):
+        return None  # it depends on how many are true
+    zeros = [np.broadcast_to(0, index.shape) for index in indices]
+    return hollow(x)[filled(key, zeros)].shape, x.dtype
+
+
+def _index_to_onnx(graph: Any, x: Any, *indices: Any, key: Any) -> str:
+    if indices:
+        if len(indices) > 1 or indices[0].dtype.kind == "b":
+            raise NotImplementedError("index, with a mask or with several index tensors")
+        at = key.index(SLOT)
+        return graph.node("Gather", x, indices[0], axis=at - len(key) if ... in key[:at] else at)
+    at, used = key.index(...), sum(part is not None and part is not ... for part in key)
+    result, axis = graph.node("Identity", x), 0
+    for part in (*key[:at], *[slice(None)] * (len(x.shape) - used), *key[at + 1 :]):
+        if isinstance(part, int):
+            result = graph.node("Gather", result, np.array(part, np.int64), axis=axis)
+            continue
+        if part is None:
+            result = graph.node("Unsqueeze", result, graph.ints(axis))
+        elif part != slice(None):
+            step = part.step or 1
+            edges = (0, 2**62) if step > 0 else (-1, -(2**62))
+            start, stop = (
+                edge if n is None else n for n, edge in zip((part.start, part.stop), edges)
+            )
+            result = graph.node("Slice", result, *map(graph.ints, (start, stop, axis, step)))
+        axis += 1
+    return result
+
+
+INDEX = Op(
+    "index",
+    lambda x, *indices, key: x[filled(key, indices)],
+    result=_index_result,
+    onnx=_index_to_onnx,
+    is_view=True,
+)
+# Lessons write these two kernels. Scatter adds values into zeros, and is the others' gradient.
+GATHER = Op(
+    "gather",
+    result=lambda x, index, dim: (index.shape, x.dtype),
+    onnx=lambda graph, x, index, dim: graph.node("GatherElements", x, index, axis=dim),
+)
+SCATTER = Op(
+    "scatter", result=lambda values, *indices, key, shape: (shape, values.dtype), wide_forward=True
+)
 
 
 def _part(part: Any) -> Any:
@@ -85,11 +137,9 @@ class Indexing:
     def __getitem__(self: Tensor, key: Any) -> Tensor:
         plain, advanced, indices = split_key(key, self.ndim)
         if not indices:
-            return self._note_view(core.INDEX(self, key=plain))
+            return self._note_view(INDEX(self, key=plain))
         keeps_all = all(part in (slice(None), ...) for part in plain)
-        return core.INDEX(
-            self if keeps_all else core.INDEX(self, key=plain), *indices, key=advanced
-        )
+        return INDEX(self if keeps_all else INDEX(self, key=plain), *indices, key=advanced)
 
     def _gather_arguments(self: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
         dim = as_dim(dim, self.ndim)

@@ -1,4 +1,4 @@
-"""The tensor lesson, for given code that Tensor itself is made from."""
+"""The lessons that Tensor's given methods, and the facts of ops, call on."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,9 @@ from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
     from tinytorch.core import tensor as core
+    from tinytorch.profiling import profiler
 else:
     core = Deferred("tinytorch.core.tensor")
+    profiler = Deferred("tinytorch.profiling.profiler")
 
-__all__ = ["core"]
+__all__ = ["core", "profiler"]

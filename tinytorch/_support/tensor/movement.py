@@ -1,4 +1,4 @@
-"""Methods that rearrange a tensor's elements."""
+"""Ops and methods that rearrange a tensor's elements."""
 
 from __future__ import annotations
 
@@ -17,10 +17,35 @@ from tinytorch._support.base.arguments import (
     numpy_spellings,
 )
 from tinytorch._support.base.arrays import strides_of
+from tinytorch._support.base.op import Op
+from tinytorch._support.base.results import hollow
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
+
+RESHAPE = Op(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    result=lambda x, shape: (hollow(x).reshape(shape).shape, x.dtype),
+    onnx=lambda graph, x, shape: graph.node("Reshape", x, shape),
+    is_view=True,
+)
+# The tensor lesson writes these two kernels, so methods call `core.PERMUTE` and `core.EXPAND`.
+PERMUTE = Op(
+    "permute",
+    result=lambda x, dims: (hollow(x).transpose(dims).shape, x.dtype),
+    onnx=lambda graph, x, dims: graph.node("Transpose", x, perm=dims),
+    is_view=True,
+)
+EXPAND = Op(
+    "expand",
+    gradient=lambda grad, out, x, shape: grad,  # the engine undoes broadcasting
+    result=lambda x, shape: (tuple(shape), x.dtype),
+    scalar="{0}",
+    onnx=lambda graph, x, shape: graph.node("Expand", x, shape),
+    is_view=True,
+)
 
 
 class Movement:
@@ -118,7 +143,7 @@ class Movement:
 
     def _reshaped(self: Tensor, shape: tuple[int, ...]) -> Tensor:
         """To a shape that is known to fit."""
-        return self._note_view(core.RESHAPE(self, shape=shape))
+        return self._note_view(RESHAPE(self, shape=shape))
 
     @numpy_spellings
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import new_array
 from tinytorch._support.base.precision import HALF
-from tinytorch._support.tensor.conversion import Conversion
+from tinytorch._support.tensor.conversion import CAST, Conversion
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def common_dtype(a: Any, b: Any) -> np.dtype[Any]:
 def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
     if isinstance(value, Conversion):
         tensor = cast("Tensor", value)
-        return tensor if tensor._array.dtype == dtype else core.CAST(tensor, dtype=dtype)
+        return tensor if tensor._array.dtype == dtype else CAST(tensor, dtype=dtype)
     if isinstance(value, bool | int | float):
         return hooks.literal(core.Tensor.wrap(np.asarray(value, dtype)))  # or it does not fit
     return hooks.literal(core.Tensor.wrap(new_array(value, dtype)))

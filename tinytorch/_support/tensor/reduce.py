@@ -1,4 +1,4 @@
-"""Methods that summarise or order the elements along a dimension."""
+"""Ops and methods that summarise or order the elements along a dimension."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings
-from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.arrays import Array, Shape
+from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import HALF
+from tinytorch._support.base.results import INT64, Result
+from tinytorch._support.tensor.elementwise import KEEP_WHERE
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
-    from tinytorch._support.base.op import Op
     from tinytorch.core.tensor import Tensor
 
 LONG = 2**14  # terms
@@ -61,6 +63,89 @@ def stable_order(x: Array, dim: int, descending: bool) -> Array:
     return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), axis=dim, kind="stable"), dim)
 
 
+def _sum_to_onnx(graph: Any, x: Any, dims: Any, shape: Any) -> str:
+    wide = x if x.dtype.kind == "f" else graph.cast(x, np.int64)
+    return graph.node("Reshape", graph.node("ReduceSum", wide, graph.ints(*dims)), shape)
+
+
+SUM = Op(
+    "sum",
+    lambda x, dims, shape: accurate_sum(x, dims).reshape(shape),
+    result=lambda x, dims, shape: (shape, summed_dtype(x)),
+    fold="add({0}, {1})",
+    onnx=_sum_to_onnx,
+)
+CUMSUM = Op(
+    "cumsum",
+    running_sum,
+    gradient=lambda grad, out, x, dim: grad.flip(dim).cumsum(dim).flip(dim),
+    result=lambda x, dim: (x.shape, summed_dtype(x)),
+)
+
+
+def _extreme_gradient(
+    grad: Tensor, out: Tensor, x: Tensor, dims: Shape, keepdim: bool
+) -> InputGradients:
+    """For amax and amin: shared equally among the elements that tie."""
+    kept = core.reduced_shape(x.shape, dims, keepdim=True)
+    chosen = x.eq(out.reshape(kept)) | x.isnan()
+    return KEEP_WHERE(grad.reshape(kept) / chosen.sum(dims, keepdim=True), chosen)
+
+
+def _extreme_result(x: Any, dims: Shape, keepdim: bool) -> Result:
+    return core.reduced_shape(x.shape, dims, keepdim), x.dtype
+
+
+def _reduced_by(kind: str) -> Callable[..., str]:
+    return lambda graph, x, dims, keepdim: graph.node(
+        kind, x, graph.ints(*dims), keepdims=int(keepdim)
+    )
+
+
+AMAX = Op(
+    "amax",
+    lambda x, dims, keepdim: x.max(dims, keepdims=keepdim),
+    gradient=_extreme_gradient,
+    result=_extreme_result,
+    fold="max({0}, rank({1}))",
+    onnx=_reduced_by("ReduceMax"),
+    wide_gradient=True,
+)
+AMIN = Op(
+    "amin",
+    lambda x, dims, keepdim: x.min(dims, keepdims=keepdim),
+    gradient=_extreme_gradient,
+    result=_extreme_result,
+    fold="max({0}, rank(-{1}))",
+    onnx=_reduced_by("ReduceMin"),
+    wide_gradient=True,
+)
+
+
+def _position_result(x: Any, dim: int | None, keepdim: bool) -> Result | None:
+    if 0 in x.shape:
+        return None  # there may be nothing to choose from, which raises
+    return core.reduced_shape(x.shape, as_dims(dim, len(x.shape)), keepdim), INT64
+
+
+def _argmax_to_onnx(graph: Any, x: Any, dim: int | None, keepdim: bool) -> str:
+    if dim is None:
+        raise NotImplementedError("argmax, without a dim")
+    return graph.node("ArgMax", x, axis=dim, keepdims=int(keepdim))
+
+
+ARGMAX = Op(
+    "argmax",
+    lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim),
+    result=_position_result,
+    onnx=_argmax_to_onnx,
+)
+ARGMIN = Op(
+    "argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim), result=_position_result
+)
+ARGSORT = Op("argsort", stable_order, result=lambda x, dim, descending: (x.shape, INT64))
+
+
 class Reduce:
     def _reduce(self: Tensor, op: Op, dim: Dims, keepdim: bool) -> Tensor:
         dims = as_dims(dim, self.ndim)
@@ -70,11 +155,11 @@ class Reduce:
 
     @numpy_spellings
     def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self._reduce(core.AMAX, dim, keepdim)
+        return self._reduce(AMAX, dim, keepdim)
 
     @numpy_spellings
     def amin(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self._reduce(core.AMIN, dim, keepdim)
+        return self._reduce(AMIN, dim, keepdim)
 
     def _position(self: Tensor, op: Op, dim: int | None, keepdim: bool) -> Tensor:
         dim = None if dim is None else as_dim(dim, self.ndim)
@@ -82,11 +167,11 @@ class Reduce:
 
     @numpy_spellings
     def argmax(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._position(core.ARGMAX, dim, keepdim)
+        return self._position(ARGMAX, dim, keepdim)
 
     @numpy_spellings
     def argmin(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._position(core.ARGMIN, dim, keepdim)
+        return self._position(ARGMIN, dim, keepdim)
 
     def _pick(self: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> Picked:
         values = self.gather(dim, indices) if self.ndim else self.clone()
@@ -118,7 +203,7 @@ class Reduce:
     @numpy_spellings
     def argsort(self: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
         dim = as_dim(dim, self.ndim)
-        return core.ARGSORT(self, dim=dim, descending=descending) if self.ndim else self.argmax()
+        return ARGSORT(self, dim=dim, descending=descending) if self.ndim else self.argmax()
 
     @numpy_spellings
     def sort(self: Tensor, dim: int = -1, descending: bool = False) -> Picked:
@@ -135,7 +220,7 @@ class Reduce:
     @numpy_spellings
     def cumsum(self: Tensor, dim: int) -> Tensor:
         dim = as_dim(dim, self.ndim)
-        return core.CUMSUM(self, dim=dim) if self.ndim else self.sum()
+        return CUMSUM(self, dim=dim) if self.ndim else self.sum()
 
     @numpy_spellings
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:

@@ -1,0 +1,35 @@
+"""Every op of the library, with its facts: `RELU` is the op "relu", and so on.
+
+Those that NumPy computes are declared in `tensor/`, beside their methods. Most of those here have
+no kernel until a lesson says `RELU = given.RELU.with_kernel(relu_forward)`. All are declared when
+lesson 01 is imported, so that nobody else can take their names.
+"""
+
+from tinytorch._support.base.op import OPS, Op, unwritten
+from tinytorch._support.ops import activations, attention, engine, linear, losses, norms, spatial
+from tinytorch._support.tensor import functions
+
+__all__ = [
+    "activations",
+    "attention",
+    "engine",
+    "functions",
+    "linear",
+    "losses",
+    "norms",
+    "spatial",
+]
+
+
+def __getattr__(name: str) -> Op:
+    if not name.isupper() or name.lower() not in OPS:
+        raise AttributeError(f"no op has been declared as {name}")
+    return OPS[name.lower()]
+
+
+def primitive(name: str) -> Op:
+    """The tensor lesson's `__getattr__`, by which it offers `ADD` and the like."""
+    op = OPS.get(name.lower()) if name.isupper() else None
+    if op is None or op.forward is unwritten:
+        raise AttributeError(f"module 'tinytorch.core.tensor' has no attribute {name!r}")
+    return op

@@ -1,0 +1,13 @@
+"""The two ops that belong to the autograd engine itself."""
+
+import numpy as np
+
+from tinytorch._support.base.op import Op
+
+# Joins several outputs into one root. Its rule hands each output its starting gradient.
+START = Op(
+    "start",
+    lambda *outputs, seeds: np.zeros(()),
+    gradient=lambda grad, out, *outputs, seeds: seeds,
+)
+FUNCTION = Op("function")  # each call of a user's `Function` brings its own kernel and gradient
