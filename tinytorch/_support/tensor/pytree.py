@@ -1,9 +1,14 @@
 """Taking the tensors out of tuples, lists and dicts, and putting others in their places."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from __future__ import annotations
 
-from tinytorch.core.tensor import Tensor
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
 
 # None for a tensor; (a container's type, its keys, its parts); or (a type, a value, its sign)
 TreeSpec = tuple[Any, ...] | None
@@ -14,7 +19,7 @@ def flatten(value: Any, check: Callable[[object], None]) -> tuple[list[Tensor], 
     tensors: list[Tensor] = []
 
     def visit(part: Any) -> TreeSpec:
-        if isinstance(part, Tensor):
+        if isinstance(part, core.Tensor):
             tensors.append(part)
             return None
         if isinstance(part, dict):
