@@ -86,9 +86,9 @@ expect(
 # zero still has a gradient, so one step would bring them all back. Zeroing their gradients is not
 # enough either, since Adam remembers the old ones.
 #
-# So the mask stays on the parameter, as `parameter.mask`, and every optimizer multiplies by it
-# after each step. It is saved and loaded with its weight. We leave biases and norms alone. They are
-# few, and each one matters.
+# So the mask stays on the parameter, as `parameter.mask`, and a given *optimizer hook*, a function
+# that runs after each step of any optimizer, multiplies the weight by it. The mask is saved and loaded
+# with its weight. We leave biases and norms alone. They are few, and each one matters.
 
 
 # %%

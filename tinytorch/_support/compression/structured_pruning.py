@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from tinytorch._support.base.step_hooks import register_optimizer_step_pre_hook
 from tinytorch._support.nn.containers import Identity
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_masks import apply_mask, current_mask
@@ -15,6 +16,14 @@ from tinytorch.models.transformer import MLP
 ELEMENTWISE = {Identity, Dropout, activations.ReLU, activations.LeakyReLU, activations.GELU}
 ELEMENTWISE |= {activations.Sigmoid, activations.Tanh, activations.SiLU}
 POOLING = {spatial.MaxPool2d, spatial.AvgPool2d, spatial.AdaptiveAvgPool2d}
+
+
+def _refuse_replaced(optimizer: Any, args: Any, kwargs: Any) -> None:
+    if any(parameter.replaced for parameter in optimizer.params):
+        raise RuntimeError("pruning has replaced this optimizer's parameters: make a new one")
+
+
+register_optimizer_step_pre_hook(_refuse_replaced)
 
 
 class Link(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -136,10 +137,11 @@ class Module:
         A pruned weight is followed by its mask, as "NAME.mask".
         """
         state: dict[str, Tensor] = {}
+        mask_of = functools.cache(weight_masks.mask_for_state)  # a shared weight has one
         for name, tensor in self._named_state().items():
             state[name] = tensor.detach()
-            if (mask := weight_masks.current_mask(tensor)) is not None:
-                state[name + weight_masks.SUFFIX] = core.Tensor.wrap(mask)
+            if tensor.mask is not None and (mask := mask_of(tensor)) is not None:
+                state[name + weight_masks.SUFFIX] = mask
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyMismatch:

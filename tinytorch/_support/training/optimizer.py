@@ -1,16 +1,15 @@
 """What every optimizer has to do that is not optimizing: check its settings, and save its state."""
 
 import copy
-import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 import numpy as np
 
+from tinytorch._support.base.step_hooks import StepHooks
 from tinytorch._support.nn.module import clear_gradients
-from tinytorch._support.nn.weight_masks import apply_mask, current_mask
 from tinytorch.core.tensor import Tensor
 
 Group = dict[str, Any]
@@ -24,7 +23,7 @@ class OptimizerState(TypedDict):
     param_groups: list[Group]
 
 
-class OptimizerBase:
+class OptimizerBase(StepHooks):
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any] | None = None) -> None:
         self.defaults = dict(defaults or {})
         self.param_groups: list[Group] = []
@@ -36,10 +35,6 @@ class OptimizerBase:
             raise ValueError("the optimizer has no parameters. Are the layers in a plain list?")
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
-
-    def __init_subclass__(cls) -> None:
-        if "step" in vars(cls):
-            cls.step = _keeping_masks(vars(cls)["step"])  # type: ignore[attr-defined]
 
     @property
     def params(self) -> list[Tensor]:
@@ -97,23 +92,6 @@ class OptimizerBase:
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
         return f"{type(self).__name__}({groups})"
-
-
-def _keeping_masks(step: Callable[..., Any]) -> Callable[..., Any]:
-    """Around `step` itself, so that it holds for an optimizer that a user writes."""
-
-    @functools.wraps(step)
-    def masked_step(optimizer: OptimizerBase, *args: Any, **kwargs: Any) -> Any:
-        parameters = optimizer.params
-        if any(parameter.replaced for parameter in parameters):
-            raise RuntimeError("pruning has replaced this optimizer's parameters: make a new one")
-        masks = [(each, current_mask(each)) for each in parameters if each.mask is not None]
-        result = step(optimizer, *args, **kwargs)
-        for parameter, mask in masks:
-            apply_mask(parameter, mask)
-        return result
-
-    return masked_step
 
 
 def _checked(group: Group) -> Group:

@@ -18,6 +18,7 @@ from safetensors.numpy import save
 
 from tinytorch._support.base.arguments import as_dtype
 from tinytorch._support.nn.module import dotted
+from tinytorch._support.nn.weight_masks import as_stored
 from tinytorch.core.tensor import Array, Tensor
 
 FILE_FORMAT = 1
@@ -36,7 +37,7 @@ def to_bytes(value: Any) -> bytes:
             name = path or "tensor"
             while name in arrays or name == "__metadata__":
                 name += "'"
-            arrays[name] = np.asarray(item, order="C")
+            arrays[name] = as_stored(item)
             return {"tensor" if isinstance(item, Tensor) else "array": name}
         if isinstance(item, Mapping) and all(isinstance(key, str | int) for key in item):
             return {

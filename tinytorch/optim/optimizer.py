@@ -1,0 +1,14 @@
+"""PyTorch's `optim.optimizer`."""
+
+from typing import TYPE_CHECKING
+
+from tinytorch._support.lessons import deferred_names
+
+if TYPE_CHECKING:
+    from tinytorch._support.base.step_hooks import (
+        register_optimizer_step_post_hook,
+        register_optimizer_step_pre_hook,
+    )
+    from tinytorch.core.optimizers import Optimizer
+else:
+    __getattr__, __dir__ = deferred_names(__name__)
