@@ -504,13 +504,13 @@ class Tensor(TensorMethods):
         return MATMUL(a, b)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
-        return self._note_view(RESHAPE(self, shape=infer_shape(as_sizes(shape), self.numel())))
+        return RESHAPE(self, shape=infer_shape(as_sizes(shape), self.numel()))
 
     def permute(self, *dims: int | Sequence[int]) -> "Tensor":
         order = tuple(as_dim(dim, self.ndim) for dim in as_sizes(dims))
         if sorted(order) != list(range(self.ndim)):
             raise ValueError(f"dims {as_sizes(dims)} must name each dimension of {self.shape} once")
-        return self._note_view(PERMUTE(self, dims=order))
+        return PERMUTE(self, dims=order)
 
     def expand(self, *sizes: int | Sequence[int]) -> "Tensor":
         """Stretch without copying. A size of -1 leaves that dimension as it is."""
@@ -519,7 +519,7 @@ class Tensor(TensorMethods):
         shape = tuple(kept if size == -1 else size for size, kept in zip(asked, old))
         if any(size < 0 for size in shape) or broadcast_shape(self.shape, shape) != shape:
             raise ValueError(f"cannot expand shape {self.shape} to {asked}")
-        return self._note_view(EXPAND(self, shape=shape))
+        return EXPAND(self, shape=shape)
 
     @numpy_spellings
     def sum(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":

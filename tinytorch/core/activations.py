@@ -117,7 +117,7 @@ GELU_EXACT = given.GELU.with_kernel(gelu_forward)
 
 
 def relu(x: Tensor, inplace: bool = False) -> Tensor:
-    return overwrite(x, RELU) if inplace else RELU(x)
+    return overwrite(x, RELU, needs_old=False) if inplace else RELU(x)
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

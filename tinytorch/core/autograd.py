@@ -142,6 +142,7 @@ def input_gradients(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[
     record = tensor.grad_fn
     if record is None:
         return []
+    gradient._is_spare = False  # the rule may keep it, so no leaf can have it without a copy
     shares = rule_for(tensor, record, RULES)(gradient, tensor, *record.inputs, **record.attrs)
     pairs = []
     for x, needed, share in zip(record.inputs, record.needs, as_tuple(shares)):
@@ -152,7 +153,7 @@ def input_gradients(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[
                 share = share if share.dtype == x.dtype else share.to(x.dtype)
             pairs.append((x, share))
     if not keep:
-        record.inputs, record.saved, record.attrs = (), (), {}
+        backward_pass.free(record)
     return pairs
 
 
@@ -167,11 +168,7 @@ def backward(
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-            tensor.grad = (
-                backward_pass.for_keeping(gradient)
-                if tensor.grad is None
-                else tensor.grad + gradient
-            )
+            backward_pass.accumulate(tensor, gradient)
         return input_gradients(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)

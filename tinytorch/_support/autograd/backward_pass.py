@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from tinytorch._support.autograd import changed_values
 from tinytorch._support.autograd.rules import Rule, choose_rule, new_gradient
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import Node, Op
-from tinytorch._support.ops.engine import START
+from tinytorch._support.ops.engine import ACCUMULATE, START
+from tinytorch._support.tensor import pieces
 from tinytorch._support.tensor.operands import as_tensor
 from tinytorch.core.tensor import Tensor
 
@@ -32,6 +35,7 @@ def reverse_pass(fills_grad: bool) -> Iterator[None]:
     jobs: list[Callable[[], object]] = []
     token, root = _afterwards.set(jobs), _next_root.get()
     _next_root.set(None)
+    arrived = pieces.arrived.set({})
     try:
         if fills_grad and root is not None:
             for prepare in before_backward:
@@ -40,6 +44,7 @@ def reverse_pass(fills_grad: bool) -> Iterator[None]:
             yield
     finally:
         _afterwards.reset(token)
+        pieces.arrived.reset(arrived)
     for job in jobs if fills_grad else ():
         job()
 
@@ -86,7 +91,7 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     seed = as_tensor(gradient, output.dtype)
     if seed.shape != output.shape:
         raise ValueError(f"a gradient of shape {seed.shape} does not fit shape {output.shape}")
-    return seed
+    return seed.clone()  # it may be some leaf's .grad, which the pass changes
 
 
 class WayBack(np.ndarray):
@@ -117,18 +122,17 @@ def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
             f"the record {record} was freed by an earlier backward pass. Compute the result "
             "again, or pass retain_graph=True to the first pass"
         )
-    if storage.last_write > record.version and any(
-        storage.written_since(each._array, record.version) for each in (tensor, *record.inputs)
-    ):
-        raise RuntimeError(
-            f"a tensor that {record} needs was changed in place after it was used. Make the "
-            "change after backward(), or make a new tensor, as in `x = x + y`"
-        )
+    if storage.last_write > record.version and changed_values.has_changed(tensor, record):
+        return changed_values.guarded(partial(_rule, tensor, record, rules), record)
+    return _rule(tensor, record, rules, record.inputs)
+
+
+def _rule(tensor: Tensor, record: Node, rules: Mapping[Op, Rule], inputs: Sequence[Tensor]) -> Rule:
     if record.saved and type(record.saved[0]) is WayBack:
         if not grad_mode.get() and not hooks.tracer.get():
             return _own_way_back
         # Only the op's own rule can be recorded or traced, and that needs its own intermediates.
-        results = record.op.forward(*[x._array for x in record.inputs], **record.attrs)
+        results = record.op.forward(*[x._array for x in inputs], **record.attrs)
         record.saved = results[1:] if isinstance(results, tuple) else ()
     return record.attrs.get(OWN_RULE) or choose_rule(tensor, record, rules)
 
@@ -159,3 +163,24 @@ def for_keeping(gradient: Tensor) -> Tensor:
         gradient._is_spare = False
         return gradient
     return gradient.clone()
+
+
+def accumulate(tensor: Tensor, gradient: Tensor) -> None:
+    """Add to `.grad`: in place, as PyTorch does for a leaf, unless the sum joins a graph."""
+    total = tensor.grad
+    if total is None:
+        tensor.grad = for_keeping(gradient)
+    elif tensor.is_leaf and not grad_mode.get() and _can_take(total, gradient):
+        ACCUMULATE(total, gradient)
+    else:
+        tensor.grad = total + gradient
+
+
+def _can_take(total: Tensor, gradient: Tensor) -> bool:
+    return is_alike(total, gradient) and total._array.flags.writeable and not total.requires_grad
+
+
+def free(node: Node) -> None:
+    """Let go of what the node holds. A view's holds nothing dear, and serves pass after pass."""
+    if not node.op.is_view or len(node.inputs) > 1:
+        node.inputs, node.saved, node.attrs = (), (), {}

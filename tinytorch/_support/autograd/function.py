@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from tinytorch._support.autograd.backward_pass import OWN_RULE, as_tuple
+from tinytorch._support.autograd.changed_values import hide_changed
+from tinytorch._support.base import links
 from tinytorch._support.base.grad_mode import no_grad
 from tinytorch._support.ops.engine import FUNCTION
 from tinytorch.core.tensor import Array, Tensor
@@ -49,6 +53,7 @@ class Function:
             return result._array
 
         def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> tuple[Any, ...]:
+            hide_changed(ctx, out, result)
             # A saved result stands for the recorded output, so second derivatives reach it.
             saved, is_new = ctx.saved_tensors, not any(result is arg for arg in args)
             ctx.saved_tensors = tuple(out if is_new and each is result else each for each in saved)
@@ -75,5 +80,6 @@ class Function:
             *inputs, **{OWN_RULE: rule}
         )
         for each in inputs:
-            each._note_view(output)
+            if np.may_share_memory(each._array, output._array):
+                links.note_view(output, each, cut_off=f"{cls.__name__}.forward returned")
         return output

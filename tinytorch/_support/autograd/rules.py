@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.autograd.changed_values import Gone
 from tinytorch._support.base import hooks
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import InputGradients, Node, Op, unwritten
@@ -64,7 +65,7 @@ def new_gradient(array: Array, given: Sequence[Any]) -> Tensor:
 
 
 def _in_float32(rule: Rule, /, *tensors: Tensor, **attrs: Any) -> InputGradients:
-    wide = [x.float() for x in tensors]
+    wide = [x if isinstance(x._array, Gone) else x.float() for x in tensors]
     for x, copy in zip(tensors, wide):
         copy.requires_grad = x.requires_grad  # which tells the rule what to compute
     return rule(*wide, **attrs)

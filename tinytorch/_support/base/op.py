@@ -9,7 +9,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from tinytorch._support.base import hooks, storage
+import numpy as np
+
+from tinytorch._support.base import hooks, links, storage
 from tinytorch._support.base.arrays import DType, Shape
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.lessons import Deferred
@@ -127,6 +129,8 @@ class Op:
                 storage.mark_written(arrays[position])
         elif is_recorded(*inputs) and results[0].dtype.kind == "f":
             self.record(output, inputs, attrs, results[1:])
+        if self.is_view and np.may_share_memory(arrays[0], results[0]):
+            links.note_view(output, inputs[0])
         if tracer := hooks.tracer.get():
             tracer.note(self, inputs, attrs, output)
         return output
@@ -138,12 +142,19 @@ class Op:
         attrs: dict[str, Any],
         saved: Sequence[Any] = (),
     ) -> None:
-        needs = tuple([x.requires_grad for x in inputs])
+        output.grad_fn = self.node(inputs, attrs, saved)
         output.requires_grad = True
-        output.grad_fn = Node(self, inputs, needs, attrs, tuple(saved), storage.last_write)
+
+    def node(
+        self, inputs: tuple[Tensor, ...], attrs: dict[str, Any], saved: Sequence[Any] = ()
+    ) -> Node:
+        needs = tuple([x.requires_grad for x in inputs])
+        node = Node(self, inputs, needs, attrs, tuple(saved), storage.last_write)
+        links.hold(links.unsorted, node)
+        return node
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Node:
     """How a tensor was made: its `grad_fn`, and its place in the computational graph."""
 

@@ -9,7 +9,9 @@ import numpy as np
 from tinytorch._support.base.arrays import Array
 
 _clock = itertools.count(1)
-_written: dict[int, int] = {}  # by the id of the array that owns the memory
+# By the id of the array that owns the memory: the time of the last write, and how many there were
+_written: dict[int, tuple[int, int]] = {}
+_NEVER = 0, 0
 last_write = 0
 
 
@@ -27,9 +29,14 @@ def mark_written(array: Array) -> None:
     owner = owner_of(array)
     if id(owner) not in _written:
         weakref.finalize(owner, _written.pop, id(owner), None).atexit = False
-    _written[id(owner)] = last_write = next(_clock)
+    last_write = next(_clock)
+    _written[id(owner)] = last_write, _written.get(id(owner), _NEVER)[1] + 1
 
 
 def written_since(array: Array, version: int) -> bool:
     """`version` is what `last_write` was at the time."""
-    return _written.get(id(owner_of(array)), 0) > version
+    return _written.get(id(owner_of(array)), _NEVER)[0] > version
+
+
+def write_count(array: Array) -> int:
+    return _written.get(id(owner_of(array)), _NEVER)[1]

@@ -39,7 +39,7 @@ class Node:
             result = self.function(*inputs, **self.attrs)
         finally:
             grad_mode.reset(token)
-        return inputs[0]._note_view(result) if self.op in VIEWS else result
+        return result
 
     @property
     def key(self) -> Hashable:

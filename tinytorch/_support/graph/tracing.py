@@ -163,7 +163,7 @@ class Tracing(Hook):
                 if x is not target and np.may_share_memory(x._array, target._array)
             }
             self._written[id(target)] = target
-        elif target._shares_memory or (target.requires_grad and not grad_mode.get()):
+        elif target._base is not None or (target.requires_grad and not grad_mode.get()):
             self.refuse("changes a view, or a recorded result, in place", NEW_TENSOR)
         else:
             target._array = new._array

@@ -1,4 +1,4 @@
-"""The two ops that belong to the autograd engine itself."""
+"""The ops that belong to the autograd engine itself."""
 
 import numpy as np
 
@@ -11,3 +11,4 @@ START = Op(
     gradient=lambda grad, out, *outputs, seeds: seeds,
 )
 FUNCTION = Op("function")  # each call of a user's `Function` brings its own kernel and gradient
+ACCUMULATE = Op("accumulate", lambda total, more: np.add(total, more, out=total), writes=(0,))

@@ -50,7 +50,6 @@ OPERATORS = {
 
 class Conversion:
     _array: Array
-    _shares_memory = False  # whether it is, or has had, a view
     device = arguments.device("cpu")
 
     @property
@@ -64,7 +63,7 @@ class Conversion:
             tracer.refuse("sets a tensor's .data", "Use copy_, or make a new tensor")
         array = np.asarray(values)
         arguments.as_dtype(array.dtype)
-        self._array = array
+        self._array, self._base = array, None
         storage.mark_written(array)
 
     def numpy(self) -> Array:
@@ -128,14 +127,9 @@ class Conversion:
 
     def detach(self: Tensor) -> Tensor:
         """The same memory, without its record."""
-        result = self._note_view(core.Tensor.wrap(self._array))
+        result = core.Tensor.wrap(self._array)
         if tracer := hooks.tracer.get():
             tracer.detached(self, result)
-        return result
-
-    def _note_view(self: Tensor, result: Tensor) -> Tensor:
-        if np.may_share_memory(self._array, result._array):
-            self._shares_memory = result._shares_memory = True
         return result
 
     def clone(self: Tensor) -> Tensor:
@@ -145,7 +139,7 @@ class Conversion:
         if self.grad_fn is not None:
             raise RuntimeError("a recorded result cannot be deep-copied: detach() or clone() it")
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(vars(self), memo), _shares_memory=False)
+        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
     def to(self: Tensor, *where: Any, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from tinytorch._support.base import storage
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
@@ -22,6 +23,18 @@ class Gradients:
     mask: Any = None  # bools, once pruned: optimizers keep it at zero where they are false
     replaced = False  # a parameter that pruning has taken out of its model
     _is_spare = False  # a gradient that may become a .grad without being copied
+    _base: Tensor | None = None  # of a view: the tensor whose memory it uses
+    _cut_off = ""  # of a view: why its graph cannot follow its base's through a write
+
+    @property
+    def _version(self: Tensor) -> int:
+        """How often this memory was changed in place, through any tensor."""
+        return storage.write_count(self._array)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is no view, and has none."""
+        links = ("_base", "_cut_off", "_views", "_nodes")
+        return {name: value for name, value in vars(self).items() if name not in links}
 
     @property
     def is_leaf(self) -> bool:

@@ -1,21 +1,23 @@
-"""Changing a tensor in place. Where work is being recorded, a change is right or it raises."""
+"""Changing a tensor in place. Every write is a call of `ASSIGN`."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base import storage
 from tinytorch._support.base.arguments import fitting
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
+from tinytorch._support.tensor.history import base_of, supersede
 from tinytorch._support.tensor.indexing import Key, filled, split_key
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import KINDS, as_tensor
+from tinytorch._support.tensor.view_gradients import PUT
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -32,31 +34,57 @@ def _assign(target: Array, values: Array, *indices: Array, view: Key, key: Key) 
 ASSIGN = Op("assign", _assign, writes=(0,))
 
 
-def overwrite(target: Tensor, compute: Callable[..., Tensor], *others: Any) -> Tensor:
-    """Make `target` hold `compute(target, *others)`."""
-    if not is_recorded(target, *(x for x in others if isinstance(x, InPlace))):
-        ASSIGN(target, _fitted(compute(target, *others), target), view=(...,), key=())
-        return target
-    if target.requires_grad and target.grad_fn is None:
-        raise _refusal("a leaf tensor that requires a gradient")
-    if target._shares_memory:
-        raise _refusal("a tensor that shares its memory with a view")
-    # The old values move to another tensor, which the record can keep.
-    before = core.Tensor.wrap(target._array)
-    before.requires_grad, before.grad_fn = target.requires_grad, target.grad_fn
-    after = _fitted(compute(before, *(before if x is target else x for x in others)), target)
-    target.data = after._array
-    target.requires_grad, target.grad_fn = after.requires_grad, after.grad_fn
-    if target.grad_fn:
-        target.grad_fn.version = storage.last_write
+def write(
+    target: Tensor,
+    values: Tensor,
+    view: Key = (...,),
+    key: Key = (),
+    indices: Sequence[Tensor] = (),
+    is_update: bool = False,
+) -> Tensor:
+    """`ASSIGN`, with a node if one is due. An update's values were computed from the target's."""
+    base = base_of(target)
+    has_node = is_recorded(target, base, values)
+    if has_node and base.requires_grad and base.is_leaf:
+        what = "a leaf tensor" if base is target else "a view of a leaf tensor"
+        raise _refusal(f"{what} that requires a gradient", "make a new tensor, as in `x = x + y`")
+    if has_node and base is not target and target._cut_off:
+        raise _refusal(f"a view that {target._cut_off}", "clone() it first")
+    if base is not target and not target._array.flags.writeable and base._array.flags.writeable:
+        ASSIGN(_unlocked(target._array[view]), values, *indices, view=(...,), key=key)
+    else:
+        ASSIGN(target, values, *indices, view=view, key=key)
+    if has_node and is_update and base is target:
+        supersede(base, core.CAST.node((values,), {"dtype": base.dtype}))
+    elif has_node:
+        attrs = {"part": target._array[view], "whole": base._array, "key": key}
+        supersede(base, PUT.node((base, values, *indices), attrs))
     return target
 
 
-def _refusal(what: str) -> RuntimeError:
+def overwrite(
+    target: Tensor, compute: Callable[..., Tensor], *others: Any, needs_old: bool = True
+) -> Tensor:
+    """Make `target` hold `compute(target, *others)`, whose rule may need the old values."""
+    operands = (target, *others)
+    if needs_old and is_recorded(*(x for x in operands if isinstance(x, InPlace))):
+        old = target.clone()
+        operands = tuple(old if x is target else x for x in operands)
+    return write(target, _fitted(compute(*operands), target), is_update=True)
+
+
+def _refusal(what: str, advice: str) -> RuntimeError:
     return RuntimeError(
-        f"cannot change {what} in place while recording. Make a new tensor, as in `x = x + y`; "
-        "or, if the change should not be recorded, make it inside `with no_grad():`"
+        f"cannot change {what} in place while grad mode is on: {advice}; "
+        "or, if the change needs no gradient, make it inside `with no_grad():`"
     )
+
+
+def _unlocked(part: Array) -> Tensor:
+    """All of an expanded array is read-only, even a part of it in which nothing is repeated."""
+    is_repeated = any(size > 1 and not step for size, step in zip(part.shape, part.strides))
+    layout = {**part.__array_interface__, "data": (part.ctypes.data, is_repeated)}
+    return core.Tensor.wrap(np.asarray(SimpleNamespace(__array_interface__=layout, base=part)))
 
 
 def _fitted(result: Tensor, target: Tensor) -> Tensor:
@@ -69,12 +97,13 @@ def _fitted(result: Tensor, target: Tensor) -> Tensor:
     return result.to(target.dtype)
 
 
-def _updating(compute: Callable[..., Tensor]) -> Callable[[Any, Any], Tensor]:
-    return lambda self, other: overwrite(self, compute, other)
+def _updating(compute: Callable[..., Tensor], **options: bool) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: overwrite(self, compute, other, **options)
 
 
 class InPlace:
-    __iadd__, __isub__ = _updating(operator.add), _updating(operator.sub)
+    __iadd__ = _updating(operator.add, needs_old=False)
+    __isub__ = _updating(operator.sub, needs_old=False)
     __imul__ = mul_ = _updating(operator.mul)
     __itruediv__ = div_ = _updating(operator.truediv)
     __ipow__ = pow_ = _updating(operator.pow)
@@ -83,26 +112,23 @@ class InPlace:
     __ixor__ = _updating(operator.xor)
 
     def add_(self: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-        return overwrite(self, lambda x, y: x.add(y, alpha=alpha), other)
+        return overwrite(self, lambda x, y: x.add(y, alpha=alpha), other, needs_old=False)
 
     def sub_(self: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-        return overwrite(self, lambda x, y: x.sub(y, alpha=alpha), other)
+        return overwrite(self, lambda x, y: x.sub(y, alpha=alpha), other, needs_old=False)
 
     def exp_(self: Tensor) -> Tensor:
-        return overwrite(self, lambda x: x.exp())
+        return overwrite(self, lambda x: x.exp(), needs_old=False)
 
     def clamp_(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
         return overwrite(self, lambda x, low, high: x.clamp(low, high), min, max)
 
     def masked_fill_(self: Tensor, mask: Any, value: Any) -> Tensor:
-        return overwrite(self, lambda x, fill: x.masked_fill(mask, fill), value)
+        return overwrite(self, lambda x, fill: x.masked_fill(mask, fill), value, needs_old=False)
 
     def __setitem__(self: Tensor, key: Any, values: Any) -> None:
-        source = as_tensor(values, self.dtype)
-        if is_recorded(self, source):
-            raise _refusal("a tensor's elements")
         plain, advanced, indices = split_key(key, self.ndim)
-        ASSIGN(self, source, *indices, view=plain, key=advanced if indices else ())
+        write(self, as_tensor(values, self.dtype), plain, advanced if indices else (), indices)
 
     def copy_(self: Tensor, source: Any) -> Tensor:
         self[...] = source

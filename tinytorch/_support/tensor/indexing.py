@@ -137,7 +137,7 @@ class Indexing:
     def __getitem__(self: Tensor, key: Any) -> Tensor:
         plain, advanced, indices = split_key(key, self.ndim)
         if not indices:
-            return self._note_view(INDEX(self, key=plain))
+            return INDEX(self, key=plain)
         keeps_all = all(part in (slice(None), ...) for part in plain)
         return INDEX(self if keeps_all else INDEX(self, key=plain), *indices, key=advanced)
 

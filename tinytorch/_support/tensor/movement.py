@@ -17,9 +17,11 @@ from tinytorch._support.base.arguments import (
     numpy_spellings,
 )
 from tinytorch._support.base.arrays import strides_of
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.results import hollow
 from tinytorch._support.tensor.lesson import core
+from tinytorch._support.tensor.pieces import cut
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -72,7 +74,8 @@ class Movement:
         return self.shape[0]
 
     def __iter__(self: Tensor) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
+        rows = range(len(self))
+        return iter(self.unbind()) if is_recorded(self) else (self[row] for row in rows)
 
     def stride(self: Tensor, dim: int | None = None) -> Any:
         strides = strides_of(self._array)
@@ -113,7 +116,7 @@ class Movement:
         a, b = as_dim(dim0, len(order)), as_dim(dim1, len(order))
         if order:
             order[a], order[b] = b, a
-        return self._note_view(core.PERMUTE(self, dims=tuple(order)))
+        return core.PERMUTE(self, dims=tuple(order))
 
     @property
     def T(self: Tensor) -> Tensor:
@@ -143,7 +146,7 @@ class Movement:
 
     def _reshaped(self: Tensor, shape: tuple[int, ...]) -> Tensor:
         """To a shape that is known to fit."""
-        return self._note_view(RESHAPE(self, shape=shape))
+        return RESHAPE(self, shape=shape)
 
     @numpy_spellings
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
@@ -197,7 +200,7 @@ class Movement:
             raise ValueError(f"split_size must be at least 1, not {split_size}")
         else:
             edges = [*range(0, max(length, 1), split_size), length]
-        return tuple(self._along(dim, slice(a, b)) for a, b in zip(edges, edges[1:]))
+        return cut(self, as_dim(dim, self.ndim), list(map(slice, edges, edges[1:])))
 
     @numpy_spellings
     def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
@@ -207,7 +210,7 @@ class Movement:
 
     @numpy_spellings
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-        return tuple(self._along(dim, index) for index in range(self.size(dim)))
+        return cut(self, as_dim(dim, self.ndim), range(self.size(dim)))
 
     def _triangle(self: Tensor, diagonal: int) -> Any:
         if self.ndim < 2:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinytorch._support.tensor.indexing import SLOT
+from tinytorch._support.tensor.pieces import without_hub
 from tinytorch.core.tensor import Array, Tensor
 
 REDUCTIONS = {"sum", "counted_total", "amax", "amin"}
@@ -346,7 +347,7 @@ def _shares(terms: Sequence[Summary]) -> list[float]:
 
 
 def _step(tensor: Tensor) -> tuple[str, tuple[Tensor, ...], dict[str, Any]]:
-    record = tensor.grad_fn
+    record = without_hub(tensor.grad_fn)
     return (
         (record.op.name, record.inputs, record.attrs) if record and record.inputs else ("", (), {})
     )

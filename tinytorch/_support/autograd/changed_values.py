@@ -1,0 +1,110 @@
+"""Running a rule after one of its tensors was changed in place.
+
+Rules are plain functions, so nothing says which values one needs. Each changed tensor is swapped
+for a stand-in with a shape and a dtype but no values, and only a rule that asks for them fails.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tinytorch._support import ops
+from tinytorch._support.base import storage
+from tinytorch._support.base.op import Node
+from tinytorch.core.tensor import Array, Tensor
+
+# Their rules read `out`, which PyTorch's do not, so that programs feel free to change it.
+RECOMPUTED = (ops.DIV, ops.MAXIMUM, ops.MINIMUM, ops.SILU)
+
+
+class Gone:
+    """In place of an array whose values were overwritten."""
+
+    def __init__(self, array: Array) -> None:
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        self.size, self.itemsize, self.nbytes = array.size, array.itemsize, array.nbytes
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(f"the values of a tensor of shape {self.shape} were overwritten")
+
+    # Whatever else is tried fails by itself.
+    __array__ = __bool__ = __eq__ = __ne__ = _refuse
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in (np.zeros_like, np.ones_like, np.empty_like, np.full_like):
+            self._refuse()
+        return function(np.empty(self.shape, self.dtype), *args[1:], **kwargs)
+
+
+def _array(value: Any) -> Any:
+    return value._array if isinstance(value, Tensor) else value
+
+
+def _is_changed(value: Any, node: Node) -> bool:
+    array = _array(value)
+    return isinstance(array, np.ndarray) and storage.written_since(array, node.version)
+
+
+def as_recorded(value: Any, node: Node) -> Any:
+    """The value itself, or a stand-in if it is a tensor or an array that changed after `node`."""
+    if not _is_changed(value, node):
+        return value
+    if not isinstance(value, Tensor):
+        return Gone(value)
+    stand_in = Tensor.wrap(Gone(value._array))  # type: ignore[arg-type]
+    stand_in.requires_grad, stand_in.grad_fn = value.requires_grad, value.grad_fn
+    return stand_in
+
+
+def has_changed(out: Tensor, node: Node) -> bool:
+    return any(_is_changed(each, node) for each in (out, *node.inputs, *node.saved))
+
+
+def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Callable[..., Any]:
+    """A rule that runs on stand-ins. `find_rule` is given the inputs that it may use."""
+
+    def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Any:
+        inputs = tuple([as_recorded(x, node) for x in inputs])
+        node.saved = tuple([as_recorded(each, node) for each in node.saved])
+        are_whole = all(x is y for x, y in zip(inputs, node.inputs))
+        if are_whole and node.op in RECOMPUTED:
+            out = node.op(*inputs, **attrs)
+        else:
+            out = as_recorded(out, node)
+        try:
+            return find_rule(inputs)(grad, out, *inputs, **attrs)
+        except Exception as error:  # of any kind, since NumPy or Numba may meet a stand-in first
+            raise _changed_error(node) from error
+
+    return rule
+
+
+def hide_changed(ctx: Any, out: Tensor, result: Tensor) -> None:
+    """For a Function. What it saved must be as it was, and so must a tensor that it reads back."""
+    node = out.grad_fn
+    assert node is not None
+    if any(_is_changed(each, node) for each in ctx.saved_tensors):
+        raise _changed_error(node)
+    arrays = [x._array for x in (result, *node.inputs)]
+
+    def hidden(value: Any) -> Any:
+        if type(value) in (tuple, list):
+            items = list(map(hidden, value))
+            return value if all(map(operator.is_, items, value)) else type(value)(items)
+        if _is_changed(value, node) and any(np.may_share_memory(_array(value), x) for x in arrays):
+            return as_recorded(value, node)
+        return value
+
+    vars(ctx).update({name: hidden(value) for name, value in vars(ctx).items()})
+
+
+def _changed_error(node: Node) -> RuntimeError:
+    return RuntimeError(
+        f"a tensor that {node} needs was changed in place after it was used. Make the "
+        "change after backward(), or make a new tensor, as in `x = x + y`"
+    )

@@ -1,0 +1,81 @@
+"""Keeping the graph true when a tensor in it is changed in place.
+
+The graph is made of tensors, and a recorded write makes one tensor stand for two values in turn.
+So a copy of the tensor as it was, on the same memory, takes its place in the earlier nodes. Its
+views have changed too, and become plain views of the new value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinytorch._support.base import links, storage
+from tinytorch._support.base.op import Node
+from tinytorch._support.tensor.lesson import core
+from tinytorch._support.tensor.view_gradients import LOST_VIEW, VIEW
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
+
+_sorting = Lock()
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor whose history a write to this one belongs to."""
+    base = tensor._base
+    if base is None or (tensor.requires_grad and tensor.is_leaf):
+        return tensor
+    return base if np.may_share_memory(base._array, tensor._array) else tensor  # after `.data =`
+
+
+def supersede(base: Tensor, node: Node) -> None:
+    """From now on `base` is the result of `node`. Among that node's inputs, it is the old value."""
+    _sort_links()
+    views = [view for view in _take(_group(base, "_views")) if base_of(view) is base]
+    for view in views:
+        if view.grad_fn and view.grad_fn.op in (VIEW, LOST_VIEW):
+            links.hold(_group(base, "_nodes"), view.grad_fn)
+        _retire(view)
+    _retire(base)
+    base.requires_grad, base.grad_fn = True, node
+    for view in views:
+        attrs: dict[str, Any] = {"part": view._array, "whole": base._array}
+        op, attrs = (LOST_VIEW, {"why": view._cut_off}) if view._cut_off else (VIEW, attrs)
+        # The base is not told of this node, which so follows each write for nothing. Only a view
+        # that has been used since the last one is listed again.
+        view.requires_grad = True
+        view.grad_fn = Node(op, (base,), (True,), attrs, (), storage.last_write)
+
+
+def _retire(tensor: Tensor) -> None:
+    former = core.Tensor.wrap(tensor._array)
+    former.requires_grad, former.grad_fn = tensor.requires_grad, tensor.grad_fn
+    for node in _take(_group(tensor, "_nodes")):
+        node.inputs = tuple([former if x is tensor else x for x in node.inputs])
+
+
+def _sort_links() -> None:
+    """Tell each tensor of its new nodes, and each base of the views that were made or used."""
+    with _sorting:
+        for item in _take(links.unsorted):
+            is_node = isinstance(item, Node)
+            for x in item.inputs if is_node else (item,):
+                if is_node:
+                    links.hold(_group(x, "_nodes"), item)
+                if x._base is not None:
+                    links.hold(_group(x._base, "_views"), x)
+
+
+def _group(tensor: Tensor, name: str) -> links.Weak:
+    group: links.Weak = vars(tensor).setdefault(name, {})
+    return group
+
+
+def _take(group: links.Weak) -> Iterator[Any]:
+    for key in list(group):
+        if (reference := group.pop(key, None)) and (item := reference()) is not None:
+            yield item
