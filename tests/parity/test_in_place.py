@@ -1,10 +1,11 @@
-"""Changes in place: PyTorch's result where nothing is recorded; elsewhere that, or an error."""
+"""Changes in place: PyTorch's results and gradients, and an error only where it has one."""
 
 import itertools
 import operator
 
 import numpy as np
 import pytest
+import torch
 
 import tinytorch
 from tests.parity.compare import compare, normal, observe
@@ -90,7 +91,7 @@ def test_a_leaf_changes_only_under_no_grad(change):
 
 @pytest.mark.parametrize("change", ["iadd", "imul", "relu", "copy_", "setitem"])
 @pytest.mark.parametrize("alias", ALIASES)
-def test_a_recorded_change_is_right_or_raises(change, alias):
+def test_a_recorded_change_is_right_or_both_raise(change, alias):
     starts = [lambda x: x * 2, lambda x: x.exp(), lambda x: x.detach() * 2]
     for start, used_before, recorded in itertools.product(starts, [False, True], [False, True]):
 
@@ -106,13 +107,15 @@ def test_a_recorded_change_is_right_or_raises(change, alias):
             observe(tinytorch, apply, [X, Y], derivatives=1)
         except RuntimeError as error:
             assert "in place" in str(error)
+            with pytest.raises(RuntimeError, match="inplace"):
+                observe(torch, apply, [X, Y], derivatives=1)
             continue
         try:
             compare(apply, X, Y, derivatives=1)
         except RuntimeError as error:
             # PyTorch refuses some changes that can be followed: finite differences judge those.
-            assert "inplace" in str(error) and recorded
-            if alias != "detach" and start is not starts[2]:
+            assert "inplace" in str(error) and (recorded or alias == "split")
+            if recorded and alias != "detach" and start is not starts[2]:
                 inputs = [tinytorch.tensor(each, requires_grad=True) for each in (X, Y)]
                 assert tinytorch.autograd.gradcheck(lambda *xy: apply(tinytorch, *xy), inputs)
 

@@ -78,7 +78,7 @@ POW = Op("pow", np.power, result=of_floats, scalar="power({0}, {1})", onnx="Pow"
          gradient=_pow_gradient, wide_gradient=True)
 FLOOR_DIV = Op("floor_div", np.floor_divide, result=of_numbers, gradient=_flat_gradient)
 MOD = Op("mod", np.remainder, result=of_numbers,
-         gradient=lambda grad, out, a, b: (grad, -grad * (a // b)))
+         gradient=lambda grad, out, a, b: (grad, -grad * (a // b) if b.requires_grad else None))
 EXP = Op("exp", np.exp, result=of_floats, scalar="exp({0})", onnx="Exp")
 LOG = Op("log", np.log, result=of_floats, scalar="log({0})", onnx="Log")
 LOG1P = Op("log1p", np.log1p, result=of_floats, scalar="np.log1p({0})",
