@@ -27,11 +27,8 @@ COMPUTED = [
     *["{0} % 1.7", "{0}.clamp(-0.4, 0.6)", "{0}.abs()", "lib.where({1} > 0.01, {0}, {1})"],
     *["{0}.softmax(-1)", "{0}.log_softmax(-1)", "{0}.cumsum(0)", "{0}.sum(0)", "{0}.mean(-1)"],
     *["{0}.flip(0)", "lib.cat([{0}, {1}])", "lib.zeros({0}.shape, dtype={0}.dtype)", "-{0}"],
-    *[
-        "{0} @ {1}.transpose(0, -1)",
-        "F.linear({0}, {1}.reshape(-1, {0}.shape[-1]))",
-        "{0}.float().to({0}.dtype) + 0",
-    ],
+    *["{0} @ {1}.transpose(0, -1)", "F.linear({0}, {1}.reshape(-1, {0}.shape[-1]))"],
+    *["{0}.float().to({0}.dtype) + 0", "{0} * {0}.sum()"],
     *["F.layer_norm({0}, {0}.shape[-1:], eps=0.1)", "{0}.logsumexp(0)", "{0}.var(0, correction=0)"],
 ]
 UPDATES = [

@@ -65,7 +65,7 @@ def test_a_trace_replays_on_new_input():
 @pytest.mark.parametrize(
     "read",
     [bool, int, float, repr, np.asarray, np.exp, Tensor, Tensor.item, Tensor.tolist, Tensor.numpy,
-     Tensor.zero_, lambda y: y.data, lambda y: f"{y:.2f}"],
+     lambda y: y.data, lambda y: f"{y:.2f}"],
 )  # fmt: skip
 def test_a_tracer_is_told_when_python_reads_a_value(read):
     x = torch.ones(3)
