@@ -51,7 +51,7 @@ def convolution(side: str) -> Work:
     weight[rng.permutation(64)[:48]] = 0
     if side == "im2col":
         tensors = tinytorch.from_numpy(x), tinytorch.from_numpy(weight)
-        return lambda: tinytorch.nn.functional.conv2d(*tensors, padding=1).data
+        return lambda: tinytorch.nn.functional.conv2d(*tensors, padding=1).numpy()
     return partial(getattr(kernels, side), x, weight, padding=1)
 
 

@@ -25,7 +25,7 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
     model, training, (test_images, test_labels) = new_cnn(seed, data)
     losses = fit(model, training, epochs, nn.CrossEntropyLoss())
     guesses = logits_of(model, test_images).argmax(1)
-    maps = model.features[:3](Tensor(test_images[:1]))[0].data
+    maps = model.features[:3](Tensor(test_images[:1]))[0].numpy()
     accuracy = float(np.mean(guesses == test_labels))
     print(f"Right on {len(guesses):,} held-out images: {accuracy:.1%}")
 
@@ -42,7 +42,7 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
     image_axes.set(title="a held-out image", xticks=[], yticks=[])
     middle.suptitle("learned filters, on the first channel: red is above zero", fontsize=10)
     bottom.suptitle("what each finds in that image", fontsize=10)
-    filters = model.features[0].weight.data[:SHOWN, 0]
+    filters = model.features[0].weight.numpy()[:SHOWN, 0]
     for number, (weights, found) in enumerate(zip(filters, maps), start=1):
         limit = np.abs(weights).max()
         above, below = (

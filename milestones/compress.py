@@ -56,7 +56,7 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
 
     # A batch's targets are its row numbers, so that the teacher has to run only once.
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
-        return distillation.distillation_loss(logits, taught[rows], labels[rows.data])
+        return distillation.distillation_loss(logits, taught[rows], labels[rows.numpy()])
 
     fit(student, (images, np.arange(len(images))), epochs, loss, rate=0.01)
     stages["distilled"] = measured(student, test)

@@ -40,7 +40,7 @@ def run(seed: int, data: tuple[Examples, Examples] | None = None) -> tuple[bool,
 
     # Counted here, so that the verdict does not rest on the Trainer's own arithmetic.
     with torch.no_grad():
-        guesses = model.eval()(Tensor(test[0])).data.argmax(axis=1)
+        guesses = model.eval()(Tensor(test[0])).numpy().argmax(axis=1)
     wrong = np.flatnonzero(guesses != test[1])
     accuracy = 1 - len(wrong) / len(guesses)
     print(f"Trained on {len(train[1]):,} images for {epochs} epochs")

@@ -58,7 +58,7 @@ def first_steps(model: nn.Module, loader: DataLoader) -> tuple[Any, float]:
         nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
         seconds.append(time.perf_counter() - start)
-    weights = np.concatenate([each.data.ravel() for each in model.parameters()])
+    weights = np.concatenate([each.numpy().ravel() for each in model.parameters()])
     return weights, float(np.median(seconds))
 
 

@@ -56,7 +56,7 @@ def draw_choices(model: GPT, tokenizer: BPETokenizer, prompt: list[int], new: li
         seen = (prompt + new[:step])[-model.max_seq_len :]
         chances, tokens = model([seen], last_only=True)[0, 0].softmax(0).topk(6)
         colours = ["C1" if token == new[step] else "C0" for token in tokens.tolist()]
-        axes.barh(range(6), chances.data, color=colours)
+        axes.barh(range(6), chances.numpy(), color=colours)
         names = [ascii(tokenizer.decode([token])) for token in tokens.tolist()]
         axes.set_yticks(range(6), names, parse_math=False)
         axes.set_title(f"after {tokenizer.decode(seen[-3:])!a}", fontsize=9, parse_math=False)

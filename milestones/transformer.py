@@ -38,7 +38,7 @@ def windows(ids: Array, starts: Array) -> tuple[Tensor, Tensor]:
 
 def random_batches(ids: Array) -> Iterator[tuple[Tensor, Tensor]]:
     while True:
-        yield windows(ids, torch.randint(len(ids) - CONTEXT, (BATCH,)).data)
+        yield windows(ids, torch.randint(len(ids) - CONTEXT, (BATCH,)).numpy())
 
 
 @torch.no_grad()

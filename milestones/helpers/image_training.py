@@ -63,4 +63,4 @@ def fit(
 @torch.no_grad()
 def logits_of(model: nn.Module, images: Array) -> Array:
     model.eval()
-    return np.concatenate([model(part).data for part in Tensor.wrap(images).split(128)])
+    return np.concatenate([model(part).numpy() for part in Tensor.wrap(images).split(128)])

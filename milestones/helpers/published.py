@@ -34,8 +34,8 @@ def write(model: LanguageModel, prompt: list[int], count: int, **sampling: Any) 
 def agrees(model: LanguageModel, prompt_ids: list[int], record: Record) -> tuple[bool, list[int]]:
     """Whether it matches the record, and what it wrote. `prompt_ids` are from our tokenizer."""
     with torch.no_grad():
-        logits = model([record["prompt_ids"]], last_only=True).data[0, 0, :: record["logit_step"]]
-    error = float(np.abs(logits - record["logits"]).max())
+        logits = model([record["prompt_ids"]], last_only=True)[0, 0, :: record["logit_step"]]
+    error = float(np.abs(logits.numpy() - record["logits"]).max())
     written = write(model, record["prompt_ids"], len(record["greedy_ids"]), temperature=0)
     same = sum(ours == theirs for ours, theirs in zip(written, record["greedy_ids"]))
     same_ids = prompt_ids == record["prompt_ids"]

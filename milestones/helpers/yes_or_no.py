@@ -29,10 +29,10 @@ def yes_or_no_accuracy(model: nn.Module, points: Tensor, answers: Tensor) -> flo
 @torch.no_grad()
 def draw_decision(axes: Axes, model: nn.Module, points: Tensor, answers: Tensor, size: int) -> None:
     """The points, over the model's probability of a yes everywhere around them."""
-    low, high = points.data.min(axis=0) - 0.4, points.data.max(axis=0) + 0.4
+    low, high = points.numpy().min(axis=0) - 0.4, points.numpy().max(axis=0) + 0.4
     x, y = np.meshgrid(*np.linspace(low, high, 120).T)
-    chance = model(Tensor(np.stack([x, y], axis=-1))).sigmoid().squeeze(-1).data
+    chance = model(Tensor(np.stack([x, y], axis=-1))).sigmoid().squeeze(-1).numpy()
     axes.contourf(x, y, chance, np.linspace(0, 1, 12), cmap="RdBu_r", alpha=0.5)
     for answer, colour, marker in ((0, "C0", "o"), (1, "C3", "^")):
-        across, up = points.data[answers.data == answer].T
+        across, up = points.numpy()[answers.numpy() == answer].T
         axes.scatter(across, up, s=size, c=colour, marker=marker, edgecolors="w", label=str(answer))

@@ -403,7 +403,7 @@ figure, panels = plt.subplots(1, 2, figsize=(9, 3), layout="constrained")
 families: list[list[Module]] = [[Sigmoid(), Tanh()], [ReLU(), LeakyReLU(0.1), SiLU(), GELU()]]
 for axes, family in zip(panels, families):
     for activation in family:
-        axes.plot(inputs.data, activation(inputs).data, label=type(activation).__name__)
+        axes.plot(inputs.numpy(), activation(inputs).numpy(), label=type(activation).__name__)
     axes.set(xlabel="input", ylabel="output")
     axes.grid(alpha=0.3)
     axes.legend()
@@ -432,7 +432,7 @@ for name, features in {
     "with tanh": lambda x: tanh(x @ mixer),
     "with GELU": lambda x: gelu(x @ mixer),
 }.items():
-    readout = np.linalg.lstsq(features(train).data, np.eye(10)[train_labels], rcond=1e-5)[0]
+    readout = np.linalg.lstsq(features(train).numpy(), np.eye(10)[train_labels], rcond=1e-5)[0]
     wrong = ((features(test) @ readout).argmax(dim=1) != test_labels).sum()
     print(f"{name:16} {wrong:3} wrong of {len(test_labels)}")
 

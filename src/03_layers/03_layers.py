@@ -56,7 +56,7 @@ class Parameter(Tensor):
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         if empty_init.building.get():  # published weights are on their way
             data = Tensor.wrap(empty_init.nothing(np.shape(data)))
-        self._array = (data if isinstance(data, Tensor) else Tensor(data)).data
+        self._array = (data if isinstance(data, Tensor) else Tensor(data))._array
         self.requires_grad_(requires_grad)
 
 
@@ -187,7 +187,7 @@ drawn = initial_weights((50, 80), fan_in=25)
 assert isinstance(drawn, Parameter), "Return a Parameter."
 expect(drawn.shape, (50, 80))
 expect_close(
-    [drawn.data.min(), drawn.data.max()],
+    [drawn.numpy().min(), drawn.numpy().max()],
     [-0.2, 0.2],
     atol=0.005,
     hint="These are the smallest and the largest weight.",
@@ -229,7 +229,7 @@ layer = Linear(4, 900)
 assert layer.bias is not None, "This layer should have a bias."
 expect((layer.weight.shape, layer.bias.shape), ((900, 4), (900,)))
 expect_close(
-    [layer.weight.data.max(), layer.bias.data.max()],
+    [layer.weight.numpy().max(), layer.bias.numpy().max()],
     [0.5, 0.5],
     atol=0.02,
     hint="These are the largest weight and bias. The fan-in is the number of inputs.",
@@ -527,7 +527,7 @@ print("after twin.eval():  ", accuracy(twin.eval()))
 # %%
 deep = Sequential([part for _ in range(20) for part in (Linear(256, 256), ReLU())])
 batch = Tensor(np.ones((1024, 256)))
-print(f"parameters: {sum(p.data.nbytes for p in deep.parameters()) / 2**20:.1f} MB")
+print(f"parameters: {sum(p.numpy().nbytes for p in deep.parameters()) / 2**20:.1f} MB")
 profile_function(deep, batch, name="recording")
 with no_grad():
     profile_function(deep, batch, name="not recording")

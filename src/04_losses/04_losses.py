@@ -41,7 +41,7 @@ from tinytorch.utils.profiler import profile_function
 #
 # Each loss that you write returns the separate losses, and given code averages them. This one
 # takes tensors, not arrays. Build it from `Tensor`'s own operators, so that each step leaves its
-# record. Anything that is computed from `.data` leaves none.
+# record. Anything that is computed from `.numpy()` leaves none.
 
 
 # %% nbgrader={"grade": false, "grade_id": "squared_errors", "locked": false, "schema_version": 3, "solution": true}

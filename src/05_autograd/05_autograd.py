@@ -134,7 +134,7 @@ RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 
 # %% [markdown]
 # Write the rule for $a / b$. With $a = 6$, $b = 2$ and a `grad` of 1, the shares are 0.5 and
-# -1.5: a larger divisor makes the result smaller. Use tensor operators and not `.data`, here and
+# -1.5: a larger divisor makes the result smaller. Use tensor operators, not `.numpy()`, here and
 # in every rule that is given tensors. You will see why when we come to second derivatives.
 
 
@@ -734,7 +734,7 @@ x = Tensor(np.linspace(-4, 4, 200), requires_grad=True)
 curve = x.tanh()
 plt.figure(figsize=(6, 3))
 for label in ("tanh", "first derivative", "second", "third"):
-    plt.plot(x.data, curve.data, label=label)
+    plt.plot(x.numpy(), curve.numpy(), label=label)
     (curve,) = grad(curve.sum(), x, create_graph=True)
 plt.xlabel("x")
 plt.legend()
@@ -752,7 +752,7 @@ class Softplus(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         ctx.save_for_backward(x)
-        return Tensor(np.logaddexp(0, x.data), dtype=x.dtype)
+        return Tensor(np.logaddexp(0, x.numpy()), dtype=x.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
@@ -784,7 +784,8 @@ def loss_with_bias(values: Array) -> float:
 
 forward_time = typical_time(current_loss, repeats=20)
 both_time = typical_time(lambda: current_loss().backward(), repeats=20)
-slow_time = typical_time(lambda: numerical_gradient(loss_with_bias, model[2].bias.data, eps=0.01))
+bias = model[2].bias.detach().numpy()
+slow_time = typical_time(lambda: numerical_gradient(loss_with_bias, bias, eps=0.01))
 for name, taken in {
     "the loss alone": forward_time,
     "4,810 by backpropagation": both_time,

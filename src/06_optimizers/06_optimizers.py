@@ -170,8 +170,8 @@ def plain_path(lr: float) -> list[Array]:
         point = Parameter(path[-1])
         valley(point[0], point[1]).backward()
         assert point.grad is not None
-        descend(point.data, point.grad.data, lr)
-        path.append(point.data)
+        descend(point.detach().numpy(), point.grad.numpy(), lr)
+        path.append(point.numpy())
     return path
 
 
@@ -294,7 +294,7 @@ class SGD(Optimizer):
         """A copy of each parameter's velocity, or None where it has none yet."""
         velocities = [self.state.get(p, {}).get("momentum_buffer") for p in self.params]
         return (
-            [None if v is None else v.data.copy() for v in velocities]
+            [None if v is None else v.numpy().copy() for v in velocities]
             if self.has_momentum()
             else None
         )
@@ -502,12 +502,12 @@ class AdamW(Adam):
 # %%
 def path_of(kind: Callable[..., Optimizer], **settings: Any) -> list[Array]:
     point = Parameter([-9, 2])
-    optimizer, path = kind([point], **settings), [point.data.copy()]
+    optimizer, path = kind([point], **settings), [point.numpy().copy()]
     for _ in range(25):
         optimizer.zero_grad()
         valley(point[0], point[1]).backward()
         optimizer.step()
-        path.append(point.data.copy())
+        path.append(point.numpy().copy())
     return path
 
 
@@ -583,7 +583,12 @@ for name, optimizer in {
         f"{name:22} keeps {kept:2.0f} MB, and takes {typical_time(optimizer.step) * 1000:5.1f} ms"
     )
 
-whole = (big.data, big.grad.data, np.zeros_like(big.data), np.zeros_like(big.data))
+whole = (
+    big.detach().numpy(),
+    big.grad.numpy(),
+    np.zeros_like(big.numpy()),
+    np.zeros_like(big.numpy()),
+)
 unblocked = typical_time(lambda: adam_step(*whole, 1, 1e-3, 0.9, 0.999, 1e-8))
 print(f"{'Adam, not in blocks':35} takes {unblocked * 1000:5.1f} ms")
 

@@ -165,7 +165,7 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
     if not max_norm >= 0:
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    gradients = [p.grad.data for p in unique if p.grad is not None]
+    gradients = [p.grad.numpy() for p in unique if p.grad is not None]
     with hooks.section("clip_grad_norm"), changed_in_float32(gradients) as wide:
         return Tensor(clip_gradients(wide, float(max_norm)))
 

@@ -503,7 +503,7 @@ class ImageTransform:
             raise ValueError(f"a batch of images is (N, C, H, W) or (N, H, W), not {images.shape}")
         if images.ndim == 3:
             return self.on_batch(images.unsqueeze(1)).squeeze(1)
-        return Tensor.wrap(self.change(images.data))
+        return Tensor.wrap(self.change(images.numpy()))
 
 
 class RandomHorizontalFlip(ImageTransform):

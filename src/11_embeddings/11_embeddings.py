@@ -369,7 +369,7 @@ print(f"loss {loss.item():.2f}, where guessing evenly would give {np.log(27):.2f
 
 alphabet = "aeioubcdfghjklmnpqrstvwxyz"
 plt.figure(figsize=(5.6, 4.6))
-alike = similarities(model[0].weight.data[tokenizer.encode(alphabet)])
+alike = similarities(model[0].weight.numpy()[tokenizer.encode(alphabet)])
 plt.colorbar(plt.imshow(alike, cmap="RdBu_r", vmin=-1, vmax=1), label="cosine similarity")
 plt.xticks(range(26), list(alphabet))
 plt.yticks(range(26), list(alphabet))

@@ -24,7 +24,7 @@ hints:
     - Give np.add.at the array `flat`, those indices and `grad`, with .ravel() on the last two.
   add_positions:
     - T is x.shape[-2]. Slice T rows from the table, and let broadcasting do the batch.
-    - Stay with Tensors. Going through .data would leave the table without a gradient.
+    - Stay with Tensors. Going through .numpy() would leave the table without a gradient.
   sinusoids:
     - Make a column of positions and a row of speeds. Their product is the angles.
     - Columns 2i and 2i + 1 share a speed, so column c has i = c // 2.

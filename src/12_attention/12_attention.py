@@ -409,7 +409,7 @@ q, k, v = layer.q_proj(x), layer.k_proj(x), layer.v_proj(x)
 found = [
     scaled_dot_product_attention(q[..., head], k[..., head], v[..., head], causal_mask(4, 4))[
         0
-    ].data
+    ].numpy()
     for head in (slice(0, 3), slice(3, 6))
 ]
 one_by_one = layer.out_proj(Tensor(np.concatenate(found, axis=-1)))

@@ -216,8 +216,8 @@ expect(bytes_held([table[:1], twin]), 800, hint="A slice keeps all of its owner 
 #
 # Collect their arrays. `topological_order(output)` from lesson 05 lists the output and the tensors
 # behind it. Each has a `grad_fn`, which is `None` for a leaf. A record's `inputs` are Tensors, and
-# some of those need no gradient, so the list does not have them. Its `saved` are arrays. Repeats do
-# no harm.
+# some of those need no gradient, so the list does not have them. Its `saved` are arrays, and a
+# tensor's array is its `.numpy()`. Repeats do no harm.
 
 
 # %% nbgrader={"grade": false, "grade_id": "arrays_behind", "locked": false, "schema_version": 3, "solution": true}
@@ -225,10 +225,10 @@ expect(bytes_held([table[:1], twin]), 800, hint="A slice keeps all of its owner 
 def arrays_behind(output: Tensor) -> list[Array]:
     """The output's own array, and every array that its records keep."""
     ### BEGIN SOLUTION
-    arrays = [output.data]
+    arrays = [output.numpy()]
     for tensor in topological_order(output):
         if record := tensor.grad_fn:
-            arrays += [*(each.data for each in record.inputs), *record.saved]
+            arrays += [*(each.numpy() for each in record.inputs), *record.saved]
     return arrays
     ### END SOLUTION
 
@@ -236,7 +236,7 @@ def arrays_behind(output: Tensor) -> list[Array]:
 # %% nbgrader={"grade": true, "grade_id": "arrays_behind-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 convolution, images = Conv2d(1, 2, 3, bias=False), Tensor(np.ones((1, 1, 4, 4)))
 behind = arrays_behind(convolution(images).sum())
-assert not any(isinstance(each, Tensor) for each in behind), "Take each input's .data."
+assert not any(isinstance(each, Tensor) for each in behind), "Take each input's .numpy()."
 shapes = {array.shape for array in behind}
 hint = "These should be the sum, the convolution's output, its columns, the images and the weight."
 expect(shapes, {(), (1, 2, 2, 2), (1, 9, 4), (1, 1, 4, 4), (2, 1, 3, 3)}, hint)
@@ -339,7 +339,7 @@ expect_close(typical, 2000, hint="After two warm-up rounds, the work took 1, 9 a
 #| export
 def model_bytes(model: Layer) -> int:
     """The size of a model's parameters and buffers."""
-    return bytes_held(each.data for each in [*model.parameters(), *model.buffers()])
+    return bytes_held(each.numpy() for each in [*model.parameters(), *model.buffers()])
 
 
 class Memory(TypedDict):
@@ -382,12 +382,12 @@ class Profiler:
         x, outputs = example_input(model, input_shape), []
         with undisturbed(model):
             peak, _ = trace_memory(lambda: outputs.extend(outputs_of(model(x))))
-        held = [each.data for each in [x, *model.parameters(), *model.buffers()]]
+        held = [each.numpy() for each in [x, *model.parameters(), *model.buffers()]]
         behind = [array for output in outputs for array in arrays_behind(output)]
         return {
             "parameter_memory_mb": model_bytes(model) / MB,
             "activation_memory_mb": (bytes_held(held + behind) - bytes_held(held)) / MB,
-            "peak_memory_mb": (model_bytes(model) + x.data.nbytes) / MB + peak,
+            "peak_memory_mb": (model_bytes(model) + x.numpy().nbytes) / MB + peak,
         }
 
     def measure_latency(self, model: Layer, x: Any, warmup: int = 2, iterations: int = 10) -> float:
@@ -431,7 +431,7 @@ class Profiler:
             with FlopCounter() as forwards:
                 totals = forward()
             with FlopCounter() as backwards:
-                gradient_bytes = sum(each.data.nbytes for each in backward(totals))
+                gradient_bytes = sum(each.numpy().nbytes for each in backward(totals))
             peak, _ = trace_memory(lambda: backward(forward()))
             return {
                 "forward_flops": forwards.total,
@@ -439,7 +439,7 @@ class Profiler:
                 "forward_latency_ms": median_ms(lambda: None, lambda _: forward(), *rounds),
                 "backward_latency_ms": median_ms(forward, backward, *rounds),
                 "gradient_memory_mb": gradient_bytes / MB,
-                "peak_memory_mb": (model_bytes(model) + x.data.nbytes) / MB + peak,
+                "peak_memory_mb": (model_bytes(model) + x.numpy().nbytes) / MB + peak,
             }
 
 
@@ -468,7 +468,9 @@ def analyze_weight_distribution(
     model: Layer, percentiles: Sequence[float] = (10, 25, 50, 75, 90)
 ) -> WeightDistribution:
     """Over the float weights of two dimensions or more, so not the biases or the norms."""
-    weights = [p.data.ravel() for p in model.parameters() if p.ndim > 1 and p.is_floating_point()]
+    weights = [
+        p.numpy().ravel() for p in model.parameters() if p.ndim > 1 and p.is_floating_point()
+    ]
     if not weights:
         raise ValueError(f"this {type(model).__name__} has no float weights")
     values = np.concatenate(weights)

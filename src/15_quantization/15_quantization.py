@@ -121,7 +121,7 @@ def quantize_int8(t: Any) -> tuple[Tensor, float, int]:
 
 
 def dequantize_int8(q: Any, scale: float, zero_point: int) -> Tensor:
-    return Tensor(from_codes(as_tensor(q).data, float(scale), int(zero_point)))
+    return Tensor(from_codes(as_tensor(q).numpy(), float(scale), int(zero_point)))
 
 
 # %% [markdown]
@@ -134,7 +134,7 @@ def dequantize_int8(q: Any, scale: float, zero_point: int) -> Tensor:
 # %%
 weights = np.array([0.013, -0.021, 0.008, 0.034, 0.0], np.float32)
 for weights[-1] in (0, 20):
-    print(dequantize_int8(*quantize_int8(weights)).data.round(4))
+    print(dequantize_int8(*quantize_int8(weights)).numpy().round(4))
 
 # %% [markdown]
 # The cure is more scales, so that an outlier spoils only its neighbours. That choice is the
@@ -286,7 +286,9 @@ class Quantized(Layer):
     def weight(self) -> Tensor:
         """The restored floats, which are made on each use."""
         return Tensor.wrap(
-            from_symmetric(self.codes.data, self.scales.data, self.group).reshape(self.weight_shape)
+            from_symmetric(self.codes.numpy(), self.scales.numpy(), self.group).reshape(
+                self.weight_shape
+            )
         )
 
 
@@ -401,7 +403,7 @@ with RangeWatcher() as watcher:
     second(Tensor([[4, 5]]))
 expect(
     watcher.ranges,
-    {id(first.weight.data): (-3, 7), id(second.weight.data): (4, 5)},
+    {id(first.weight.detach().numpy()): (-3, 7), id(second.weight.detach().numpy()): (4, 5)},
     hint="Each key is the id of the op's second input.",
 )
 
@@ -458,7 +460,7 @@ def quantize_model(
             new.codes, new.scales = first.codes, first.scales
             if new.bias is not None:
                 new.bias = stand_ins.setdefault(id(layer.bias), new.bias)
-            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight.data))):
+            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight._array))):
                 new.calibrate(seen)
                 if new.input_scale > COARSEST_GRID * sizes.mean(layer.weight):
                     new.input_scale.zero_()
@@ -582,12 +584,16 @@ for name, each in models.items():
 
 layer = model.blocks[0].mlp.down
 figure, (left, right) = plt.subplots(1, 2, figsize=(8.5, 2.8), layout="constrained")
-left.hist(layer.weight.data.ravel(), bins=100, log=True)
+left.hist(layer.weight.numpy().ravel(), bins=100, log=True)
 left.set(xlabel="one layer's weights", ylabel="count")
 for granularity in ("tensor", "channel", 16):
     errors = QuantizedLinear(layer, granularity).weight - layer.weight
     right.hist(
-        errors.data.ravel(), 40, density=True, histtype="step", label=f"granularity={granularity!r}"
+        errors.numpy().ravel(),
+        40,
+        density=True,
+        histtype="step",
+        label=f"granularity={granularity!r}",
     )
 right.set(xlabel="their rounding errors", yticks=[])
 right.locator_params(axis="x", nbins=5)
@@ -621,7 +627,7 @@ for rows in (1, 256):
     )
     print(f"{rows:3} rows: float32 {before:6.2f} ms, int8 {after:6.2f} ms")
 print(f"restoring the floats alone: {typical_time(lambda: small.weight) * 1000:.2f} ms")
-row, whole = np.ones((1, 1024), np.int32), small.codes.data.astype(np.int32)
+row, whole = np.ones((1, 1024), np.int32), small.codes.numpy().astype(np.int32)
 print(f"NumPy's own integer product, 1 row: {typical_time(lambda: row @ whole.T) * 1000:.2f} ms")
 
 # %% [markdown]

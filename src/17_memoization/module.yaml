@@ -25,6 +25,6 @@ hints:
     - Cut both to the shorter length, compare them, and reduce over the batch with any or all.
     - np.flatnonzero gives the columns that differ. If there are none, the answer is that length.
   CachedDecoder:
-    - shared_prefix takes arrays, so give it self.cached and tokens.data.
+    - shared_prefix takes arrays, so give it self.cached and tokens.numpy().
     - Keep at most tokens.shape[1] - 1, and give the model tokens[:, keep:].
     - Return the result without its middle dimension.

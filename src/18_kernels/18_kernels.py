@@ -1160,7 +1160,7 @@ class PerformanceBenchmark:
 
 # %%
 layer = Linear(1024, 8192, bias=False)
-small, dense = QuantizedLinear(layer), layer.weight.data.copy()
+small, dense = QuantizedLinear(layer), layer.weight.numpy().copy()
 sparse = to_csr(magnitude_prune(layer, 0.9).parameters()[0])
 row, batch = whole_numbers((1, 1024), (1024, 128))
 
@@ -1169,7 +1169,13 @@ print(profiler.machine.profile())
 profiler.profile(relu_custom, dense)
 profiler.profile(conv2d_custom, *whole_numbers((32, 32, 16, 16), (66, 32, 3, 3)))
 profiler.profile(
-    quantized_matmul, row, small.codes.data.T, 1, small.scales.data.T, 64, name="int8, one row"
+    quantized_matmul,
+    row,
+    small.codes.numpy().T,
+    1,
+    small.scales.numpy().T,
+    64,
+    name="int8, one row",
 )
 profiler.profile(sparse_matmul, sparse, batch, name="90% sparse, a batch")
 profiler.profile(matmul_vectorized, dense, batch, name="BLAS, a batch")

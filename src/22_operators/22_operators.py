@@ -234,7 +234,7 @@ with OpMetrics() as metrics:
 expect(metrics.calls("sum"), 2, hint="This is how often `forward` ran, in two calls of the work.")
 assert metrics.calls("cast") <= 2, "The gradient had to be converted. Give engine.rand the dtype."
 expect(first, second, hint="Draw the gradient once, outside the work.")
-assert len(set(first.data[0])) == 3 and x.grad is None, (
+assert len(set(first.numpy()[0])) == 3 and x.grad is None, (
     "Use a random gradient, and engine.backward."
 )
 

@@ -239,7 +239,7 @@ def apply_rope(x: Tensor, cos: Tensor | None = None, sin: Tensor | None = None) 
 # %%
 turned = apply_rope(torch.ones(64, 32))
 figure, axes = plt.subplots(figsize=(4.4, 3.4), layout="constrained")
-figure.colorbar(axes.imshow((turned @ turned.T).data), label="score")
+figure.colorbar(axes.imshow((turned @ turned.T).numpy()), label="score")
 axes.set(xlabel="the key's position", ylabel="the query's position")
 plt.show()
 
@@ -492,7 +492,7 @@ class Llama(LanguageModel):
 
 # %%
 model, record = Llama.from_pretrained(TINY_LLAMA), tiny_expected()
-logits = model([record["prompt_ids"]]).data[0, -1, :: record["logit_step"]]
+logits = model([record["prompt_ids"]]).numpy()[0, -1, :: record["logit_step"]]
 print(f"the largest difference is {np.abs(logits - record['logits']).max():.1e}\n")
 
 layout = ChatFormat(TINY_LLAMA)
@@ -590,7 +590,7 @@ class Chat:
                 self._decoder = CachedDecoder(self.model, 1, self.model.max_seq_len)
                 modules = self.model.modules()
             with decoding.predicting(modules):
-                logits = self._decoder(Tensor([ids], dtype=np.int64)).data[:, : len(vocab)]
+                logits = self._decoder(Tensor([ids], dtype=np.int64)).numpy()[:, : len(vocab)]
             ids.append(int(choose_tokens(generation.adjusted(logits, ids), **sampling)[0]))
             yield ids[-1]
             if generation.stops(ids, vocab):

@@ -167,7 +167,7 @@ def all_gather(chunks: Sequence[Array], comm: Any) -> None:
 def ring_allreduce(values: Any, comm: Any = None) -> Any:
     """The sum over all ranks, as a new array; or for a Tensor, a new Tensor."""
     comm = world() if comm is None else comm
-    total = np.array(values.data if isinstance(values, Tensor) else values, order="C")
+    total = np.array(values.numpy() if isinstance(values, Tensor) else values, order="C")
     chunks = as_chunks(total, comm.size)
     reduce_scatter(chunks, comm)
     all_gather(chunks, comm)
@@ -291,7 +291,7 @@ class DistributedSampler:
 #
 # Do that for every tensor in `model.state_dict()`, which has the buffers as well as the parameters.
 # MPI needs contiguous memory, and a weight may not be, so broadcast a `.copy()` of the tensor's
-# `.data`, and then put it back with the tensor's `copy_`.
+# `.numpy()`, and then put it back with the tensor's `copy_`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "broadcast_state", "locked": false, "schema_version": 3, "solution": true}
@@ -299,7 +299,7 @@ class DistributedSampler:
 def broadcast_state(model: Layer, comm: Any) -> None:
     ### BEGIN SOLUTION
     for tensor in model.state_dict().values():
-        values = tensor.data.copy()
+        values = tensor.numpy().copy()
         comm.Bcast(values, root=0)
         tensor.copy_(values)
     ### END SOLUTION
@@ -324,7 +324,7 @@ expect(models[1].state_dict()["1.running_mean"], [5, 5, 5], hint="Buffers are st
 # Go through the parameters in order. Add each to the last bucket, unless that would take it over
 # `capacity` bytes, or its dtype is another. Then start a new bucket. One that is too large for any
 # bucket gets its own. With room for 100 bytes, the sizes 40, 60, 8, 400 and 8 make the buckets (40,
-# 60), (8), (400) and (8). A tensor's bytes are `.data.nbytes`.
+# 60), (8), (400) and (8). A tensor's bytes are `.numpy().nbytes`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "make_buckets", "locked": false, "schema_version": 3, "solution": true}
@@ -334,7 +334,7 @@ def make_buckets(parameters: Sequence[Tensor], capacity: int) -> list[list[Tenso
     buckets: list[list[Tensor]] = []
     room = capacity
     for parameter in parameters:
-        size = parameter.data.nbytes
+        size = parameter.numpy().nbytes
         if not buckets or size > room or parameter.dtype != buckets[-1][0].dtype:
             buckets.append([])
             room = capacity
@@ -366,7 +366,7 @@ expect(len(make_buckets([torch.zeros(1), torch.zeros(1, dtype=torch.float64)], 1
 def average_bucket(bucket: Sequence[Any], share: float, comm: Any) -> None:
     """Every parameter in the bucket has a `.grad`."""
     ### BEGIN SOLUTION
-    mine = np.concatenate([parameter.grad.data.ravel() for parameter in bucket])
+    mine = np.concatenate([parameter.grad.numpy().ravel() for parameter in bucket])
     mine *= share
     total, start = np.empty_like(mine), 0
     comm.Allreduce(mine, total)
@@ -547,7 +547,7 @@ def train_digits(comm: Any) -> Array:
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
-    return np.concatenate([parameter.data.ravel() for parameter in model.parameters()])
+    return np.concatenate([parameter.numpy().ravel() for parameter in model.parameters()])
 
 
 (alone,), together = on_ranks(1, train_digits), on_ranks(3, train_digits)
@@ -606,7 +606,7 @@ expect_close([predicted_speedup(p, 6, 60, 0.25, 40) for p in (1, 2, 5)], [1, 1.5
 # %%
 cnn, images, labels = SimpleCNN(10, 1), torch.randn(64, 1, 28, 28), torch.randint(10, (64,))
 compute = typical_time(lambda: nn.functional.cross_entropy(cnn(images), labels).backward())
-size = sum(parameter.data.nbytes for parameter in cnn.parameters())
+size = sum(parameter.numpy().nbytes for parameter in cnn.parameters())
 links = {
     "between two processes, as measured": (latency, bandwidth),
     "an assumed 10 Gbit/s and 50 µs": (50e-6, 10e9 / 8),

@@ -96,13 +96,13 @@ class Tracer(Hook):
         if id(array) in self.numbers:
             raise RuntimeError(
                 "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
-                "`.item()`, `.data` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
+                "`.item()`, `.numpy()` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
             )
 
 
 # %% nbgrader={"grade": true, "grade_id": "Tracer-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 x, w = Tensor([1, 2]), Tensor([0, 1])
-with Tracer(x.data) as tracer:
+with Tracer(x.numpy()) as tracer:
     y = (x * w.exp()).relu() + x
 expect(
     [step.name for step in tracer.steps],
@@ -204,7 +204,11 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
         "conv2d": convert_conv2d,
     }
     data = export.to_onnx(
-        model, evaluation.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
+        model,
+        evaluation.as_inputs(example_input).detach().numpy(),
+        Tracer,
+        dynamic_sizes,
+        converters,
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -229,7 +233,7 @@ examples = {
 with tempfile.TemporaryDirectory() as folder, no_grad():
     for name, (model, batch) in examples.items():
         theirs = runtime(export_onnx(model, batch[:1], Path(folder, "model.onnx")))
-        error = np.abs(theirs(batch) - model(batch).data).max()
+        error = np.abs(theirs(batch) - model(batch).numpy()).max()
         times = [typical_time(partial(run, batch), 21) for run in (model, theirs)]
         print(f"{name}: the same within {error:.0e}, and {times[0] / times[1]:.1f} times as fast")
 

@@ -140,10 +140,10 @@ def fold_batch_norms(model: Layer) -> Sequential:
             (kept[-1].bias, layer.running_mean, layer.running_var, layer.weight, layer.bias),
         )
         bias, mean, variance, gamma, beta = (
-            np.full(layer.num_features, usual) if x is None else x.data
+            np.full(layer.num_features, usual) if x is None else x.numpy()
             for x, usual in zip(parts, (0, 0, 1, 1, 0))
         )
-        new = folded(conv.weight.data, bias, mean, variance, gamma, beta, layer.eps)
+        new = folded(conv.weight.numpy(), bias, mean, variance, gamma, beta, layer.eps)
         conv.weight, conv.bias = map(Parameter, new)
     return Sequential(*kept).eval()
 
@@ -366,7 +366,7 @@ def optimize_for_competition(
         distillation = KnowledgeDistillation(start, student, alpha=0.3)
 
         def loss(logits: Tensor, rows: Tensor) -> Tensor:
-            return distillation.distillation_loss(logits, taught[rows], labels[rows.data])
+            return distillation.distillation_loss(logits, taught[rows], labels[rows.numpy()])
 
         model: Layer = fold_batch_norms(
             fitted(student, (images, np.arange(len(images))), epochs, loss_fn=loss)

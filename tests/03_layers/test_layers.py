@@ -40,7 +40,7 @@ def test_each_output_is_a_weighted_sum(batch, with_bias):
 def test_weights_are_spread_evenly_between_the_bounds(fan_in):
     manual_seed(0)
     weights = lesson.initial_weights((100, 200), fan_in)
-    quartiles = np.quantile(weights.data, [0, 0.25, 0.5, 0.75, 1]) * fan_in**0.5
+    quartiles = np.quantile(weights.numpy(), [0, 0.25, 0.5, 0.75, 1]) * fan_in**0.5
     hint = "These are the quartiles, times the square root of the fan-in."
     expect_close(quartiles, [-1, -0.5, 0, 0.5, 1], atol=0.03, hint=hint)
     expect((weights.dtype, weights.requires_grad), (np.dtype("float32"), True))
@@ -60,7 +60,7 @@ def test_holds_a_weight_and_then_a_bias():
 @pytest.mark.exercise("Linear")
 def test_maps_inputs_to_outputs_or_shows_both_shapes():
     layer = Linear(3, 2)
-    expect_close(layer(Tensor(np.eye(3))), layer.weight.data.T + layer.bias.data)
+    expect_close(layer(Tensor(np.eye(3))), layer.weight.numpy().T + layer.bias.numpy())
     expect_error(ValueError, lambda: layer(Tensor(np.ones((5, 4)))), (5, 4), (2, 3))
 
 
@@ -130,7 +130,7 @@ def test_equal_numbers_are_not_the_same_parameter():
 @pytest.mark.exercise("load_state")
 def test_copies_values_and_shares_no_memory():
     own, given = {"w": Tensor([0, 0])}, {"w": Tensor([1, 2])}
-    memory = own["w"].data
+    memory = own["w"].detach().numpy()
     lesson.load_state(own, given)
     given["w"].data[0] = 99
     expect(memory, [1, 2], hint="Copy into the memory that the model's tensor already has.")

@@ -61,7 +61,7 @@ def test_each_element_collects_from_everywhere_it_was_used(shape, stretched):
         expected.flat[source] += value
     result = lesson.unbroadcast(leaf(share), shape)
     expect_close(result, expected, hint=f"That is for shape {shape}, broadcast to {stretched}.")
-    assert getattr(result, "requires_grad", False), "Use Tensor's methods, and not .data."
+    assert getattr(result, "requires_grad", False), "Use Tensor's methods, and not .numpy()."
 
 
 @pytest.mark.exercise("topological_order")

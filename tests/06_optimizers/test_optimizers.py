@@ -42,7 +42,7 @@ def test_each_group_has_its_own_rate_and_idle_parameters_get_no_state():
     optimizer = SGD([{"params": [idle, slow]}, {"params": [fast], "lr": 0.5}], lr=0.1)
     slow.grad, fast.grad = Tensor([1, 2]), Tensor(1)
     optimizer.step()
-    expect_close([*slow.data, *idle.data, fast.item()], [0.9, 0.8, 1, 0.5])
+    expect_close([*slow.numpy(), *idle.numpy(), fast.item()], [0.9, 0.8, 1, 0.5])
     assert idle not in optimizer.state, "Leave a parameter without a gradient out altogether."
 
 

@@ -111,7 +111,7 @@ def test_a_clipped_step_has_the_length_that_the_limit_allows():
     model, before = new_model(), new_model()
     optimizer = SGD(model.parameters(), lr=2)
     lesson.train_step(model, optimizer, CrossEntropyLoss(), batches(5, 6), max_norm=0.01)
-    moves = [(a - b).data.ravel() for a, b in zip(model.parameters(), before.parameters())]
+    moves = [(a - b).numpy().ravel() for a, b in zip(model.parameters(), before.parameters())]
     expect_close(np.linalg.norm(np.concatenate(moves)), 0.02, rtol=1e-3)
 
 
@@ -119,7 +119,7 @@ def test_a_clipped_step_has_the_length_that_the_limit_allows():
 def test_the_result_does_not_depend_on_the_batching():
     model = new_model()
     loss = CrossEntropyLoss()(model(INPUTS), LABELS).item()
-    right = np.mean(model(INPUTS).data.argmax(axis=1) == LABELS.data)
+    right = np.mean(model(INPUTS).numpy().argmax(axis=1) == LABELS.numpy())
     for sizes in [(11,), (10, 1), (2, 3, 6)]:
         result = lesson.evaluate_model(model, CrossEntropyLoss(), iter(batches(*sizes)))
         expect_close(result, (loss, right), hint=f"That is for batches of sizes {sizes}.")
@@ -204,6 +204,6 @@ def test_a_failure_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
 def test_a_frozen_parameter_does_not_stop_the_clipping():
     model = new_model()
     model.bias.requires_grad = False
-    optimizer, before = SGD(model.parameters(), lr=2), model.weight.data.copy()
+    optimizer, before = SGD(model.parameters(), lr=2), model.weight.numpy().copy()
     lesson.train_step(model, optimizer, CrossEntropyLoss(), batches(11), max_norm=0.01)
-    expect_close(np.linalg.norm(model.weight.data - before), 0.02, rtol=1e-3)
+    expect_close(np.linalg.norm(model.weight.numpy() - before), 0.02, rtol=1e-3)

@@ -45,7 +45,7 @@ def test_the_mask_broadcasts_and_a_hidden_row_harms_no_gradient():
     with no_warnings():
         weights = lesson.masked_softmax(scores, allowed)
         assert gradcheck(lambda x: lesson.masked_softmax(x, allowed), [scores])
-    expect(weights.data > 0, [ALLOWED] * 2, hint="This is where the weights are above 0.")
+    expect(weights.numpy() > 0, [ALLOWED] * 2, hint="This is where the weights are above 0.")
     expect_close(weights.sum(-1), [[1, 0, 1]] * 2, hint="These are the sums of the rows.")
 
 
@@ -56,7 +56,7 @@ def test_each_query_averages_the_values_that_it_may_see(mask):
     output, weights = lesson.scaled_dot_product_attention(q, k, v, mask)
     expect(weights.shape, (2, 1, 3, 4))
     allowed = np.ones((3, 4), bool) if mask is None else mask
-    expect_close(output[1, 0], one_query_at_a_time(*(x.data[1, 0] for x in (q, k, v)), allowed))
+    expect_close(output[1, 0], one_query_at_a_time(*(x.numpy()[1, 0] for x in (q, k, v)), allowed))
     assert output.requires_grad, "Stay with Tensors, so that there is a gradient."
     forbid(lesson.scaled_dot_product_attention, "attend", "ATTENTION", "attention_forward")
 
@@ -74,7 +74,7 @@ def test_the_gradient_of_the_fused_op(options):
 def test_a_head_is_a_run_of_each_vector():
     (x,) = leaves((2, 5, 12))
     heads = lesson.split_heads(x, 3)
-    expect(heads, np.stack(np.split(x.data, 3, axis=2), axis=1))
+    expect(heads, np.stack(np.split(x.numpy(), 3, axis=2), axis=1))
     expect(lesson.merge_heads(heads.contiguous()), x)
     assert lesson.merge_heads(heads).requires_grad, "Stay with Tensors, for the gradient."
 
@@ -93,8 +93,8 @@ def test_a_cache_lets_a_text_arrive_in_parts():
 
     def cache(k, v):
         expect(k.shape[:2], (2, 3), hint="Split the keys and values into heads before the cache.")
-        seen.append((k.data, v.data))
+        seen.append((k.numpy(), v.numpy()))
         return tuple(Tensor(np.concatenate(parts, axis=2)) for parts in zip(*seen))
 
-    parts = [layer(part, None, cache, is_causal=True).data for part in x.split([3, 1, 2], dim=1)]
+    parts = [layer(part, None, cache, is_causal=True).numpy() for part in x.split([3, 1, 2], dim=1)]
     expect_close(np.concatenate(parts, axis=1), layer(x, is_causal=True), atol=1e-5)

@@ -27,7 +27,7 @@ def small_gpt(**options):
 @pytest.mark.exercise("normalized_dims")
 def test_layer_norm_works_on_each_vector_alone():
     x = normal(2, 3, 4).requires_grad_()
-    out = lesson.LayerNorm(4)(x).data
+    out = lesson.LayerNorm(4)(x).numpy()
     expect_close([out.mean(-1), out.std(-1)], [np.zeros((2, 3)), np.ones((2, 3))], atol=1e-3)
     assert gradcheck(lambda x: lesson.layer_norm(x, (3, 4)), [x])
     expect(lesson.normalized_dims((4,), (4,)), (0,))
@@ -103,7 +103,7 @@ def test_a_long_text_is_seen_through_a_sliding_window():
         vocab_size, max_seq_len = 10, 2
 
         def forward(self, tokens, cache=None, *, last_only=False):
-            logits = Tensor(np.eye(10)[tokens.data.cumsum(1) % 10])
+            logits = Tensor(np.eye(10)[tokens.numpy().cumsum(1) % 10])
             return logits[:, -1:] if last_only else logits
 
     written = LastTwo().generate([[9, 9, 0, 1], [0, 0, 2, 2]], 6, temperature=0)

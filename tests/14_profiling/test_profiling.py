@@ -57,8 +57,9 @@ def test_the_arrays_are_the_records_own():
     x, mask = ones(3).requires_grad_(), ones(3)
     hidden = x.exp()
     output = hidden * mask
-    found = {id(array) for array in lesson.arrays_behind(output)}
-    assert found == {id(each.data) for each in (x, mask, hidden, output)}, "Do not copy them."
+    found = {array.ctypes.data for array in lesson.arrays_behind(output)}
+    addresses = {each.numpy().ctypes.data for each in (x, mask, hidden, output)}
+    assert found == addresses, "Do not copy them."
     expect(len(lesson.arrays_behind(mask)), 1, hint="A leaf keeps only its own array.")
 
 

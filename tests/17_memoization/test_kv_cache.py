@@ -21,7 +21,7 @@ def test_the_formula_matches_the_stores():
     stores = lesson.CacheStores(2, 3, 5, 7, 11, np.float16)
     expect(
         lesson.cache_bytes(2, 3, 5, 7, 11, 2),
-        sum(x.data.nbytes for x in stores.keys + stores.values),
+        sum(x.numpy().nbytes for x in stores.keys + stores.values),
     )
 
 

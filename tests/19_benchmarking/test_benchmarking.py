@@ -91,7 +91,7 @@ def test_neither_slicing_nor_one_slow_batch_counts():
 
         def model(x):
             shapes.add(x.shape)
-            clock.spend(offline.pop() if len(x) > 1 else x.data[0, 0], 0)
+            clock.spend(offline.pop() if len(x) > 1 else x.numpy()[0, 0], 0)
 
         class SlowToSlice(Tensor):
             def __getitem__(self, key):

@@ -92,10 +92,14 @@ def test_each_step_happens_only_if_asked_and_on_a_copy(sparsity, quantize):
     assert small is not model, "Return a new model, even if nothing was asked for."
     expect_close(calls, [sparsity] if sparsity else [], hint="These are what `recover` was given.")
     expect(
-        small.norm.bias.data[0], 7 if sparsity else 0, hint="The recovery should be in the result."
+        small.norm.bias.numpy()[0],
+        7 if sparsity else 0,
+        hint="The recovery should be in the result.",
     )
     expect(isinstance(small.head, Quantized), quantize, hint="This is whether it is quantized.")
-    expect((measure_sparsity(model), model.norm.bias.data[0]), (0, 0), hint="This is the original.")
+    expect(
+        (measure_sparsity(model), model.norm.bias.numpy()[0]), (0, 0), hint="This is the original."
+    )
 
 
 def test_the_pipeline_learns_a_rhyme():

@@ -69,7 +69,7 @@ def test_the_work_returns_each_inputs_share_of_one_gradient():
     with OpMetrics() as metrics:
         shares = work()
     expect(str(seen[-1].dtype), "float16", hint="This is the gradient's dtype.")
-    expect(np.stack(shares), np.stack([seen[-1].data * b.data, seen[-1].data * a.data]))
+    expect(np.stack(shares), np.stack([seen[-1].numpy() * b.numpy(), seen[-1].numpy() * a.numpy()]))
     expect(metrics.calls("mul"), 3, hint="One product forward and two backward are 3.")
 
 

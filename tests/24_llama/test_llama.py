@@ -53,8 +53,8 @@ def test_turning_is_multiplying_by_a_complex_number():
 @pytest.mark.exercise("SwiGLU")
 def test_it_follows_the_formula():
     mlp, x = lesson.SwiGLU(3), normal(2, 4, 3)
-    gate, up = x @ mlp.gate.weight.data.T, x @ mlp.up.weight.data.T
-    wanted = (gate / (1 + np.exp(-gate)) * up) @ mlp.down.weight.data.T
+    gate, up = x @ mlp.gate.weight.numpy().T, x @ mlp.up.weight.numpy().T
+    wanted = (gate / (1 + np.exp(-gate)) * up) @ mlp.down.weight.numpy().T
     expect_close(mlp(torch.Tensor(x)), wanted, atol=1e-5)
 
 
@@ -74,12 +74,12 @@ def test_the_cache_gets_turned_keys_and_what_it_returns_is_used():
         return torch.cat([torch.tensor(old_k), k], 2), torch.cat([torch.tensor(old_v), v], 2)
 
     q, k, v = (
-        (x @ each.weight.data.T).reshape(1, 2, -1, 4).swapaxes(1, 2)
+        (x @ each.weight.numpy().T).reshape(1, 2, -1, 4).swapaxes(1, 2)
         for each in (layer.q_proj, layer.k_proj, layer.v_proj)
     )
     keys = np.concatenate([old_k, by_complex_numbers(k, angles)], 2)
     heads = by_loops(by_complex_numbers(q, angles), keys, np.concatenate([old_v, v], 2))
-    wanted = heads.swapaxes(1, 2).reshape(1, 2, 8) @ layer.out_proj.weight.data.T
+    wanted = heads.swapaxes(1, 2).reshape(1, 2, 8) @ layer.out_proj.weight.numpy().T
     expect_close(layer(*map(torch.tensor, (x, np.cos(angles), np.sin(angles))), cache), wanted)
 
 
@@ -109,7 +109,7 @@ def test_it_is_the_product_of_the_restored_matrices(k, group):
 def test_the_tiny_model_gives_transformers_logits_and_tokens():
     model, record = lesson.Llama.from_pretrained(TINY_LLAMA), tiny_expected()
     prompt = [record["prompt_ids"]]
-    expect_close(model(prompt).data[0, -1, :: record["logit_step"]], record["logits"], atol=1e-3)
+    expect_close(model(prompt).numpy()[0, -1, :: record["logit_step"]], record["logits"], atol=1e-3)
     written = model.generate(prompt, 40, temperature=0)
     expect(written[0, len(prompt[0]) :].tolist(), record["greedy_ids"])
 

@@ -19,18 +19,22 @@ def normal(*shape):
 @pytest.mark.exercise("Tracer")
 def test_steps_keep_their_settings_and_ops_keep_their_intermediates():
     x, weight = Tensor([[1, 2]], requires_grad=True), Tensor([[3, 4]])
-    with lesson.Tracer(x.data) as tracer:
+    with lesson.Tracer(x.detach().numpy()) as tracer:
         loss = cross_entropy((weight - x).softmax(1), [0], reduction="sum")
     loss.backward()
     expect(
         [step.name for step in tracer.steps[:2]], ["sub", "softmax"], hint="Look at every input."
     )
     sub, softmax = tracer.steps[:2]
-    assert sub.inputs[0] is weight.data, "Keep a constant as the array itself, in its own place."
+    assert sub.inputs[0] is weight.detach().numpy(), (
+        "Keep a constant as the array itself, in its own place."
+    )
     expect((sub.inputs[1], list(softmax.inputs), softmax.attrs), (0, [1], {"dim": 1}))
     expect(softmax.output, [[0.5, 0.5]])
     expect(
-        tracer.numbers[id(loss.data)], len(tracer.steps), hint="This is the last value's number."
+        tracer.numbers[id(loss.detach().numpy())],
+        len(tracer.steps),
+        hint="This is the last value's number.",
     )
 
 

@@ -92,7 +92,7 @@ def test_affine_codes_are_those_of_pytorchs_fake_quantization(shift):
     rounded = torch.fake_quantize_per_tensor_affine(
         torch.tensor(values), scale, zero_point, -128, 127
     )
-    np.testing.assert_array_equal(codes.data, (rounded / scale).round() + zero_point)
+    np.testing.assert_array_equal(codes.numpy(), (rounded / scale).round() + zero_point)
 
 
 def test_csr_is_scipys():

@@ -67,7 +67,7 @@ def test_ids_logits_and_forty_greedy_tokens(folder, layout):
     ours = Llama.from_pretrained(folder)
     theirs = transformers.LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
     with torch.no_grad(), tinytorch.no_grad():
-        np.testing.assert_allclose(ours([ids]).data, theirs(torch.tensor([ids])).logits, 0, 1e-3)
+        np.testing.assert_allclose(ours([ids]).numpy(), theirs(torch.tensor([ids])).logits, 0, 1e-3)
     wanted = theirs.generate(torch.tensor([ids]), max_new_tokens=40, do_sample=False)
     assert wanted.shape[1] == len(ids) + 40
     assert ours.generate([ids], 40, temperature=0).tolist() == wanted.tolist()
@@ -86,7 +86,7 @@ def test_gradients_of_a_random_untied_model(tmp_path):
         (ours.embedding, theirs.model.embed_tokens),
         (ours.norm, theirs.model.norm),
     ]:
-        np.testing.assert_allclose(mine.weight.grad.data, other.weight.grad, 1e-3, 1e-3)
+        np.testing.assert_allclose(mine.weight.grad.numpy(), other.weight.grad, 1e-3, 1e-3)
 
 
 def test_the_records_are_what_transformers_gives(folder):

@@ -368,7 +368,7 @@ class TaskResult(TypedDict):
 def anomaly_quality(model: Any, inputs: Tensor, labels: Array) -> float:
     scores = evaluation.finite_output(model, inputs)
     if scores.shape == inputs.shape:
-        scores = np.square(scores - inputs.data).mean(axis=1)
+        scores = np.square(scores - inputs.numpy()).mean(axis=1)
     if scores.shape not in (labels.shape, (len(labels), 1)):
         raise ValueError(
             f"it should give a copy of its input, or a score for each, not shape {scores.shape}"
@@ -402,7 +402,7 @@ class TinyMLPerf:
         inputs, labels = (as_tensor(each.copy()) for each in task.data()[1])
         with evaluation.evaluating([model]), evaluation.blaming(f"the model for {benchmark_name}"):
             if task.metric == "AUC":
-                quality = anomaly_quality(model, inputs, labels.data)
+                quality = anomaly_quality(model, inputs, labels.numpy())
             else:
                 quality = share_right(model, [(inputs, labels)])
             model(inputs[:1])

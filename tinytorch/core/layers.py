@@ -31,7 +31,7 @@ class Parameter(Tensor):
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         if empty_init.building.get():  # published weights are on their way
             data = Tensor.wrap(empty_init.nothing(np.shape(data)))
-        self._array = (data if isinstance(data, Tensor) else Tensor(data)).data
+        self._array = (data if isinstance(data, Tensor) else Tensor(data))._array
         self.requires_grad_(requires_grad)
 
 # %% ../../modules/03_layers/03_layers.ipynb #linear

@@ -55,7 +55,7 @@ class Tracer(Hook):
         if id(array) in self.numbers:
             raise RuntimeError(
                 "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
-                "`.item()`, `.data` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
+                "`.item()`, `.numpy()` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
             )
 
 # %% ../../modules/27_mlops/27_mlops.ipynb #dynamic_sizes
@@ -95,7 +95,11 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
         "conv2d": convert_conv2d,
     }
     data = export.to_onnx(
-        model, evaluation.as_inputs(example_input).data, Tracer, dynamic_sizes, converters
+        model,
+        evaluation.as_inputs(example_input).detach().numpy(),
+        Tracer,
+        dynamic_sizes,
+        converters,
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -131,7 +131,7 @@ class SGD(Optimizer):
         """A copy of each parameter's velocity, or None where it has none yet."""
         velocities = [self.state.get(p, {}).get("momentum_buffer") for p in self.params]
         return (
-            [None if v is None else v.data.copy() for v in velocities]
+            [None if v is None else v.numpy().copy() for v in velocities]
             if self.has_momentum()
             else None
         )

@@ -163,7 +163,7 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
 
 
 class Tensor(TensorMethods):
-    """A block of numbers, float32 unless told otherwise. `.data` is its NumPy array."""
+    """A block of numbers, float32 unless told otherwise. `.numpy()` is its NumPy array."""
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None

@@ -66,7 +66,7 @@ def all_gather(chunks: Sequence[Array], comm: Any) -> None:
 def ring_allreduce(values: Any, comm: Any = None) -> Any:
     """The sum over all ranks, as a new array; or for a Tensor, a new Tensor."""
     comm = world() if comm is None else comm
-    total = np.array(values.data if isinstance(values, Tensor) else values, order="C")
+    total = np.array(values.numpy() if isinstance(values, Tensor) else values, order="C")
     chunks = as_chunks(total, comm.size)
     reduce_scatter(chunks, comm)
     all_gather(chunks, comm)
@@ -130,7 +130,7 @@ class DistributedSampler:
 def broadcast_state(model: Layer, comm: Any) -> None:
     ### BEGIN SOLUTION
     for tensor in model.state_dict().values():
-        values = tensor.data.copy()
+        values = tensor.numpy().copy()
         comm.Bcast(values, root=0)
         tensor.copy_(values)
     ### END SOLUTION
@@ -141,7 +141,7 @@ def make_buckets(parameters: Sequence[Tensor], capacity: int) -> list[list[Tenso
     buckets: list[list[Tensor]] = []
     room = capacity
     for parameter in parameters:
-        size = parameter.data.nbytes
+        size = parameter.numpy().nbytes
         if not buckets or size > room or parameter.dtype != buckets[-1][0].dtype:
             buckets.append([])
             room = capacity
@@ -154,7 +154,7 @@ def make_buckets(parameters: Sequence[Tensor], capacity: int) -> list[list[Tenso
 def average_bucket(bucket: Sequence[Any], share: float, comm: Any) -> None:
     """Every parameter in the bucket has a `.grad`."""
     ### BEGIN SOLUTION
-    mine = np.concatenate([parameter.grad.data.ravel() for parameter in bucket])
+    mine = np.concatenate([parameter.grad.numpy().ravel() for parameter in bucket])
     mine *= share
     total, start = np.empty_like(mine), 0
     comm.Allreduce(mine, total)

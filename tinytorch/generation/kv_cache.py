@@ -174,7 +174,7 @@ class CachedDecoder:
         if not (self.watch and self.watch.unchanged(self.model)):
             self.start(len(tokens))
         try:
-            logits, self.cached = self.catch_up(tokens), tokens.data.copy()
+            logits, self.cached = self.catch_up(tokens), tokens.numpy().copy()
         except BaseException:  # such as Ctrl-C, which leaves the cache half written
             self.cached = self.cached[:, :0]
             raise
@@ -183,7 +183,7 @@ class CachedDecoder:
     def catch_up(self, tokens: Tensor) -> Tensor:
         """Bring the cache from `self.cached` to `tokens`, and return the logits (B, V)."""
         ### BEGIN SOLUTION
-        keep = min(shared_prefix(self.cached, tokens.data), tokens.shape[1] - 1)
+        keep = min(shared_prefix(self.cached, tokens.numpy()), tokens.shape[1] - 1)
         self.cache.reset(keep)
         return self.model(tokens[:, keep:], self.cache, last_only=True)[:, 0]
         ### END SOLUTION

@@ -362,7 +362,7 @@ class Chat:
                 self._decoder = CachedDecoder(self.model, 1, self.model.max_seq_len)
                 modules = self.model.modules()
             with decoding.predicting(modules):
-                logits = self._decoder(Tensor([ids], dtype=np.int64)).data[:, : len(vocab)]
+                logits = self._decoder(Tensor([ids], dtype=np.int64)).numpy()[:, : len(vocab)]
             ids.append(int(choose_tokens(generation.adjusted(logits, ids), **sampling)[0]))
             yield ids[-1]
             if generation.stops(ids, vocab):

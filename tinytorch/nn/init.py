@@ -9,25 +9,18 @@ if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
 
-def _unrecorded(tensor: Tensor) -> Tensor:
-    """PyTorch programs often pass `weight.data`, which here is the array itself."""
-    from tinytorch._support.tensor.creation import as_tensor
-
-    return as_tensor(tensor).detach()
-
-
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    _unrecorded(tensor).uniform_(a, b)
+    tensor.detach().uniform_(a, b)
     return tensor
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    _unrecorded(tensor).normal_(mean, std)
+    tensor.detach().normal_(mean, std)
     return tensor
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    _unrecorded(tensor).fill_(val)
+    tensor.detach().fill_(val)
     return tensor
 
 

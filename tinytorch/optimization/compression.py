@@ -45,7 +45,7 @@ def prunable_weights(model: Layer) -> list[Parameter]:
             f"this {type(model).__name__} needs float weights: prune first, then quantize"
         )
     for name, weight in weights.items():
-        if not np.isfinite(weight.data).all():
+        if not np.isfinite(weight.numpy()).all():
             raise ValueError(f"{name} holds NaN or infinity, so its weights cannot be ranked")
     return list(weights.values())
 
@@ -61,7 +61,7 @@ def require_fraction(value: float, name: str, whole: bool) -> None:
 def measure_sparsity(model: Layer) -> float:
     """The fraction of the weights that are zero. Biases and norms do not count."""
     require_module(model)
-    weights = [parameter.data for parameter in model.parameters() if parameter.ndim > 1]
+    weights = [parameter.numpy() for parameter in model.parameters() if parameter.ndim > 1]
     total = sum(weight.size for weight in weights)
     return (total - sum(int(np.count_nonzero(weight)) for weight in weights)) / max(total, 1)
 
@@ -71,7 +71,7 @@ def magnitude_prune(model: Layer, sparsity: float = 0.9) -> Layer:
     require_fraction(sparsity, "sparsity", whole=True)
     weights = prunable_weights(model)
     count = round(sparsity * sum(weight.numel() for weight in weights))
-    for weight, mask in zip(weights, global_masks([weight.data for weight in weights], count)):
+    for weight, mask in zip(weights, global_masks([weight.numpy() for weight in weights], count)):
         earlier = current_mask(weight)
         apply_mask(weight, mask.astype(bool) & (True if earlier is None else earlier))
     return model
@@ -135,7 +135,7 @@ def low_rank_factorize(model: Layer, rank_ratio: float = 0.25) -> Layer:
                 Linear(layer.in_features, rank, bias=False),
                 Linear(rank, layer.out_features),
             )
-            factors = thin_factors(layer.weight.data.astype(np.float64), rank)
+            factors = thin_factors(layer.weight.numpy().astype(np.float64), rank)
             second.weight, first.weight = (
                 Parameter(Tensor(f, dtype=layer.weight.dtype)) for f in factors
             )
@@ -205,7 +205,7 @@ class CompressionReport(TypedDict):
 
 
 def count_nonzero(model: Layer) -> int:
-    return sum(int(np.count_nonzero(parameter.data)) for parameter in model.parameters())
+    return sum(int(np.count_nonzero(parameter.numpy())) for parameter in model.parameters())
 
 
 def compress_model(model: Layer, config: Mapping[str, float]) -> CompressionReport:

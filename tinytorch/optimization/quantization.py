@@ -66,7 +66,7 @@ def quantize_int8(t: Any) -> tuple[Tensor, float, int]:
 
 
 def dequantize_int8(q: Any, scale: float, zero_point: int) -> Tensor:
-    return Tensor(from_codes(as_tensor(q).data, float(scale), int(zero_point)))
+    return Tensor(from_codes(as_tensor(q).numpy(), float(scale), int(zero_point)))
 
 # %% ../../modules/15_quantization/15_quantization.ipynb #group_scales
 def group_scales(weight: Array, group: int) -> Array:
@@ -150,7 +150,9 @@ class Quantized(Layer):
     def weight(self) -> Tensor:
         """The restored floats, which are made on each use."""
         return Tensor.wrap(
-            from_symmetric(self.codes.data, self.scales.data, self.group).reshape(self.weight_shape)
+            from_symmetric(self.codes.numpy(), self.scales.numpy(), self.group).reshape(
+                self.weight_shape
+            )
         )
 
 
@@ -282,7 +284,7 @@ def quantize_model(
             new.codes, new.scales = first.codes, first.scales
             if new.bias is not None:
                 new.bias = stand_ins.setdefault(id(layer.bias), new.bias)
-            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight.data))):
+            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight._array))):
                 new.calibrate(seen)
                 if new.input_scale > COARSEST_GRID * sizes.mean(layer.weight):
                     new.input_scale.zero_()

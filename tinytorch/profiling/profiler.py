@@ -99,10 +99,10 @@ def bytes_held(arrays: Iterable[Array]) -> int:
 def arrays_behind(output: Tensor) -> list[Array]:
     """The output's own array, and every array that its records keep."""
     ### BEGIN SOLUTION
-    arrays = [output.data]
+    arrays = [output.numpy()]
     for tensor in topological_order(output):
         if record := tensor.grad_fn:
-            arrays += [*(each.data for each in record.inputs), *record.saved]
+            arrays += [*(each.numpy() for each in record.inputs), *record.saved]
     return arrays
     ### END SOLUTION
 
@@ -145,7 +145,7 @@ def median_ms(
 # %% ../../modules/14_profiling/14_profiling.ipynb #model_bytes
 def model_bytes(model: Layer) -> int:
     """The size of a model's parameters and buffers."""
-    return bytes_held(each.data for each in [*model.parameters(), *model.buffers()])
+    return bytes_held(each.numpy() for each in [*model.parameters(), *model.buffers()])
 
 
 class Memory(TypedDict):
@@ -188,12 +188,12 @@ class Profiler:
         x, outputs = example_input(model, input_shape), []
         with undisturbed(model):
             peak, _ = trace_memory(lambda: outputs.extend(outputs_of(model(x))))
-        held = [each.data for each in [x, *model.parameters(), *model.buffers()]]
+        held = [each.numpy() for each in [x, *model.parameters(), *model.buffers()]]
         behind = [array for output in outputs for array in arrays_behind(output)]
         return {
             "parameter_memory_mb": model_bytes(model) / MB,
             "activation_memory_mb": (bytes_held(held + behind) - bytes_held(held)) / MB,
-            "peak_memory_mb": (model_bytes(model) + x.data.nbytes) / MB + peak,
+            "peak_memory_mb": (model_bytes(model) + x.numpy().nbytes) / MB + peak,
         }
 
     def measure_latency(self, model: Layer, x: Any, warmup: int = 2, iterations: int = 10) -> float:
@@ -237,7 +237,7 @@ class Profiler:
             with FlopCounter() as forwards:
                 totals = forward()
             with FlopCounter() as backwards:
-                gradient_bytes = sum(each.data.nbytes for each in backward(totals))
+                gradient_bytes = sum(each.numpy().nbytes for each in backward(totals))
             peak, _ = trace_memory(lambda: backward(forward()))
             return {
                 "forward_flops": forwards.total,
@@ -245,7 +245,7 @@ class Profiler:
                 "forward_latency_ms": median_ms(lambda: None, lambda _: forward(), *rounds),
                 "backward_latency_ms": median_ms(forward, backward, *rounds),
                 "gradient_memory_mb": gradient_bytes / MB,
-                "peak_memory_mb": (model_bytes(model) + x.data.nbytes) / MB + peak,
+                "peak_memory_mb": (model_bytes(model) + x.numpy().nbytes) / MB + peak,
             }
 
 
@@ -274,7 +274,9 @@ def analyze_weight_distribution(
     model: Layer, percentiles: Sequence[float] = (10, 25, 50, 75, 90)
 ) -> WeightDistribution:
     """Over the float weights of two dimensions or more, so not the biases or the norms."""
-    weights = [p.data.ravel() for p in model.parameters() if p.ndim > 1 and p.is_floating_point()]
+    weights = [
+        p.numpy().ravel() for p in model.parameters() if p.ndim > 1 and p.is_floating_point()
+    ]
     if not weights:
         raise ValueError(f"this {type(model).__name__} has no float weights")
     values = np.concatenate(weights)

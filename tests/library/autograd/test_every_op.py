@@ -166,7 +166,7 @@ def test_a_fused_op_equals_its_spelled_out_form(name):
     for ours, expected in zip(
         (fused, *grad(fused.sum(), leaves)), (composed, *grad(composed.sum(), leaves))
     ):
-        np.testing.assert_allclose(ours.data, expected.data, rtol=1e-9, atol=1e-14)
+        np.testing.assert_allclose(ours.numpy(), expected.numpy(), rtol=1e-9, atol=1e-14)
 
 
 @pytest.mark.parametrize("name", FUSED)
@@ -183,7 +183,7 @@ def straight_through(x):
 def test_an_int8_product_has_the_gradient_that_it_would_have_without_rounding():
     x, _ = inputs()
     (share,) = grad(straight_through(x).sum(), x)
-    np.testing.assert_allclose(share.data, [[2, -1.5, 5.5]] * 2)
+    np.testing.assert_allclose(share.numpy(), [[2, -1.5, 5.5]] * 2)
 
 
 def test_no_op_is_left_out():

@@ -72,10 +72,10 @@ def test_extreme_inputs_have_finite_values_and_gradients(function):
 def test_updating_data_with_a_gradient_leaves_an_array():
     p = leaf(1, 2)
     (p * p).sum().backward()
-    memory = p.data
+    memory = p.detach().numpy()
     p.data -= 0.1 * p.grad
-    assert p.data is memory
-    expect_close(p.data, [0.8, 1.6])
+    assert p.detach().numpy() is memory
+    expect_close(p.numpy(), [0.8, 1.6])
 
 
 def test_an_infinite_gradient_does_not_leak_through_relu():
@@ -89,7 +89,13 @@ def test_no_two_gradients_share_memory():
     a, b, seed = leaf([1, 2]), leaf([3, 4]), torch.ones(1, 2)
     layer = nn.Linear(2, 2)
     layer(a + b).backward(seed)
-    arrays = [a.grad.data, b.grad.data, layer.weight.grad.data, layer.bias.grad.data, seed.data]
+    arrays = [
+        a.grad.numpy(),
+        b.grad.numpy(),
+        layer.weight.grad.numpy(),
+        layer.bias.grad.numpy(),
+        seed.numpy(),
+    ]
     assert not any(np.shares_memory(x, y) for n, x in enumerate(arrays) for y in arrays[:n])
 
 

@@ -15,7 +15,7 @@ from tinytorch.core.tensor import Op
 
 class Tracer(Hook):
     def __init__(self, example):
-        self.example, self.steps = example.data, []
+        self.example, self.steps = example.numpy(), []
 
     def around(self, op, inputs, attrs, proceed):
         results = proceed(op, inputs, attrs)
@@ -59,13 +59,13 @@ def test_a_trace_replays_on_new_input():
     example, other = torch.randn(2, 2, 3), torch.randn(2, 2, 3)
     with Tracer(example) as tracer:
         function(example)
-    expect_close(tracer.replay(other.data), function(other))
+    expect_close(tracer.replay(other.numpy()), function(other))
 
 
 @pytest.mark.parametrize(
     "read",
     [bool, int, float, repr, np.asarray, np.exp, Tensor, Tensor.item, Tensor.tolist, Tensor.numpy,
-     lambda y: y.data, lambda y: f"{y:.2f}"],
+     lambda y: f"{y:.2f}"],
 )  # fmt: skip
 def test_a_tracer_is_told_when_python_reads_a_value(read):
     x = torch.ones(3)
@@ -108,7 +108,7 @@ def test_a_hook_can_replace_what_computes_an_op_and_gradients_still_work():
 def test_a_fused_op_can_report_its_parts():
     def two_parts(x):
         with hooks.section("first half"):
-            return Tensor.wrap(x).exp().data
+            return Tensor.wrap(x).exp().numpy()
 
     with Log() as log:
         Op("two_parts", two_parts)(torch.ones(1))

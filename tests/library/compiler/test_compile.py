@@ -51,7 +51,7 @@ class Hidden(torch.autograd.Function):
         (lambda x: x if x.sum() > 0 else -x, "control flow"),
         (lambda x: x * x.max().item(), "value"),
         (lambda x: x * float(X[0]), "value"),
-        (lambda x: torch.tensor(x.data * 2), "value"),
+        (lambda x: torch.tensor(x.numpy() * 2), "value"),
         (lambda x: np.exp(x), "value"),
         (lambda x: x[x.argmax()], "value"),
         (lambda x: x[x > 0].mean(), "mask"),

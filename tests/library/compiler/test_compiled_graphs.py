@@ -68,7 +68,9 @@ def compare(program, described, dtype, tolerance):
         for found, wanted in pairs:
             assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
             assert found.requires_grad == wanted.requires_grad
-            np.testing.assert_allclose(found.data, wanted.data, rtol=tolerance, atol=tolerance)
+            np.testing.assert_allclose(
+                found.numpy(), wanted.numpy(), rtol=tolerance, atol=tolerance
+            )
     assert compiled.traces == 1
 
 
@@ -122,7 +124,7 @@ def test_every_expression_agrees_with_its_op_at_the_edges(dtype):
     grid = np.meshgrid(np.arange(len(EXPRESSIONS)), EDGES, EDGES, indexing="ij")
     inputs, compiled = [torch.tensor(x, dtype=dtype) for x in grid], torch.compile(function)
     with np.errstate(all="ignore"):
-        for found, wanted in zip(compiled(*inputs).data, function(*inputs).data):
+        for found, wanted in zip(compiled(*inputs).numpy(), function(*inputs).numpy()):
             np.testing.assert_allclose(found, wanted, rtol=2e-6, atol=1e-37)
     kernels = [x.attrs["kernel"] for x in compiled.graph.nodes.values() if x.op == "fused"]
     fused = {op for each in kernels for op in each.body.ops}
@@ -132,7 +134,7 @@ def test_every_expression_agrees_with_its_op_at_the_edges(dtype):
 def test_the_logarithm_is_accurate_over_all_of_float32():
     x = torch.tensor(np.append(np.geomspace(1e-44, 3e38, 5000), np.linspace(0.5, 2, 5000))).float()
     found = torch.compile(lambda x: -x.log())(x)
-    np.testing.assert_allclose(found.data, -np.log(x.double().data), rtol=4e-7)
+    np.testing.assert_allclose(found.numpy(), -np.log(x.double().numpy()), rtol=4e-7)
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
@@ -143,9 +145,9 @@ def test_large_reductions_are_accurate_and_the_same_on_any_number_of_threads(red
     for dims in ((0,), (1, 2)):
         compiled = torch.compile(lambda x, dims: getattr(x * 2 + bias, reduction)(dims))
         wanted = getattr((x * 2 + bias).double(), reduction)(dims)
-        np.testing.assert_allclose((found := compiled(x, dims)).data, wanted.data, rtol=1e-6)
+        np.testing.assert_allclose((found := compiled(x, dims)).numpy(), wanted.numpy(), rtol=1e-6)
     with accelerate(3):
-        np.testing.assert_array_equal(compiled(x, dims).data, found.data)
+        np.testing.assert_array_equal(compiled(x, dims).numpy(), found.numpy())
 
 
 def test_large_gradients_inside_accelerate():
@@ -157,4 +159,4 @@ def test_large_gradients_inside_accelerate():
     with accelerate(2):
         results = values_and_gradients(torch.compile(function), inputs)
     for found, wanted in zip(results, values_and_gradients(function, inputs), strict=True):
-        np.testing.assert_allclose(found.data, wanted.data, rtol=2e-4, atol=2e-4)
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=2e-4, atol=2e-4)

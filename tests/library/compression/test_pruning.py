@@ -43,12 +43,12 @@ def test_masks_survive_an_optimizer_that_was_already_running(kind):
     optimizer = kind(model.parameters())
     for step in range(6):
         if step == 2:
-            pruned = magnitude_prune(model, 0.8)[0].weight.data.copy()
+            pruned = magnitude_prune(model, 0.8)[0].weight.numpy().copy()
         optimizer.zero_grad()
         model(x).square().sum().backward()
         optimizer.step()
     assert measure_sparsity(model) == 0.8
-    assert np.array_equal(model[0].weight.data != pruned, pruned != 0)
+    assert np.array_equal(model[0].weight.numpy() != pruned, pruned != 0)
 
 
 def test_masks_survive_copying_narrowing_and_a_lower_target():
@@ -90,7 +90,7 @@ def test_an_optimizer_of_the_old_parameters_refuses_to_step(shrink):
 
 
 def silence(weight, units):
-    weight.data.reshape(len(weight), units, -1)[:, ::2] = 0
+    weight.detach().numpy().reshape(len(weight), units, -1)[:, ::2] = 0
 
 
 def test_a_cnn_is_narrowed_through_its_norms_pooling_and_flatten():

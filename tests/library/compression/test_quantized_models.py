@@ -62,7 +62,7 @@ def test_inputs_with_a_large_outlier_are_left_as_floats():
 def test_calibration_data_comes_in_any_usual_form():
     model, x = nn.Sequential(nn.Linear(2, 2)), torch.randn(6, 2)
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x[:, 0] * 99), 4)
-    forms = [x, x.data, list(x.split(2)), iter(x), loader, x.tolist()]
+    forms = [x, x.numpy(), list(x.split(2)), iter(x), loader, x.tolist()]
     assert len({quantize_model(model, form)[0].input_scale.item() for form in forms}) == 1
     with pytest.raises(ValueError, match="nothing to calibrate on"):
         quantize_model(model, [])

@@ -68,7 +68,7 @@ def test_each_image_of_a_batch_gets_its_own_change(shape):
         TensorDataset(images, np.arange(200)), 200, transform=transform
     )
     assert (changed.shape, changed.dtype) == (shape, torch.uint8)
-    assert len(np.unique(changed.data, axis=0)) == 9 * 2 and labels.tolist() == list(range(200))
+    assert len(np.unique(changed.numpy(), axis=0)) == 9 * 2 and labels.tolist() == list(range(200))
     assert transform(images[0]).shape == shape[1:]
 
 

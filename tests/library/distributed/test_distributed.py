@@ -39,7 +39,7 @@ def jobs():
         return model, torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=0.1), loader
 
     def weights(model):
-        return np.concatenate([each.data.ravel() for each in model.parameters()])
+        return np.concatenate([each.numpy().ravel() for each in model.parameters()])
 
     def by_hand(comm, count):
         model, optimizer, loader = set_up(*((comm.rank, comm.size) if comm else (0, 1)), count)

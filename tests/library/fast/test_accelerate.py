@@ -32,7 +32,7 @@ def small_network():
 
 
 def gradients(model):
-    return np.concatenate([p.grad.data.ravel() for p in model.parameters()])
+    return np.concatenate([p.grad.numpy().ravel() for p in model.parameters()])
 
 
 def test_leaving_restores_the_threads_even_after_an_error():
@@ -71,7 +71,7 @@ def test_second_derivatives_are_as_without_it():
     def curvature(function):
         x = torch.tensor([[0.3, -1.2, 2.0]], requires_grad=True)
         (slope,) = torch.autograd.grad((function(x) ** 2).sum(), x, create_graph=True)
-        return torch.autograd.grad(slope.square().sum(), x)[0].data
+        return torch.autograd.grad(slope.square().sum(), x)[0].numpy()
 
     for function in (F.relu, F.sigmoid, F.tanh, F.silu, F.softmax, F.log_softmax):
         expected = curvature(function)
@@ -115,12 +115,12 @@ def test_attention_takes_memory_in_proportion_to_the_length():
 
 def test_python_threads_each_have_their_own_block_and_share_the_team():
     x, meeting = torch.randint(-3, 4, (150, 150)).float(), threading.Barrier(3, timeout=300)
-    expected, before = (x @ x).data, blas_threads()
+    expected, before = (x @ x).numpy(), blas_threads()
 
     def work(threads):
         with accelerate(threads):
             meeting.wait()
-            return all(np.array_equal((x @ x).data, expected) for _ in range(100))
+            return all(np.array_equal((x @ x).numpy(), expected) for _ in range(100))
 
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(work, [2, 3, 4]))

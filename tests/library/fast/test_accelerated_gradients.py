@@ -20,7 +20,7 @@ def test_float32_gives_the_gradients_that_finite_differences_confirm_in_float64(
     def results(leaves):
         out = CASES[name](*leaves)
         shares = grad(out.square().sum(), leaves, allow_unused=True)
-        return np.concatenate([x.data.ravel() for x in (out, *shares) if x is not None])
+        return np.concatenate([x.numpy().ravel() for x in (out, *shares) if x is not None])
 
     narrow = [x.detach().float().requires_grad_() for x in inputs()]
     np.testing.assert_allclose(results(narrow), results(inputs()), rtol=1e-3, atol=1e-4)

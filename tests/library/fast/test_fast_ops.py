@@ -209,7 +209,7 @@ def observed(function, arrays):
         out = function(*leaves)
         seed = np.random.default_rng(0).normal(size=out.shape[::-1]).astype(out.dtype).T
         shares = torch.autograd.grad(out, leaves, torch.from_numpy(seed), allow_unused=True)
-    return [each.data for each in (out, *shares) if each is not None]
+    return [each.numpy() for each in (out, *shares) if each is not None]
 
 
 def drawn(name, seed):

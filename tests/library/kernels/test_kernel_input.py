@@ -55,7 +55,7 @@ def test_convolutions_of_any_shape(count, filters, numbers, layout):
     )
     weight[::2] = 0
     settings = (down, across), (padding - 1, 0)
-    expected = F.conv2d(*map(torch.tensor, (x, weight, bias)), *settings).data
+    expected = F.conv2d(*map(torch.tensor, (x, weight, bias)), *settings).numpy()
     for kernel in (conv2d_custom, pruned_conv2d):
         assert np.array_equal(kernel(layout(x), layout(weight), bias, *settings), expected)
 

@@ -96,7 +96,7 @@ def test_the_file_passes_the_checker_and_gives_our_outputs_for_any_batch(tmp_pat
     onnx.checker.check_model(path, full_check=True)
     for count in (1, 7):
         x = batch(count, shape)
-        np.testing.assert_allclose(runtime(path)(x), model.eval()(x).data, atol=1e-4)
+        np.testing.assert_allclose(runtime(path)(x), model.eval()(x).numpy(), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -45,13 +45,18 @@ def swap_blocks(model):
 
 
 def write_to_the_array(model):
-    np.negative(values(model).weight.numpy(), out=values(model).weight.numpy())
+    values(model).weight.detach().numpy()[...] *= -1
+
+
+def write_through_data(model):
+    values(model).weight.data[:20] *= -1
 
 
 CHANGES = {
     "load_state_dict": load_other_weights,
     "a step": take_a_step,
     "in place, through a view": lambda model: values(model).weight.detach()[:20].mul_(-1),
+    "through .data": write_through_data,
     "new data": lambda model: setattr(values(model).weight, "data", -values(model).weight.data),
     "a new parameter": lambda m: setattr(values(m), "weight", nn.Parameter(-values(m).weight.data)),
     "a new layer": lambda m: setattr(m.blocks[0].attention, "v_proj", nn.Linear(64, 32, False)),
@@ -199,7 +204,7 @@ def test_the_watch_walks_the_model_once_and_not_for_each_token(monkeypatch, trai
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_a_checksum_sees_signs_order_and_one_element(dtype):
     layer = nn.Linear(100, 64, bias=False).to(dtype)
-    array, seen = layer.weight.numpy(), [weight_watch.checksums(layer)]
+    array, seen = layer.weight.detach().numpy(), [weight_watch.checksums(layer)]
     for change in (np.negative, np.flipud, np.fliplr, lambda x: x + np.eye(64, 100, 99)):
         array[...] = change(array.copy())
         assert weight_watch.checksums(layer) not in seen

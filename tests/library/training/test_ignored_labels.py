@@ -33,7 +33,7 @@ def pieces(sizes, labels=Y):
 
 
 def flat(tensors):
-    return np.concatenate([each.data.ravel() for each in tensors])
+    return np.concatenate([each.numpy().ravel() for each in tensors])
 
 
 def each_loss(out, y):
@@ -329,8 +329,8 @@ def test_benchmarks_monitors_and_the_pipeline_leave_padding_out(tmp_path):
     (result,) = Benchmark([model], {"padded": pieces(UNEVEN)}).run_accuracy_benchmark().values()
     monitor = ModelMonitor()
     monitor.record(model(X).argmax(1), Y)
-    pipeline = MLOpsPipeline(model, (X.data, Y.data), None, ModelRegistry(tmp_path))
-    pipeline.serve(X.data, Y.data)
+    pipeline = MLOpsPipeline(model, (X.numpy(), Y.numpy()), None, ModelRegistry(tmp_path))
+    pipeline.serve(X.numpy(), Y.numpy())
     found = result.median, monitor.accuracy, pipeline.baseline_accuracy, pipeline.monitor.accuracy
     expect_close(found, [right] * 4)
     assert monitor.summary()["labelled"] == len(pipeline.labelled) == 7

@@ -52,7 +52,7 @@ def loader_of(count=12, batch_size=4, seed=0):
 
 
 def weights(model):
-    return np.concatenate([each.data.ravel() for each in model.parameters()])
+    return np.concatenate([each.numpy().ravel() for each in model.parameters()])
 
 
 def pipeline_of(**options):
@@ -421,8 +421,8 @@ def test_new_values_end_a_mask(start_again):
     start_again(model[0].weight)
     assert "0.weight.mask" not in model.state_dict()
     trainer_of(model).train_epoch(loader_of())
-    assert model[0].weight.data[~pruned[0].weight.mask].any() and model[0].weight.mask is None
-    assert not model[2].weight.data[~pruned[2].weight.mask].any()
+    assert model[0].weight.numpy()[~pruned[0].weight.mask].any() and model[0].weight.mask is None
+    assert not model[2].weight.numpy()[~pruned[2].weight.mask].any()
     assert sparsity_after_training(pruned) == 0.8
 
 

@@ -137,7 +137,7 @@ def checked_metrics(model: Any, metrics: Mapping[str, Any] | None) -> dict[str, 
     if not isinstance(model, Module):
         raise TypeError(f"a registry keeps models, which are Modules, not a {type(model).__name__}")
     for name, tensor in model.state_dict().items():
-        if not np.isfinite(tensor.data).all():
+        if not np.isfinite(tensor.numpy()).all():
             raise ValueError(f"{name} holds NaN or infinity: has its training diverged?")
     numbers = {str(name): float(value) for name, value in (metrics or {}).items()}
     if not all(map(math.isfinite, numbers.values())):

@@ -79,7 +79,7 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     if not output.requires_grad:
         raise RuntimeError(
             "this tensor has no record to go back through: none of its inputs has "
-            "requires_grad=True, or it was computed under no_grad() or from .data"
+            "requires_grad=True, or it was computed under no_grad() or from .data or .numpy()"
         )
     if gradient is None and output.numel() != 1:
         raise RuntimeError(

@@ -37,7 +37,7 @@ def first_mismatch(
         total = weighted_sum()
         found = by_engine(total, checked) if total.requires_grad else [None] * len(checked)
         for x, gradient in zip(checked, found):
-            actual = np.zeros(x.shape) if gradient is None else gradient.data
+            actual = np.zeros(x.shape) if gradient is None else gradient.numpy()
             expected = by_nudging(partial(value_at, x), x._array.copy())
             if not np.allclose(actual, expected, rtol, atol):
                 number = next(n for n, each in enumerate(inputs) if each is x)

@@ -49,7 +49,7 @@ class Hook:
         return _NOTHING
 
     def value_read(self, array: NDArray[Any]) -> None:
-        """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.data`."""
+        """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.numpy()`."""
 
     def __enter__(self) -> Self:
         _activate((self, *_active.get()) if self.outermost else (*_active.get(), self))

@@ -21,7 +21,7 @@ Granularity = int | str  # the weights that share a scale: a group's size, "chan
 
 
 def finite_values(values: Any, what: str) -> Array:
-    array = as_tensor(values).data
+    array = as_tensor(values).numpy()
     largest = np.finfo(np.float32).max
     if not -largest <= array.min(initial=0) <= array.max(initial=0) <= largest:
         bad = ~(np.abs(array) <= largest)
@@ -75,7 +75,7 @@ class TypicalSizes(Hook):
         return proceed(op, inputs, attrs)
 
     def mean(self, weight: Tensor) -> float:
-        total, count = self._sums_and_counts[id(weight.data)]
+        total, count = self._sums_and_counts[id(weight._array)]
         return float(total / count)
 
 

@@ -33,16 +33,20 @@ class Link(NamedTuple):
 
     def rows(self) -> Array:
         """The weights into each unit, as the norms will scale them."""
-        rows = self.first.weight.data.reshape(len(self.first.weight), -1)
+        rows = self.first.weight.numpy().reshape(len(self.first.weight), -1)
         for norm in self.norms:
-            gain = 1 if norm.weight is None else norm.weight.data[:, None]
-            variance = 1 if norm.running_var is None else norm.running_var.data[:, None] + norm.eps
+            gain = 1 if norm.weight is None else norm.weight.numpy()[:, None]
+            variance = (
+                1 if norm.running_var is None else norm.running_var.numpy()[:, None] + norm.eps
+            )
             rows = rows * gain / variance**0.5
         return rows
 
     def columns(self) -> Array:
         """(out, units, weights from each unit): a filter's pixels, or a flattened channel's."""
-        return self.second.weight.data.reshape(len(self.second.weight), len(self.first.weight), -1)
+        return self.second.weight.numpy().reshape(
+            len(self.second.weight), len(self.first.weight), -1
+        )
 
     def narrow(self, kept: Array) -> None:
         """Keep only these units."""
@@ -62,7 +66,7 @@ class Link(NamedTuple):
 
 def _cut(layer: Module, name: str, cut: Callable[[Array], Array]) -> None:
     old = getattr(layer, name)
-    new = Tensor(cut(old.data), dtype=old.dtype)
+    new = Tensor(cut(old.numpy()), dtype=old.dtype)
     new = Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
     if (mask := current_mask(old)) is not None:
         apply_mask(new, cut(mask))

@@ -124,7 +124,7 @@ class FakeCommunicator:
 
 def _buffer(buf: Any) -> Array:
     if not isinstance(buf, np.ndarray):
-        raise TypeError(f"MPI takes a NumPy array, not a {type(buf).__name__}: use .data")
+        raise TypeError(f"MPI takes a NumPy array, not a {type(buf).__name__}: use .numpy()")
     if not (buf.flags.c_contiguous or buf.flags.f_contiguous):
         raise ValueError("MPI needs an array that is contiguous")
     return buf

@@ -134,7 +134,7 @@ class GpuArray:
 def to_device(values: Any, device: str | None = None) -> GpuArray:
     """A float32 copy of an array or a Tensor: by default on the GPU, or else on the simulator."""
     device = chosen_device(device)
-    host = values.numpy() if isinstance(values, GpuArray) else as_tensor(values).data
+    host = values.numpy() if isinstance(values, GpuArray) else as_tensor(values).numpy()
     if not host.size or not host.ndim:
         raise ValueError(f"a GpuArray has a dimension and an element, so not shape {host.shape}")
     if getattr(values, "requires_grad", False):

@@ -183,7 +183,7 @@ class Tracing(Hook):
             self._require_passed([array])
         elif not any(x._array is array and name in self._fixed for x, name in self._alive()):
             self.refuse(
-                "reads a tensor's value in Python, as `if x > 0`, `.item()`, `.data` and `print` "
+                "reads a tensor's value in Python, as `if x > 0`, `.item()`, `.numpy` and `print` "
                 "do, and control flow must not depend on one",
                 "Use tensor ops, such as `where`",
             )

@@ -137,7 +137,7 @@ def right_answers(model: Any, inputs: Tensor, labels: Tensor) -> Array:
             f"its output has shape {scores.shape}, and the labels {labels.shape}. The output needs "
             "a score for each of two classes or more, and each label is one class number"
         )
-    truths = class_labels(labels.data, scores.shape[-1])
+    truths = class_labels(labels.numpy(), scores.shape[-1])
     return np.asarray((scores.argmax(-1) == truths)[truths != IGNORED])
 
 

@@ -27,14 +27,14 @@ def example_input(model: Module, shape_or_input: Any) -> Tensor:
 def undisturbed(model: Module) -> Iterator[None]:
     """Afterwards the running statistics and the random generator are as they were."""
     require_module(model)
-    buffers = [(each, each.data.copy()) for each in model.buffers()]
+    buffers = [(each, each.numpy().copy()) for each in model.buffers()]
     state = random.get_rng_state()
     try:
         yield
     finally:
         random.set_rng_state(state)
         for buffer, values in buffers:
-            if buffer.data.tobytes() != values.tobytes():
+            if buffer.numpy().tobytes() != values.tobytes():
                 buffer.detach().copy_(values)
 
 

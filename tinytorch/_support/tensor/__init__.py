@@ -1,7 +1,7 @@
 """PyTorch's everyday Tensor methods, each spelled with the ops of the tensor lesson."""
 
 from tinytorch._support.tensor.activations import Activations
-from tinytorch._support.tensor.conversion import Casts, Conversion
+from tinytorch._support.tensor.conversion import ArrayAttributes, Casts, Conversion
 from tinytorch._support.tensor.elementwise import Elementwise
 from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.in_place import InPlace
@@ -22,5 +22,6 @@ class TensorMethods(
     Movement,
     RandomFills,
     Reduce,
+    ArrayAttributes,
 ):
     """All that a Tensor inherits."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -46,6 +46,7 @@ OPERATORS = {
     np.bitwise_or: ("__or__", "__ror__"),
     np.bitwise_xor: ("__xor__", "__rxor__"),
 }
+REDUCTIONS = {np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax, np.amin}
 
 
 class Conversion:
@@ -53,24 +54,31 @@ class Conversion:
     device = arguments.device("cpu")
 
     @property
-    def data(self) -> Array:
-        """The NumPy array itself. Nothing that is done to it is recorded."""
-        return hooks.read(self._array)
+    def data(self: Tensor) -> Any:
+        """What `detach()` gives. Assigning a tensor or an array makes that this tensor's memory."""
+        return self.detach()
 
     @data.setter
-    def data(self, values: Any) -> None:
+    def data(self: Tensor, values: Any) -> None:
+        array = values._array if isinstance(values, Conversion) else np.require(values, None, "WE")
+        if array is self._array and isinstance(values, Conversion):
+            return  # the end of `p.data -= step`, which has written already
+        if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
+            raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
         if tracer := hooks.tracer.get():
             tracer.refuse("sets a tensor's .data", "Use copy_, or make a new tensor")
-        array = np.asarray(values)
-        arguments.as_dtype(array.dtype)
         self._array, self._base = array, None
         storage.mark_written(array)
 
-    def numpy(self) -> Array:
-        return self.data
+    def numpy(self: Tensor) -> Array:
+        """The tensor's own array, and no copy. Read-only while it requires a gradient."""
+        array = hooks.read(self._array)
+        return _read_only(array) if self.requires_grad else array
+
+    to_numpy = numpy  # the name by which matplotlib asks
 
     def tolist(self) -> Any:
-        return self.data.tolist()
+        return hooks.read(self._array).tolist()
 
     def item(self) -> Any:
         if self._array.size != 1:
@@ -78,7 +86,7 @@ class Conversion:
                 f"a tensor of shape {self._array.shape} is not a single value: "
                 "index it, or reduce it with sum(), mean(), any() or all()"
             )
-        return self.data.item()
+        return hooks.read(self._array).item()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -99,15 +107,24 @@ class Conversion:
 
     def __repr__(self: Tensor) -> str:
         name = type(self).__name__
-        parts = [np.array2string(self.data, precision=4, separator=", ", prefix=f"{name}(")]
+        parts = [np.array2string(self.numpy(), precision=4, separator=", ", prefix=f"{name}(")]
         if self.dtype != np.float32:
             parts.append(f"dtype={self.dtype}")
         if self.requires_grad:
             parts.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
         return f"{name}({', '.join(parts)})"
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.data, dtype=dtype, copy=copy)
+    def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __array_function__(self: Tensor, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Left to itself, `np.std(tensor)` would call the tensor's `std`, which is PyTorch's."""
+        if function in REDUCTIONS and is_recorded(self):
+            raise _gradient_lost(function)
+        if function not in (np.shape, np.ndim):  # which need no values
+            args = tuple(map(_for_numpy, args))
+            kwargs = {name: _for_numpy(value) for name, value in kwargs.items()}
+        return np.empty(0).__array_function__(function, (np.ndarray,), args, kwargs)
 
     def __array_ufunc__(self: Tensor, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         """`array * tensor` is a Tensor; `array -= tensor` and `np.exp(tensor)` are NumPy's."""
@@ -116,14 +133,11 @@ class Conversion:
             return getattr(self, forward)(right) if left is self else getattr(self, reflected)(left)
         tensors = [value for value in inputs if isinstance(value, Conversion)]
         if is_recorded(*tensors):
-            raise TypeError(
-                f"np.{ufunc.__name__} would drop the record of a tensor that requires a gradient: "
-                "use the tensor's own method, or pass tensor.data if that is what you mean"
-            )
+            raise _gradient_lost(ufunc)
         if any(isinstance(target, Conversion) for target in kwargs.get("out", ())):
             return NotImplemented
-        arrays = [value.data if isinstance(value, Conversion) else value for value in inputs]
-        return getattr(ufunc, method)(*arrays, **kwargs)
+        kwargs = {name: _for_numpy(value) for name, value in kwargs.items()}
+        return getattr(ufunc, method)(*map(_for_numpy, inputs), **kwargs)
 
     def detach(self: Tensor) -> Tensor:
         """The same memory, without its record."""
@@ -162,6 +176,45 @@ class Conversion:
 
     def _floating(self: Tensor) -> Tensor:
         return self if self._array.dtype.kind == "f" else self.to(np.float32)
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def _for_numpy(value: Any) -> Any:
+    """Read-only, because a write by one of NumPy's functions would not move the version."""
+    return _read_only(hooks.read(value._array)) if isinstance(value, Conversion) else value
+
+
+def _gradient_lost(function: Any) -> TypeError:
+    return TypeError(
+        f"np.{function.__name__} would drop the record of a tensor that requires a gradient: "
+        "use the tensor's own method, or pass tensor.detach() if that is what you mean"
+    )
+
+
+class _OnlyOnArrays:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tensor: object, owner: type) -> NoReturn:
+        raise AttributeError(
+            f"a Tensor has no attribute {self.name!r}, but its NumPy array has: "
+            f"use .numpy().{self.name}"
+        )
+
+
+class ArrayAttributes:
+    """The last of a Tensor's bases. A `__getattr__` would slow down every other attribute."""
+
+    vars().update({name: _OnlyOnArrays() for name in dir(np.ndarray) if name[0] != "_"})
+
+    def __dir__(self) -> list[str]:
+        names = super().__dir__()
+        return [name for name in names if name in vars(self) or hasattr(type(self), name)]
 
 
 def target_dtype(where: tuple[Any, ...], dtype: Any, device: Any) -> np.dtype[Any] | None:

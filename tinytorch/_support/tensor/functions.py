@@ -73,11 +73,11 @@ def allclose(
     a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     core.broadcast_shape(a.shape, b.shape)
-    return bool(np.allclose(widened(a.data), widened(b.data), rtol, atol, equal_nan))
+    return bool(np.allclose(widened(a.numpy()), widened(b.numpy()), rtol, atol, equal_nan))
 
 
 def equal(a: Tensor, b: Tensor) -> bool:
-    return bool(np.array_equal(a.data, b.data))
+    return bool(np.array_equal(a.numpy(), b.numpy()))
 
 
 def is_tensor(value: object) -> bool:

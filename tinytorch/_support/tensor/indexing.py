@@ -94,7 +94,7 @@ def _part(part: Any) -> Any:
             "say which, with .bool() or .long()"
         )
     whole = index.dtype.kind == "f" and (index.ndim or isinstance(part, Indexing))
-    if whole and np.array_equal(index.data, np.floor(index.data)):
+    if whole and np.array_equal(index.numpy(), np.floor(index.numpy())):
         index = index.long()
     if index.dtype.kind not in "biu":
         raise IndexError(f"an index must be whole numbers, a slice or a mask, not {part!r:.80}")

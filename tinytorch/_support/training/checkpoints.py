@@ -94,7 +94,7 @@ def checkpoint(
     require_finite(model)
     state = optimizer.state_dict()
     for name, value in (item for each in state["state"].values() for item in each.items()):
-        if isinstance(value, Tensor) and not np.isfinite(value.data).all():
+        if isinstance(value, Tensor) and not np.isfinite(value.numpy()).all():
             raise _diverged(f"the optimizer's {name}")
     return {
         "checkpoint_format": CHECKPOINT_FORMAT,
@@ -112,7 +112,7 @@ def require_finite(model: Module) -> None:
     trained = {id(each._array) for each in model.parameters() if each.requires_grad}
     for name, tensor in model.state_dict().items():
         is_learned = id(tensor._array) in trained or name.endswith(("running_mean", "running_var"))
-        if not np.isfinite(tensor.data).all() and (is_learned or np.isnan(tensor.data).any()):
+        if not np.isfinite(tensor.numpy()).all() and (is_learned or np.isnan(tensor.numpy()).any()):
             raise _diverged(name)
 
 

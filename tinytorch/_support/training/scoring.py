@@ -56,7 +56,7 @@ def most_targets(targets: Tensor, loss_fn: Any) -> int:
 
 
 def _count(targets: Tensor, ignored: int | None) -> int:
-    return targets.numel() if ignored is None else int((targets.data != ignored).sum())
+    return targets.numel() if ignored is None else int((targets.numpy() != ignored).sum())
 
 
 def count_correct(outputs: Tensor, targets: Tensor, loss_fn: Any) -> float:
@@ -82,14 +82,14 @@ def _marks(outputs: Any, targets: Tensor, loss_fn: Any, kept: Array | None) -> A
     """Whether each target that counts is right; or NaN."""
     if isinstance(loss_fn, BinaryCrossEntropyLoss | BCEWithLogitsLoss):
         middle = 0.5 if isinstance(loss_fn, BinaryCrossEntropyLoss) else 0
-        return np.ravel((outputs.data > middle) == (targets.data > 0.5))
+        return np.ravel((outputs.numpy() > middle) == (targets.numpy() > 0.5))
     has_scores = isinstance(outputs, Tensor) and outputs.ndim == targets.ndim + 1
     if isinstance(loss_fn, MSELoss) or not has_scores:
         return np.array([math.nan])
     # The classes lie along dimension 1, unless a loss of the user's own has them last.
     dim = 1 if targets.shape == outputs.shape[:1] + outputs.shape[2:] else -1
     ignored = _ignored_label(targets, loss_fn)
-    return _counted_marks(outputs.argmax(dim).data, targets.data, ignored, kept)
+    return _counted_marks(outputs.argmax(dim).numpy(), targets.numpy(), ignored, kept)
 
 
 def _counted_marks(guesses: Array, labels: Array, ignored: int | None, kept: Array | None) -> Array:
