@@ -23,7 +23,7 @@ from tinytorch._support.nn.containers import Chain
 from tinytorch._support.nn.module import Module, dotted
 from tinytorch._support.tensor.in_place import overwrite
 from tinytorch._support.tensor.random import uniform
-from tinytorch.core.tensor import Array, DType, Op, Shape, Tensor, generator
+from tinytorch.core.tensor import Array, DType, Shape, Tensor, generator
 
 # %%
 import matplotlib.pyplot as plt
@@ -261,7 +261,7 @@ def dropout_mask(shape: Shape, p: float, dtype: DType) -> Array:
     ### END SOLUTION
 
 
-DROPOUT_MASK = Op("dropout_mask", dropout_mask, is_random=True)
+DROPOUT_MASK = given.DROPOUT_MASK.with_kernel(dropout_mask)
 
 # %% nbgrader={"grade": true, "grade_id": "dropout_mask-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 mask = dropout_mask((200, 100), 0.2, np.dtype("float32"))

@@ -16,9 +16,17 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks, storage
+from tinytorch._support import ops as given
+from tinytorch._support.base import hooks
 from tinytorch._support.base.arrays import in_blocks
-from tinytorch._support.training.optimizer import OptimizerBase, Group, State, buffer_dtype
+from tinytorch._support.training.optimizer import (
+    Group,
+    OptimizerBase,
+    OptimizerState,
+    State,
+    as_inputs,
+    new_buffer,
+)
 from tinytorch.core.tensor import Array, Op, Tensor
 
 # %%
@@ -115,8 +123,9 @@ expect(
 
 # %% [markdown]
 # The given base class calls that from `step()`. It inherits `zero_grad()`, and `state_dict()` and
-# `load_state_dict()` for saving. `run_update` sends an update through the same door as every
-# other op, so that later lessons can measure it and speed it up.
+# `load_state_dict()` for saving. `run_update` sends an update through the dispatcher, like any
+# other op, so that later lessons can measure it and speed it up. Settings such as the learning rate
+# go in as tensors of one number, so the op stays the same when they change.
 
 
 # %%
@@ -136,20 +145,23 @@ class Optimizer(OptimizerBase):
 
 
 def run_update(
-    op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any
+    op: Op,
+    parameter: Tensor,
+    state: State,
+    buffers: Iterable[str],
+    settings: Iterable[Tensor],
+    **attrs: Any,
 ) -> None:
-    """Run `op(param, grad, *buffers, **settings)` on arrays. Buffers start as zeros."""
-    if not isinstance(parameter.grad, Tensor) or parameter.grad.shape != parameter.shape:
-        raise ValueError(
-            f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}"
-        )
-    arrays = [parameter._array, parameter.grad._array]
+    """Call `op(parameter, grad, *buffers, *settings, **attrs)`. Buffers start as zeros."""
+    grad = parameter.grad
+    if not isinstance(grad, Tensor) or grad._array.shape != parameter._array.shape:
+        raise ValueError(f".grad must be a Tensor of shape {parameter.shape}, not {grad!r:.80}")
+    inputs = [parameter, grad]
     for name in buffers:
-        if state.get(name) is None:
-            state[name] = Tensor.wrap(np.zeros(parameter.shape, buffer_dtype(name, parameter)))
-        arrays.append(state[name]._array)
-    hooks.run(op, tuple(arrays), settings)
-    storage.mark_written(parameter._array)
+        if not isinstance(state.get(name), Tensor):
+            state[name] = new_buffer(name, parameter, state.get(name))
+        inputs.append(state[name])
+    op(*inputs, *settings, **attrs)
 
 
 # %% [markdown]
@@ -253,9 +265,8 @@ expect(slope, [1, 0], hint="Leave grad as it was.")
 BLOCK = 2**16  # elements
 
 
-def sgd_update(
-    *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
-) -> Array:
+def sgd_update(*inputs: Array, nesterov: bool) -> Array:
+    arrays, (lr, momentum, weight_decay) = inputs[:-3], map(float, inputs[-3:])
     for param, grad, *velocity in in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
@@ -264,7 +275,8 @@ def sgd_update(
     return arrays[0]
 
 
-SGD_UPDATE = Op("sgd_update", sgd_update, wide_forward=True, writes=(0, 2))
+SGD_UPDATE = given.SGD_UPDATE.with_kernel(sgd_update)
+SGD_MOMENTUM_UPDATE = given.SGD_MOMENTUM_UPDATE.with_kernel(sgd_update)
 
 
 class SGD(Optimizer):
@@ -283,9 +295,11 @@ class SGD(Optimizer):
         )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
-        buffers = ["momentum_buffer"] if group["momentum"] else []
-        settings = {name: float(group[name]) for name in ("lr", "momentum", "weight_decay")}
-        run_update(SGD_UPDATE, parameter, state, buffers, nesterov=group["nesterov"], **settings)
+        op, buffers = SGD_UPDATE, []
+        if group["momentum"]:
+            op, buffers = SGD_MOMENTUM_UPDATE, ["momentum_buffer"]
+        settings = as_inputs(group, group["lr"], group["momentum"], group["weight_decay"])
+        run_update(op, parameter, state, buffers, settings, nesterov=group["nesterov"])
 
     def has_momentum(self) -> bool:
         return any(group["momentum"] for group in self.param_groups)
@@ -424,26 +438,20 @@ expect_close(weights, [9, -3.6])
 
 # %%
 #| export
-def adam_update(
-    *arrays: Array,
-    step: int,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    weight_decay: float,
-    decoupled: bool,
-) -> Array:
+def adam_update(*inputs: Array, decoupled: bool) -> Array:
+    arrays, count = inputs[:4], inputs[4]
+    step, (lr, beta1, beta2, eps, weight_decay) = int(count) + 1, map(float, inputs[5:])
     for param, grad, mean, square in in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
             shrink(param, lr, weight_decay)
         elif weight_decay:
             grad = with_decay(grad, param, weight_decay)
         adam_step(param, grad, mean, square, step, lr, beta1, beta2, eps)
+    count[()] = step
     return arrays[0]
 
 
-ADAM_UPDATE = Op("adam_update", adam_update, wide_forward=True, writes=(0, 2, 3))
+ADAM_UPDATE = given.ADAM_UPDATE.with_kernel(adam_update)
 
 
 class Adam(Optimizer):
@@ -462,20 +470,19 @@ class Adam(Optimizer):
         )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
-        step, (beta1, beta2) = int(state.get("step", 0)) + 1, map(float, group["betas"])
-        settings = {name: float(group[name]) for name in ("lr", "eps", "weight_decay")}
-        run_update(
-            ADAM_UPDATE,
-            parameter,
-            state,
-            ["exp_avg", "exp_avg_sq"],
-            step=step,
-            beta1=beta1,
-            beta2=beta2,
-            decoupled=self.decoupled,
-            **settings,
+        buffers = ["exp_avg", "exp_avg_sq", "step"]
+        settings = as_inputs(
+            group, group["lr"], *group["betas"], group["eps"], group["weight_decay"]
         )
-        state["step"] = step
+        run_update(ADAM_UPDATE, parameter, state, buffers, settings, decoupled=self.decoupled)
+
+    def state_dict(self) -> OptimizerState:
+        """Each count of steps is saved as a plain number."""
+        saved = super().state_dict()
+        for state in saved["state"].values():
+            if "step" in state:
+                state["step"] = int(state["step"])
+        return saved
 
 
 class AdamW(Adam):

@@ -20,7 +20,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tinytorch._support.base import arguments, hooks
+from tinytorch._support import ops as given
+from tinytorch._support.base import arguments
 from tinytorch._support.training import (
     checkpoints,
     reporting,
@@ -160,14 +161,19 @@ expect_close(slopes[1], [4], hint="A norm that is under the limit is left alone.
 
 # %%
 #| export
+def clip_forward(*inputs: Array) -> Array:
+    with changed_in_float32(inputs[:-1]) as gradients:
+        return arguments.new_array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+
+
 def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
     """Clip the parameters' gradients together, and return the norm that they had."""
     if not max_norm >= 0:
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    gradients = [p.grad.numpy() for p in unique if p.grad is not None]
-    with hooks.section("clip_grad_norm"), changed_in_float32(gradients) as wide:
-        return Tensor(clip_gradients(wide, float(max_norm)))
+    gradients = [p.grad for p in unique if p.grad is not None]
+    clip = given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(len(gradients))))
+    return clip(*gradients, Tensor(float(max_norm), dtype=np.float64))
 
 
 # %% [markdown]

@@ -364,7 +364,7 @@ def choose_tokens(
     return draw_tokens(chances, generator.random(len(chances)))
 
 
-CHOOSE_TOKENS = decoding.CHOOSE_TOKENS.with_kernel(choose_tokens)
+CHOOSE_TOKENS = given.CHOOSE_TOKENS.with_kernel(choose_tokens)
 
 
 class LanguageModel(Layer):

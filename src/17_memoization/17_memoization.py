@@ -16,10 +16,11 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import as_dtype, at_least
 from tinytorch._support.pretrained.decoding import as_batch
 from tinytorch._support.nn.weight_watch import WeightWatch
-from tinytorch.core.tensor import Array, Op, Tensor
+from tinytorch.core.tensor import Array, Tensor
 from tinytorch.models.transformer import LanguageModel
 from tinytorch.utils.profiler import MB
 
@@ -106,7 +107,9 @@ def append_forward(store: Array, new: Array, filled: int) -> Array:
     ### END SOLUTION
 
 
-CACHE_APPEND = Op("cache_append", append_forward)
+CACHE_APPEND = given.CACHE_APPEND.with_kernel(
+    lambda store, new, filled: append_forward(store, new, filled.item())
+)
 
 # %% nbgrader={"grade": true, "grade_id": "append-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 store = np.array([1.0, 2, 9, 9, 9, 9]).reshape(1, 1, 6, 1)  # the nines are left from an old text

@@ -19,7 +19,7 @@ from .._support.nn.containers import Chain
 from .._support.nn.module import Module, dotted
 from .._support.tensor.in_place import overwrite
 from .._support.tensor.random import uniform
-from .tensor import Array, DType, Op, Shape, Tensor, generator
+from .tensor import Array, DType, Shape, Tensor, generator
 
 # %% ../../modules/03_layers/03_layers.ipynb #Layer
 Layer = Module
@@ -106,7 +106,7 @@ def dropout_mask(shape: Shape, p: float, dtype: DType) -> Array:
     ### END SOLUTION
 
 
-DROPOUT_MASK = Op("dropout_mask", dropout_mask, is_random=True)
+DROPOUT_MASK = given.DROPOUT_MASK.with_kernel(dropout_mask)
 
 # %% ../../modules/03_layers/03_layers.ipynb #dropout
 def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

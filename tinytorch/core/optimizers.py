@@ -3,9 +3,9 @@
 """SGD with momentum, Adam and AdamW."""
 
 # %% auto #0
-__all__ = ['Update', 'BLOCK', 'SGD_UPDATE', 'ADAM_UPDATE', 'descend', 'step_groups', 'Optimizer', 'run_update',
-           'momentum_direction', 'with_decay', 'sgd_update', 'SGD', 'update_average', 'adam_step', 'shrink',
-           'adam_update', 'Adam', 'AdamW']
+__all__ = ['Update', 'BLOCK', 'SGD_UPDATE', 'SGD_MOMENTUM_UPDATE', 'ADAM_UPDATE', 'descend', 'step_groups', 'Optimizer',
+           'run_update', 'momentum_direction', 'with_decay', 'sgd_update', 'SGD', 'update_average', 'adam_step',
+           'shrink', 'adam_update', 'Adam', 'AdamW']
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #imports
 import math
@@ -14,9 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from .._support.base import hooks, storage
+from .._support import ops as given
+from .._support.base import hooks
 from .._support.base.arrays import in_blocks
-from .._support.training.optimizer import OptimizerBase, Group, State, buffer_dtype
+from tinytorch._support.training.optimizer import (
+    Group,
+    OptimizerBase,
+    OptimizerState,
+    State,
+    as_inputs,
+    new_buffer,
+)
 from .tensor import Array, Op, Tensor
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #descend
@@ -55,20 +63,23 @@ class Optimizer(OptimizerBase):
 
 
 def run_update(
-    op: Op, parameter: Tensor, state: State, buffers: Iterable[str], **settings: Any
+    op: Op,
+    parameter: Tensor,
+    state: State,
+    buffers: Iterable[str],
+    settings: Iterable[Tensor],
+    **attrs: Any,
 ) -> None:
-    """Run `op(param, grad, *buffers, **settings)` on arrays. Buffers start as zeros."""
-    if not isinstance(parameter.grad, Tensor) or parameter.grad.shape != parameter.shape:
-        raise ValueError(
-            f".grad must be a Tensor of shape {parameter.shape}, not {parameter.grad!r:.80}"
-        )
-    arrays = [parameter._array, parameter.grad._array]
+    """Call `op(parameter, grad, *buffers, *settings, **attrs)`. Buffers start as zeros."""
+    grad = parameter.grad
+    if not isinstance(grad, Tensor) or grad._array.shape != parameter._array.shape:
+        raise ValueError(f".grad must be a Tensor of shape {parameter.shape}, not {grad!r:.80}")
+    inputs = [parameter, grad]
     for name in buffers:
-        if state.get(name) is None:
-            state[name] = Tensor.wrap(np.zeros(parameter.shape, buffer_dtype(name, parameter)))
-        arrays.append(state[name]._array)
-    hooks.run(op, tuple(arrays), settings)
-    storage.mark_written(parameter._array)
+        if not isinstance(state.get(name), Tensor):
+            state[name] = new_buffer(name, parameter, state.get(name))
+        inputs.append(state[name])
+    op(*inputs, *settings, **attrs)
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #momentum_direction
 def momentum_direction(grad: Array, velocity: Array, momentum: float, nesterov: bool) -> Array:
@@ -90,9 +101,8 @@ def with_decay(grad: Array, param: Array, weight_decay: float) -> Array:
 BLOCK = 2**16  # elements
 
 
-def sgd_update(
-    *arrays: Array, lr: float, momentum: float, weight_decay: float, nesterov: bool
-) -> Array:
+def sgd_update(*inputs: Array, nesterov: bool) -> Array:
+    arrays, (lr, momentum, weight_decay) = inputs[:-3], map(float, inputs[-3:])
     for param, grad, *velocity in in_blocks(*arrays, size=BLOCK):
         direction = with_decay(grad, param, weight_decay) if weight_decay else grad
         if velocity:
@@ -101,7 +111,8 @@ def sgd_update(
     return arrays[0]
 
 
-SGD_UPDATE = Op("sgd_update", sgd_update, wide_forward=True, writes=(0, 2))
+SGD_UPDATE = given.SGD_UPDATE.with_kernel(sgd_update)
+SGD_MOMENTUM_UPDATE = given.SGD_MOMENTUM_UPDATE.with_kernel(sgd_update)
 
 
 class SGD(Optimizer):
@@ -120,9 +131,11 @@ class SGD(Optimizer):
         )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
-        buffers = ["momentum_buffer"] if group["momentum"] else []
-        settings = {name: float(group[name]) for name in ("lr", "momentum", "weight_decay")}
-        run_update(SGD_UPDATE, parameter, state, buffers, nesterov=group["nesterov"], **settings)
+        op, buffers = SGD_UPDATE, []
+        if group["momentum"]:
+            op, buffers = SGD_MOMENTUM_UPDATE, ["momentum_buffer"]
+        settings = as_inputs(group, group["lr"], group["momentum"], group["weight_decay"])
+        run_update(op, parameter, state, buffers, settings, nesterov=group["nesterov"])
 
     def has_momentum(self) -> bool:
         return any(group["momentum"] for group in self.param_groups)
@@ -185,26 +198,20 @@ def shrink(param: Array, lr: float, weight_decay: float) -> None:
     ### END SOLUTION
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #adam_update
-def adam_update(
-    *arrays: Array,
-    step: int,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    weight_decay: float,
-    decoupled: bool,
-) -> Array:
+def adam_update(*inputs: Array, decoupled: bool) -> Array:
+    arrays, count = inputs[:4], inputs[4]
+    step, (lr, beta1, beta2, eps, weight_decay) = int(count) + 1, map(float, inputs[5:])
     for param, grad, mean, square in in_blocks(*arrays, size=BLOCK):
         if weight_decay and decoupled:
             shrink(param, lr, weight_decay)
         elif weight_decay:
             grad = with_decay(grad, param, weight_decay)
         adam_step(param, grad, mean, square, step, lr, beta1, beta2, eps)
+    count[()] = step
     return arrays[0]
 
 
-ADAM_UPDATE = Op("adam_update", adam_update, wide_forward=True, writes=(0, 2, 3))
+ADAM_UPDATE = given.ADAM_UPDATE.with_kernel(adam_update)
 
 
 class Adam(Optimizer):
@@ -223,20 +230,19 @@ class Adam(Optimizer):
         )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
-        step, (beta1, beta2) = int(state.get("step", 0)) + 1, map(float, group["betas"])
-        settings = {name: float(group[name]) for name in ("lr", "eps", "weight_decay")}
-        run_update(
-            ADAM_UPDATE,
-            parameter,
-            state,
-            ["exp_avg", "exp_avg_sq"],
-            step=step,
-            beta1=beta1,
-            beta2=beta2,
-            decoupled=self.decoupled,
-            **settings,
+        buffers = ["exp_avg", "exp_avg_sq", "step"]
+        settings = as_inputs(
+            group, group["lr"], *group["betas"], group["eps"], group["weight_decay"]
         )
-        state["step"] = step
+        run_update(ADAM_UPDATE, parameter, state, buffers, settings, decoupled=self.decoupled)
+
+    def state_dict(self) -> OptimizerState:
+        """Each count of steps is saved as a plain number."""
+        saved = super().state_dict()
+        for state in saved["state"].values():
+            if "step" in state:
+                state["step"] = int(state["step"])
+        return saved
 
 
 class AdamW(Adam):

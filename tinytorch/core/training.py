@@ -3,9 +3,9 @@
 """The training loop, with schedules, clipping, accumulation and checkpoints that resume exactly."""
 
 # %% auto #0
-__all__ = ['LossFunction', 'Item', 'accumulate_gradients', 'scheduled_rate', 'CosineSchedule', 'clip_gradients', 'clip_grad_norm',
-           'in_groups', 'train_step', 'evaluate_model', 'write_atomically', 'save', 'load', 'resume_batches', 'Trainer',
-           'set_rate']
+__all__ = ['LossFunction', 'Item', 'accumulate_gradients', 'scheduled_rate', 'CosineSchedule', 'clip_gradients', 'clip_forward',
+           'clip_grad_norm', 'in_groups', 'train_step', 'evaluate_model', 'write_atomically', 'save', 'load',
+           'resume_batches', 'Trainer', 'set_rate']
 
 # %% ../../modules/07_training/07_training.ipynb #LossFunction
 import math
@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._support.base import arguments, hooks
+from .._support import ops as given
+from .._support.base import arguments
 from tinytorch._support.training import (
     checkpoints,
     reporting,
@@ -83,15 +84,20 @@ def clip_gradients(gradients: Sequence[Array], max_norm: float) -> float:
     return norm
     ### END SOLUTION
 
-# %% ../../modules/07_training/07_training.ipynb #clip_grad_norm
+# %% ../../modules/07_training/07_training.ipynb #clip_forward
+def clip_forward(*inputs: Array) -> Array:
+    with changed_in_float32(inputs[:-1]) as gradients:
+        return arguments.new_array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+
+
 def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
     """Clip the parameters' gradients together, and return the norm that they had."""
     if not max_norm >= 0:
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    gradients = [p.grad.numpy() for p in unique if p.grad is not None]
-    with hooks.section("clip_grad_norm"), changed_in_float32(gradients) as wide:
-        return Tensor(clip_gradients(wide, float(max_norm)))
+    gradients = [p.grad for p in unique if p.grad is not None]
+    clip = given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(len(gradients))))
+    return clip(*gradients, Tensor(float(max_norm), dtype=np.float64))
 
 # %% ../../modules/07_training/07_training.ipynb #in_groups
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -12,10 +12,11 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._support import ops as given
 from .._support.base.arguments import as_dtype, at_least
 from .._support.pretrained.decoding import as_batch
 from .._support.nn.weight_watch import WeightWatch
-from ..core.tensor import Array, Op, Tensor
+from ..core.tensor import Array, Tensor
 from ..models.transformer import LanguageModel
 from ..utils.profiler import MB
 
@@ -38,7 +39,9 @@ def append_forward(store: Array, new: Array, filled: int) -> Array:
     ### END SOLUTION
 
 
-CACHE_APPEND = Op("cache_append", append_forward)
+CACHE_APPEND = given.CACHE_APPEND.with_kernel(
+    lambda store, new, filled: append_forward(store, new, filled.item())
+)
 
 # %% ../../modules/17_memoization/17_memoization.ipynb #CacheMemory
 class CacheMemory(TypedDict):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from tinytorch._support.lessons import deferred_names
 
 if TYPE_CHECKING:
+    from tinytorch._support.training.clipping import clip_grad_value_
     from tinytorch.core.training import clip_grad_norm as clip_grad_norm_
 else:
     __getattr__, __dir__ = deferred_names(__name__)

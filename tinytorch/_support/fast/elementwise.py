@@ -145,23 +145,17 @@ def _enter_arithmetic(name: str, kind: int) -> None:
     replaces(name, _alike, LARGE)(lambda a, b: each_element(_combine, (a, b), kind))
 
 
-def _updatable(param: Array, grad: Array, mean: Array, square: Array, **settings: Any) -> bool:
+def _updatable(
+    param: Array, grad: Array, mean: Array, square: Array, *_: Array, **attrs: Any
+) -> bool:
     alike = param.shape == grad.shape == mean.shape == square.shape
     return alike and param.flags.carray and mean.flags.carray and square.flags.carray
 
 
-@replaces("adam_update", _updatable)
-def _adam_update(
-    *arrays: Array,
-    step: int,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    weight_decay: float,
-    decoupled: bool,
-) -> Array:
-    param, grad, mean, square = map(flat, arrays)
+@replaces("adam_update", _updatable, numbers=6)
+def _adam_update(*inputs: Array, decoupled: bool) -> Array:
+    (param, grad, mean, square), count = map(flat, inputs[:4]), inputs[4]
+    step, (lr, beta1, beta2, eps, weight_decay) = int(count) + 1, map(float, inputs[5:])
     if weight_decay and not decoupled:
         grad = grad + f32(weight_decay) * param
     root, kept = math.sqrt(1 - beta2**step), 1 - lr * weight_decay if decoupled else 1.0
@@ -169,7 +163,8 @@ def _adam_update(
         [1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), eps * root, kept], f32
     )
     launch(lesson.adam_block, *pieces(len(param), 4), param, grad, mean, square, settings)
-    return arrays[0]
+    count[()] = step
+    return inputs[0]
 
 
 _enter_rectifier("relu", leaky=False)

@@ -24,12 +24,13 @@ class FastForm(NamedTuple):
     op: Op
     when: Function | None  # takes what the op takes
     least: int  # elements in the first input
+    numbers: int = 0  # how many of the last inputs are single numbers, of any dtype
 
     def suits(self, inputs: Inputs, attrs: dict[str, Any]) -> bool:
         """Whether the inputs are float32 and not empty, and are of a form that the kernel takes."""
         if inputs[0].dtype != FLOAT32 or inputs[0].size < self.least:
             return False
-        for x in inputs[1:]:
+        for x in inputs[1 : len(inputs) - self.numbers]:
             if not x.size or (x.dtype != FLOAT32 and x.dtype.kind == "f"):
                 return False
         return self.when is None or self.when(*inputs, **attrs)
@@ -45,12 +46,12 @@ def _fast_op(name: str, function: Function) -> Op:
 
 
 def replaces(
-    name: str, when: Function | None = None, least: int = 1
+    name: str, when: Function | None = None, least: int = 1, numbers: int = 0
 ) -> Callable[[Function], Function]:
     """Decorates the fast form of an op, which takes what the op's own forward function takes."""
 
     def register(function: Function) -> Function:
-        FAST[name] = FastForm(_fast_op(name, function), when, least)
+        FAST[name] = FastForm(_fast_op(name, function), when, least, numbers)
         return function
 
     return register

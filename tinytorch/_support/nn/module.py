@@ -251,8 +251,12 @@ class ParameterSequence(list[Any]):
 
 def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
     for parameter in parameters:
-        keep = parameter.grad is not None and not set_to_none
-        parameter.grad = parameter.new_zeros(parameter.shape) if keep else None
+        if set_to_none:
+            parameter.grad = None
+        elif parameter.grad is not None:  # as in PyTorch, the same memory, without its graph
+            if parameter.grad.requires_grad:
+                parameter.grad = parameter.grad.detach()
+            parameter.grad.zero_()
 
 
 def _note_change(attribute: str) -> None:

@@ -1,6 +1,7 @@
 """What the normalising layers share: their checks, their parameters and their buffers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -53,10 +54,10 @@ class RunningNorm(ChannelNorm):
         }.items():
             self.register_buffer(name, start if track_running_stats else None)
 
-    def next_momentum(self) -> float:
-        """With a momentum of None, every batch so far counts the same."""
+    def next_momentum(self) -> Any:
+        """With a momentum of None, every batch so far counts the same, so it is a tensor."""
         if self.momentum is None and self.training and self.num_batches_tracked is not None:
-            return 1 / (int(self.num_batches_tracked) + 1)
+            return 1 / (self.num_batches_tracked + 1).double()
         return self.momentum or 0
 
 

@@ -10,6 +10,7 @@ from tinytorch._support.base import storage
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.nn import module
 from tinytorch._support.nn.module import Module
+from tinytorch._support.ops.effects import CacheAppend
 from tinytorch.core.tensor import Tensor
 
 # These change the keys and values as a weight does.
@@ -26,12 +27,12 @@ class WeightWatch:
 
     def unchanged(self, model: Module) -> bool:
         """It costs next to nothing, unless some module or tensor, anywhere, has changed lately."""
-        (revision, write), now = self.seen, _counters()
+        (revision, writes, version), now = self.seen, _counters()
         if model is not self.model:
             return False
         if revision != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
             return False
-        if write != now[1] and any(storage.written_since(x, write) for x in _arrays(self.parts)):
+        if writes != now[1] and any(storage.written_since(x, version) for x in _arrays(self.parts)):
             return False
         self.seen = now
         return True
@@ -57,8 +58,10 @@ def set_mode(modules: Iterable[Module], training: bool) -> None:
     _mode_changes += module.revision - before
 
 
-def _counters() -> tuple[int, int]:
-    return module.revision - _mode_changes, storage.last_write
+def _counters() -> tuple[int, int, int]:
+    """Changes to modules and to tensors, without those that each token makes; and the version."""
+    version = storage.last_write
+    return module.revision - _mode_changes, version - CacheAppend.calls, version
 
 
 def _parts(model: Module) -> list[Any]:

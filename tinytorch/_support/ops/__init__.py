@@ -6,12 +6,22 @@ lesson 01 is imported, so that nobody else can take their names.
 """
 
 from tinytorch._support.base.op import OPS, Op, unwritten
-from tinytorch._support.ops import activations, attention, engine, linear, losses, norms, spatial
+from tinytorch._support.ops import (
+    activations,
+    attention,
+    effects,
+    engine,
+    linear,
+    losses,
+    norms,
+    spatial,
+)
 from tinytorch._support.tensor import functions
 
 __all__ = [
     "activations",
     "attention",
+    "effects",
     "engine",
     "functions",
     "linear",

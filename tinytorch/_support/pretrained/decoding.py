@@ -7,13 +7,10 @@ from typing import Any, Protocol
 
 from tinytorch._support.base.arguments import as_indices, at_least
 from tinytorch._support.base.grad_mode import no_grad
-from tinytorch._support.base.op import Op
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_watch import WeightWatch, set_mode
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Tensor
-
-CHOOSE_TOKENS = Op("choose_tokens", is_random=True)
 
 
 class ModelCache(Protocol):

@@ -1,6 +1,7 @@
 """What every optimizer has to do that is not optimizing: check its settings, and save its state."""
 
 import copy
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -106,7 +107,26 @@ def _checked(group: Group) -> Group:
     return group
 
 
-def buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
+def as_inputs(group: Group, *settings: Any) -> tuple[Tensor, ...]:
+    """A group's settings as 0-d tensors, which its parameters share until a setting changes."""
+    return _scalars(id(group), *map(float, settings))
+
+
+@functools.lru_cache(maxsize=256)
+def _scalars(group: int, *numbers: float) -> tuple[Tensor, ...]:
+    return tuple(Tensor.wrap(np.broadcast_to(np.float64(x), ())) for x in numbers)  # read-only
+
+
+def new_buffer(name: str, parameter: Tensor, value: Any = None) -> Tensor:
+    """What an optimizer keeps under this name: `value`, as a tensor, or else zeros."""
+    if name == "step":
+        return Tensor(value or 0, dtype=np.int64)
+    if value is None:
+        return Tensor.wrap(np.zeros(parameter.shape, _buffer_dtype(name, parameter)))
+    return Tensor(value, dtype=_buffer_dtype(name, parameter))
+
+
+def _buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
     """In float16, Adam's average square of a gradient of 0.005 would be 0, and it is a divisor."""
     is_average = name in ("exp_avg", "exp_avg_sq")
     return np.promote_types(parameter.dtype, np.float32) if is_average else parameter.dtype
@@ -117,4 +137,4 @@ def _fitted(name: str, value: Any, parameter: Tensor) -> Any:
         return copy.deepcopy(value)
     if value.shape != parameter.shape:
         raise ValueError(f"{name} has shape {value.shape}, but its parameter has {parameter.shape}")
-    return Tensor(value, dtype=buffer_dtype(name, parameter))
+    return new_buffer(name, parameter, value)
