@@ -134,7 +134,7 @@ OPTIMIZERS = {
 def test_training_steps_declare_their_effects_and_differ_only_in_inputs(kind, dtype):
     torch.manual_seed(0)
     model = nn.Sequential(
-        *(nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(0.3)),
+        *(nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8), nn.Sigmoid(), nn.Dropout(0.3)),
         *(nn.BatchNorm1d(8, momentum=None), nn.Linear(8, 3)),
     ).to(dtype)
     optimizer = OPTIMIZERS[kind](magnitude_prune(model, 0.5).parameters())
