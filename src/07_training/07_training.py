@@ -10,6 +10,7 @@
 
 # %%
 #| export
+import functools
 import math
 import os
 import warnings
@@ -41,7 +42,7 @@ from tinytorch._support.training.scoring import (
 from tinytorch._support.training.steps import Step, as_one_batch
 from tinytorch.core.layers import Layer
 from tinytorch.core.optimizers import Optimizer
-from tinytorch.core.tensor import Array, Tensor, no_grad
+from tinytorch.core.tensor import Array, Op, Tensor, no_grad
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 Item = TypeVar("Item")
@@ -163,7 +164,13 @@ expect_close(slopes[1], [4], hint="A norm that is under the limit is left alone.
 #| export
 def clip_forward(*inputs: Array) -> Array:
     with changed_in_float32(inputs[:-1]) as gradients:
-        return arguments.new_array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+        return np.array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+
+
+@functools.cache
+def clipping_op(count: int) -> Op:
+    """The op that takes `count` gradients, which it may change, and then the limit."""
+    return given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(count)))
 
 
 def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
@@ -172,8 +179,7 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
     gradients = [p.grad for p in unique if p.grad is not None]
-    clip = given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(len(gradients))))
-    return clip(*gradients, Tensor(float(max_norm), dtype=np.float64))
+    return clipping_op(len(gradients))(*gradients, Tensor.wrap(np.array(float(max_norm))))
 
 
 # %% [markdown]

@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['LossFunction', 'Item', 'accumulate_gradients', 'scheduled_rate', 'CosineSchedule', 'clip_gradients', 'clip_forward',
-           'clip_grad_norm', 'in_groups', 'train_step', 'evaluate_model', 'write_atomically', 'save', 'load',
-           'resume_batches', 'Trainer', 'set_rate']
+           'clipping_op', 'clip_grad_norm', 'in_groups', 'train_step', 'evaluate_model', 'write_atomically', 'save',
+           'load', 'resume_batches', 'Trainer', 'set_rate']
 
 # %% ../../modules/07_training/07_training.ipynb #LossFunction
+import functools
 import math
 import os
 import warnings
@@ -39,7 +40,7 @@ from tinytorch._support.training.scoring import (
 from .._support.training.steps import Step, as_one_batch
 from .layers import Layer
 from .optimizers import Optimizer
-from .tensor import Array, Tensor, no_grad
+from .tensor import Array, Op, Tensor, no_grad
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 Item = TypeVar("Item")
@@ -87,7 +88,13 @@ def clip_gradients(gradients: Sequence[Array], max_norm: float) -> float:
 # %% ../../modules/07_training/07_training.ipynb #clip_forward
 def clip_forward(*inputs: Array) -> Array:
     with changed_in_float32(inputs[:-1]) as gradients:
-        return arguments.new_array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+        return np.array(clip_gradients(gradients, float(inputs[-1])), np.float32)
+
+
+@functools.cache
+def clipping_op(count: int) -> Op:
+    """The op that takes `count` gradients, which it may change, and then the limit."""
+    return given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(count)))
 
 
 def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
@@ -96,8 +103,7 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
     gradients = [p.grad for p in unique if p.grad is not None]
-    clip = given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(len(gradients))))
-    return clip(*gradients, Tensor(float(max_norm), dtype=np.float64))
+    return clipping_op(len(gradients))(*gradients, Tensor.wrap(np.array(float(max_norm))))
 
 # %% ../../modules/07_training/07_training.ipynb #in_groups
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
