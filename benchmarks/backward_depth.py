@@ -1,10 +1,11 @@
-"""The time of the reverse pass, against the depth of the graph."""
+"""The time of the reverse pass, against the depth of the graph, and the rows of an unbind."""
 
 import statistics
+from collections.abc import Callable
 
 from harness import seconds, verdict
 
-from tinytorch import Tensor
+from tinytorch import Tensor, ones, stack
 
 ROUNDS = 15
 
@@ -18,16 +19,28 @@ def backward_seconds(depth: int) -> float:
     return taken
 
 
+def unbind_seconds(rows: int) -> float:
+    x = ones(rows, 64, requires_grad=True)
+    taken = seconds(stack(x.unbind()).sum().backward)
+    assert x.grad is not None and (x.grad == 1).all()
+    return taken
+
+
+def report(what: str, timer: Callable[[int], float], size: int) -> None:
+    pairs = [(timer(10 * size), timer(size)) for _ in range(ROUNDS)]
+    low, ratio, high = statistics.quantiles([large / small for large, small in pairs], n=4)
+    large, small = (statistics.median(times) * 1e3 for times in zip(*pairs))
+    print(
+        f"backward {what} {10 * size:,} against {size:,}: {ratio:.1f}x "
+        f"(quartiles {low:.1f} to {high:.1f}); "
+        f"{large:.1f} ms against {small:.1f} ms{verdict(ratio, 12)}"
+    )
+
+
 def main() -> None:
     for depth in (1_000, 10_000):
-        pairs = [(backward_seconds(10 * depth), backward_seconds(depth)) for _ in range(ROUNDS)]
-        low, ratio, high = statistics.quantiles([deep / shallow for deep, shallow in pairs], n=4)
-        deep, shallow = (statistics.median(times) * 1e3 for times in zip(*pairs))
-        print(
-            f"backward at depth {10 * depth:,} against {depth:,}: {ratio:.1f}x "
-            f"(quartiles {low:.1f} to {high:.1f}); "
-            f"{deep:.1f} ms against {shallow:.1f} ms{verdict(ratio, 12)}"
-        )
+        report("at depth", backward_seconds, depth)
+    report("through unbind, with rows", unbind_seconds, 1_000)
 
 
 if __name__ == "__main__":

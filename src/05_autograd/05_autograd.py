@@ -633,10 +633,10 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
 def linear_backward(
     grad: Array, x: Array, weight: Array, bias: Array | None = None, *, needs: Sequence[bool]
 ) -> tuple[Array | None, ...]:
-    rows, grad_rows = x.reshape(-1, weight.shape[1]), grad.reshape(-1, weight.shape[0])
+    grad_rows = grad.reshape(-1, weight.shape[0])
     return (
         (grad_rows @ weight).reshape(x.shape) if needs[0] else None,
-        grad_rows.T @ rows if needs[1] else None,
+        grad_rows.T @ x.reshape(-1, weight.shape[1]) if needs[1] else None,
         accurate_sum(grad_rows, (0,)) if bias is not None and needs[2] else None,
     )
 
@@ -804,6 +804,11 @@ for name, taken in {
 # The engine is the same in outline, in C++. It counts how many shares each record is waiting for,
 # and runs one when its count reaches zero. Its records keep only the tensors that their rules
 # need, where ours keep every input. The table of rules is a file called `derivatives.yaml`.
+#
+# Both engines follow a change in place, such as `y += 1` or `out[i] = h`. A tensor and its views
+# share a *version*, which counts the writes to their memory. If a rule needs values that have been
+# overwritten since its op ran, `backward` raises rather than give a wrong gradient. Try
+# `y = x.exp(); y += 1`: the rule of `exp` needs its own result.
 #
 # To think over:
 #

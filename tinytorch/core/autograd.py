@@ -314,10 +314,10 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
 def linear_backward(
     grad: Array, x: Array, weight: Array, bias: Array | None = None, *, needs: Sequence[bool]
 ) -> tuple[Array | None, ...]:
-    rows, grad_rows = x.reshape(-1, weight.shape[1]), grad.reshape(-1, weight.shape[0])
+    grad_rows = grad.reshape(-1, weight.shape[0])
     return (
         (grad_rows @ weight).reshape(x.shape) if needs[0] else None,
-        grad_rows.T @ rows if needs[1] else None,
+        grad_rows.T @ x.reshape(-1, weight.shape[1]) if needs[1] else None,
         accurate_sum(grad_rows, (0,)) if bias is not None and needs[2] else None,
     )
 

@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinytorch._support import ops
-from tinytorch._support.base import storage
+from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.op import Node
 from tinytorch.core.tensor import Array, Tensor
 
 # Their rules read `out`, which PyTorch's do not, so that programs feel free to change it.
-RECOMPUTED = (ops.DIV, ops.MAXIMUM, ops.MINIMUM, ops.SILU)
+RECOMPUTED = (ops.DIV, ops.MAXIMUM, ops.MINIMUM, ops.SILU, ops.MAX_POOL2D)
 
 
 class Gone:
@@ -70,11 +70,11 @@ def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Calla
 
     def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Any:
         inputs = tuple([as_recorded(x, node) for x in inputs])
-        node.saved = tuple([as_recorded(each, node) for each in node.saved])
-        are_whole = all(x is y for x, y in zip(inputs, node.inputs))
-        if are_whole and node.op in RECOMPUTED:
-            out = node.op(*inputs, **attrs)
+        if node.op in RECOMPUTED and all(map(operator.is_, inputs, node.inputs)):
+            result, *saved = hooks.run(node.op, tuple([x._array for x in inputs]), attrs)
+            node.op.record(out := Tensor.wrap(result), inputs, attrs, saved)
         else:
+            node.saved = tuple([as_recorded(each, node) for each in node.saved])
             out = as_recorded(out, node)
         try:
             return find_rule(inputs)(grad, out, *inputs, **attrs)
