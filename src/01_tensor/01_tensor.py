@@ -17,28 +17,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tinytorch._support import ops as given
-from tinytorch._support.base import empty_init
-from tinytorch._support.base.arguments import (
-    Dims,
-    as_dim,
-    as_dims,
-    as_sizes,
-    new_array,
-    numpy_spellings,
-)
 from tinytorch._support.base.arrays import Array, DType, Shape, strides_of, view
-from tinytorch._support.base.grad_mode import no_grad as no_grad
-from tinytorch._support.base.op import Op
-from tinytorch._support.tensor import TensorMethods
-from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
-from tinytorch._support.tensor.movement import RESHAPE
-from tinytorch._support.tensor.operands import operands, operands_for
-from tinytorch._support.tensor.reduce import SUM
-
-_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
 # %%
 from tinytorch._support.checks import expect, expect_error, forbid
@@ -121,8 +102,8 @@ draw_views(
 # first, and gives shape (4, 2, 3) with strides (1, 12, 4).
 #
 # Build that view yourself, without NumPy's transposes. `x` may be a view already, so ask
-# `strides_of`, and not NumPy's own `x.strides`, which counts bytes. The last line of the cell makes
-# your function an `Op`.
+# `strides_of`, and not NumPy's own `x.strides`, which counts bytes. The last line of the cell plugs
+# your function into the library. We will see how in the section on ops, below.
 
 
 # %% nbgrader={"grade": false, "grade_id": "permute", "locked": false, "schema_version": 3, "solution": true}
@@ -425,14 +406,78 @@ expect_error(ValueError, lambda: matmul_shape((2, 6), (1, 5)), (2, 6), (1, 5))
 forbid(matmul_shape, "@", "matmul", "dot")
 
 # %% [markdown]
+# ## Ops and the dispatcher
+#
+# Your `permute_forward`, `expand_forward` and `gather_forward` work on bare arrays. A function like
+# that is called a *kernel*. A tensor is an array with some bookkeeping around it, so something must
+# take the arrays out, call the kernel, and wrap the result. That something is the *dispatcher*, and
+# a named operation that goes through it is an *op*. Here is the whole idea, in ten lines.
+
+
+# %%
+class TinyTensor:
+    def __init__(self, array: Array, made_by: str = "you") -> None:
+        self.array, self.made_by = array, made_by
+
+
+def tiny_op(name: str, kernel: Any) -> Any:
+    def dispatch(*inputs: TinyTensor, **settings: Any) -> TinyTensor:
+        arrays = [x.array for x in inputs]
+        print(f"{name} on shapes {[array.shape for array in arrays]}")
+        return TinyTensor(kernel(*arrays, **settings), made_by=name)
+
+    return dispatch
+
+
+# %%
+tiny_permute, tiny_add = tiny_op("permute", permute_forward), tiny_op("add", np.add)
+square = TinyTensor(np.array([[1, 2], [3, 4]]))
+symmetric = tiny_add(square, tiny_permute(square, dims=(1, 0)))
+print(symmetric.array, "was made by", symmetric.made_by)
+
+# %% [markdown]
+# Neither kernel prints anything, yet we saw both run. Since every computation passes through one
+# function, a line added there applies to all of them. Later lessons time, speed up and compile your
+# whole library in that way, without editing it.
+#
+# The library's real dispatcher is the given class `Op`, in `tinytorch/_support/base/op.py`. It
+# does two things more than ours:
+#
+# - In place of `made_by`, it leaves a *node* on the result, as `result.grad_fn`: which op made it,
+#   and from which tensors. We say that the op is *recorded*. That happens only when an input has
+#   `requires_grad` set, and never inside `with no_grad():`. Lesson 05 computes gradients from nodes.
+# - Each op holds facts about itself, such as the shape of its result. The given code declares the
+#   ops with those facts, and the line `given.PERMUTE.with_kernel(permute_forward)` made your
+#   function the kernel of one. For `ADD`, `MUL` and the like, the kernel is NumPy's own function.
+#
 # ## The Tensor
 #
-# That is all the thinking, and the rest is given. First, the ops for which NumPy already has the
-# function. Then the one random generator that the whole library draws from, so that a single
+# That is all the thinking, and the rest is given. First come the ops and helpers that `Tensor` is
+# made from. Then the one random generator that the whole library draws from, so that a single
 # `manual_seed` makes a run repeatable.
 
 # %%
 #| export
+from numpy.typing import DTypeLike
+
+from tinytorch._support.base import empty_init
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    new_array,
+    numpy_spellings,
+)
+from tinytorch._support.base.grad_mode import no_grad as no_grad
+from tinytorch._support.base.op import Op
+from tinytorch._support.tensor import TensorMethods
+from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from tinytorch._support.tensor.movement import RESHAPE
+from tinytorch._support.tensor.operands import operands, operands_for
+from tinytorch._support.tensor.reduce import SUM
+
+_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 __getattr__ = given.primitive  # other lessons find `ADD` and its kin in this module
 
 generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
@@ -634,8 +679,8 @@ for version in (distances, distances_by_matmul):
 # ## In PyTorch
 #
 # A `torch.Tensor` is the same things: memory, a dtype, a shape, strides, and the offset of its
-# first element. Its memory may be on a GPU. Its one door is called the *dispatcher*, which picks
-# a compiled function for each op by device. `x.view(...)` is a reshape that raises
+# first element. Its memory may be on a GPU. Its dispatcher also picks each op's kernel by
+# device and dtype. `x.view(...)` is a reshape that raises
 # instead of copying, there and here.
 #
 # To think over:

@@ -7,34 +7,15 @@ __all__ = ['PERMUTE', 'EXPAND', 'GATHER', 'generator', 'contiguous_strides', 'of
            'broadcast_shape', 'expand_forward', 'promote', 'reduced_shape', 'gather_forward', 'matmul_shape',
            'manual_seed', 'elementwise', 'Tensor', 'Array', 'DType', 'Op', 'Shape', 'no_grad']
 
-# %% ../../modules/01_tensor/01_tensor.ipynb #_all_
+# %% ../../modules/01_tensor/01_tensor.ipynb #imports
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._support import ops as given
-from .._support.base import empty_init
-from tinytorch._support.base.arguments import (
-    Dims,
-    as_dim,
-    as_dims,
-    as_sizes,
-    new_array,
-    numpy_spellings,
-)
 from .._support.base.arrays import Array, DType, Shape, strides_of, view
-from .._support.base.grad_mode import no_grad as no_grad
-from .._support.base.op import Op
-from .._support.tensor import TensorMethods
-from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
-from .._support.tensor.movement import RESHAPE
-from .._support.tensor.operands import operands, operands_for
-from .._support.tensor.reduce import SUM
-
-_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #contiguous_strides
 def contiguous_strides(shape: Shape) -> Shape:
@@ -143,7 +124,27 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     return broadcast_shape(a[:-2], b[:-2]) + a[-2:-1] + columns
     ### END SOLUTION
 
-# %% ../../modules/01_tensor/01_tensor.ipynb #__getattr__
+# %% ../../modules/01_tensor/01_tensor.ipynb #_all_
+from numpy.typing import DTypeLike
+
+from .._support.base import empty_init
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    new_array,
+    numpy_spellings,
+)
+from .._support.base.grad_mode import no_grad as no_grad
+from .._support.base.op import Op
+from .._support.tensor import TensorMethods
+from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from .._support.tensor.movement import RESHAPE
+from .._support.tensor.operands import operands, operands_for
+from .._support.tensor.reduce import SUM
+
+_all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 __getattr__ = given.primitive  # other lessons find `ADD` and its kin in this module
 
 generator: np.random.Generator = empty_init.Draws(np.random.PCG64())

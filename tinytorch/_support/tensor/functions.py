@@ -89,7 +89,7 @@ def is_grad_enabled() -> bool:
 
 
 def enable_grad() -> Switched:
-    """Node again, inside a `no_grad` block."""
+    """Record ops again, inside a `no_grad` block."""
     return Switched(grad_mode, True)
 
 
