@@ -496,7 +496,7 @@ for name, costs in {"time": attending, "memory": memory}.items():
 # ## In PyTorch
 #
 # `nn.functional.scaled_dot_product_attention` is our `attend`. It returns no weights, because its
-# fast forms never have them. Beware of masks. That function takes true to mean *allowed*, as we
+# fast kernels never have them. Beware of masks. That function takes true to mean *allowed*, as we
 # do, but `nn.MultiheadAttention` takes true to mean *hidden*. Our layer raises an error for a mask
 # that looks like that kind. Both of PyTorch's also take floats, which they add to the scores.
 #

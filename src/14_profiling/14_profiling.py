@@ -20,6 +20,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.pretrained.decoding import predicting
 from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
@@ -122,29 +123,24 @@ expect(conv2d_flops((2, 6, 5, 5), (2, 4, 12, 12), (6, 2, 3, 3)), 10_800, hint="I
 expect(attention_flops((2, 3, 7), (2, 3, 4), (2, 5, 4)), 2 * (2 * 3 * 5 * 4) + 2 * (2 * 3 * 7 * 5))
 
 # %% [markdown]
-# The given `flops_of` picks the formula by the op's name, and gives 0 for any other op. It knows
-# the backward ops too: each share that is needed takes a product as large as the forward one.
+# An op that is one of these says so: its `flops` calls your formula on the shapes. The given
+# `flops_of` asks the op, and gives 0 if it has none. It knows the backward ops too: each gradient
+# that is needed takes a product as large as the forward one.
 
 
 # %%
 #| export
 def flops_of(op: Op, inputs: Inputs, attrs: dict[str, Any], output: Array | None) -> int:
-    formulas: dict[str, Callable[[Shape, Shape, Shape], int]] = {
-        **dict.fromkeys(["matmul", "linear", "quantized_linear"], matmul_flops),
-        "conv2d": conv2d_flops,
-        "conv_transpose2d": lambda out, x, weight: conv2d_flops(x, out, weight),
-        "attention": attention_flops,
-    }
-    name = op.name.removesuffix("_backward")
-    if name not in formulas:
+    if op.flops and output is not None:
+        return op.flops(output.shape, *[x.shape for x in inputs], **attrs)
+    forward = op.backward_of
+    if forward is None or forward.flops is None:
         return 0
-    if output is not None and name == op.name:
-        return formulas[name](output.shape, inputs[0].shape, inputs[1].shape)
     # A backward op gets the output's gradient, then what was kept, and then the inputs.
-    needs = attrs["needs"]
-    first, second = inputs[-len(needs) :][:2]
-    products = 2 if name == "attention" else sum(needs[:2])
-    return products * formulas[name](inputs[0].shape, first.shape, second.shape)
+    needs, settings = attrs["needs"], {key: attrs[key] for key in attrs.keys() - {"needs"}}
+    shapes = [x.shape for x in (inputs[0], *inputs[-len(needs) :])]
+    products = 2 if forward == given.ATTENTION else sum(needs[:2])
+    return products * forward.flops(*shapes, **settings)
 
 
 # %% [markdown]

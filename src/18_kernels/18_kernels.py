@@ -36,6 +36,13 @@ from tinytorch._support.kernels.simd import (
     load_int8,
     store,
 )
+from tinytorch._support.ops.activations import RELU
+from tinytorch._support.ops.kernels import (
+    CONV2D_CUSTOM,
+    PRUNED_CONV2D,
+    QUANTIZED_MATMUL,
+    SPARSE_MATMUL,
+)
 from tinytorch.core.tensor import Array
 from tinytorch.utils.profiler import time_call, typical_time
 
@@ -732,7 +739,7 @@ def relu_custom(x: Any) -> Any:
         )
         return out.reshape(array.shape)
 
-    return on_arrays("relu", relu, x)
+    return on_arrays(RELU, relu, x)
 
 
 def convolve_in_place(x: Array, weight: Array) -> Array:
@@ -747,7 +754,7 @@ def conv2d_custom(x: Any, weight: Any, bias: Any = None, stride: Any = 1, paddin
     """Images (N, C, H, W) with a weight (O, C, kh, kw); or one matrix with another."""
     inputs = x, weight, bias
     return kernel_inputs.convolution(
-        convolve_in_place, "conv2d_custom", *inputs, stride=stride, padding=padding
+        convolve_in_place, CONV2D_CUSTOM, *inputs, stride=stride, padding=padding
     )
 
 
@@ -755,7 +762,7 @@ def pruned_conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, paddin
     """The same as `conv2d_custom`, but filters that are all zeros cost nothing."""
     convolve, inputs = functools.partial(skip_dead_filters, convolve_in_place), (x, weight, bias)
     return kernel_inputs.convolution(
-        convolve, "pruned_conv2d", *inputs, stride=stride, padding=padding
+        convolve, PRUNED_CONV2D, *inputs, stride=stride, padding=padding
     )
 
 
@@ -883,7 +890,7 @@ def quantized_matmul(
         out *= kernel_inputs.row_scales(scale_a, len(x))
         return out
 
-    return on_arrays("quantized_matmul", multiply, A, B)
+    return on_arrays(QUANTIZED_MATMUL, multiply, A, B)
 
 
 # %% [markdown]
@@ -963,7 +970,7 @@ expect(
 def sparse_matmul(A: Any, B: Any) -> Any:
     """A @ B, where A is CSR, ours or SciPy's. A dense A is converted, which takes longer than this."""
     if not hasattr(A, "indptr"):
-        return on_arrays("sparse_matmul", lambda a, b: sparse_matmul(to_csr(a), b), A, B)
+        return on_arrays(SPARSE_MATMUL, lambda a, b: sparse_matmul(to_csr(a), b), A, B)
 
     def multiply(b: Array) -> Array:
         kernel_inputs.require_matrices(tuple(A.shape), b.shape)
@@ -976,7 +983,7 @@ def sparse_matmul(A: Any, B: Any) -> Any:
         launch(sparse_block, len(panels), data, indices, indptr, panels, c)
         return np.ascontiguousarray(c[:, : b.shape[1]])
 
-    return on_arrays("sparse_matmul", multiply, B)
+    return on_arrays(SPARSE_MATMUL, multiply, B)
 
 
 # %% [markdown]

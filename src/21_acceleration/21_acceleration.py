@@ -657,28 +657,28 @@ def attention_block(
 # ## The switch
 #
 # Every op passes through the hooks, so no layer has to know about any of this. The given table
-# `FAST` maps an op's name to its *fast form*, which has two parts:
+# `FAST` maps an op's name to its compiled *kernel*, an entry with two parts:
 #
-# - `.op` is an Op of the same name that launches a kernel. It also notes in the record which kernel
-#   goes backward, since what it keeps is not what the old gradient rule expects.
+# - `.op` is the same op with another way to compute it, made by `op.with_kernel(...)`. It may bring
+#   its own backward kernel, since what it keeps is not what the usual gradient rule expects.
 # - `.suits(inputs, attrs)` says whether the kernel can take these inputs. Each has its own limits,
 #   besides taking only float32.
 #
-# Write the hook. An op with no fast form, or with inputs that do not suit it, runs as it always
+# Write the hook. An op with no kernel, or with inputs that do not suit it, runs as it always
 # did. Either way go through `proceed`, so that other hooks, such as your profiler, still see it.
 
 
 # %% nbgrader={"grade": false, "grade_id": "Accelerator", "locked": false, "schema_version": 3, "solution": true}
 #| export
 class Accelerator(Hook):
-    """Runs each op's fast form, if it has one that suits."""
+    """Runs each op's kernel, if it has one that suits."""
 
     outermost = True  # so that the other hooks see what really runs
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         ### BEGIN SOLUTION
-        form = FAST.get(op.name)
-        return proceed(form.op if form and form.suits(inputs, attrs) else op, inputs, attrs)
+        kernel = FAST.get(op.name)
+        return proceed(kernel.op if kernel and kernel.suits(inputs, attrs) else op, inputs, attrs)
         ### END SOLUTION
 
 

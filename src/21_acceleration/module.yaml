@@ -62,5 +62,5 @@ hints:
     - Make the scores with np.empty((len(q), len(keys)), f32), and multiply q by keys.T from ZERO.
     - absorb takes row i of the scores, of kept and of out. To add to out, pass it as `start` too.
   Accelerator:
-    - FAST.get(op.name) is None for an op with no fast form.
+    - FAST.get(op.name) is None for an op with no kernel.
     - Choose the op, and then return what proceed(op, inputs, attrs) returns.

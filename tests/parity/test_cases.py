@@ -41,7 +41,7 @@ def ops_of_the_package():
     gc.collect()
     # Not only module attributes: the backward op of a fused op lives in a closure.
     ops = [each for each in gc.get_objects() if type(each) is Op]
-    ops = [op for op in ops if not hasattr(op.forward, "remark")]  # test_accelerated.py has those
+    ops = [op for op in ops if not op.backend]  # test_accelerated.py has those
     return {op.name for op in ops if not is_from_a_user(op)} - {START.name}  # which never runs
 
 

@@ -34,6 +34,13 @@ from tinytorch._support.kernels.simd import (
     load_int8,
     store,
 )
+from .._support.ops.activations import RELU
+from tinytorch._support.ops.kernels import (
+    CONV2D_CUSTOM,
+    PRUNED_CONV2D,
+    QUANTIZED_MATMUL,
+    SPARSE_MATMUL,
+)
 from .tensor import Array
 from ..utils.profiler import time_call, typical_time
 
@@ -296,7 +303,7 @@ def relu_custom(x: Any) -> Any:
         )
         return out.reshape(array.shape)
 
-    return on_arrays("relu", relu, x)
+    return on_arrays(RELU, relu, x)
 
 
 def convolve_in_place(x: Array, weight: Array) -> Array:
@@ -311,7 +318,7 @@ def conv2d_custom(x: Any, weight: Any, bias: Any = None, stride: Any = 1, paddin
     """Images (N, C, H, W) with a weight (O, C, kh, kw); or one matrix with another."""
     inputs = x, weight, bias
     return kernel_inputs.convolution(
-        convolve_in_place, "conv2d_custom", *inputs, stride=stride, padding=padding
+        convolve_in_place, CONV2D_CUSTOM, *inputs, stride=stride, padding=padding
     )
 
 
@@ -319,7 +326,7 @@ def pruned_conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, paddin
     """The same as `conv2d_custom`, but filters that are all zeros cost nothing."""
     convolve, inputs = functools.partial(skip_dead_filters, convolve_in_place), (x, weight, bias)
     return kernel_inputs.convolution(
-        convolve, "pruned_conv2d", *inputs, stride=stride, padding=padding
+        convolve, PRUNED_CONV2D, *inputs, stride=stride, padding=padding
     )
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #int8_block
@@ -395,7 +402,7 @@ def quantized_matmul(
         out *= kernel_inputs.row_scales(scale_a, len(x))
         return out
 
-    return on_arrays("quantized_matmul", multiply, A, B)
+    return on_arrays(QUANTIZED_MATMUL, multiply, A, B)
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #to_csr
 def to_csr(dense: Any) -> CSR:
@@ -426,7 +433,7 @@ def sparse_block(
 def sparse_matmul(A: Any, B: Any) -> Any:
     """A @ B, where A is CSR, ours or SciPy's. A dense A is converted, which takes longer than this."""
     if not hasattr(A, "indptr"):
-        return on_arrays("sparse_matmul", lambda a, b: sparse_matmul(to_csr(a), b), A, B)
+        return on_arrays(SPARSE_MATMUL, lambda a, b: sparse_matmul(to_csr(a), b), A, B)
 
     def multiply(b: Array) -> Array:
         kernel_inputs.require_matrices(tuple(A.shape), b.shape)
@@ -439,7 +446,7 @@ def sparse_matmul(A: Any, B: Any) -> Any:
         launch(sparse_block, len(panels), data, indices, indptr, panels, c)
         return np.ascontiguousarray(c[:, : b.shape[1]])
 
-    return on_arrays("sparse_matmul", multiply, B)
+    return on_arrays(SPARSE_MATMUL, multiply, B)
 
 # %% ../../modules/18_kernels/18_kernels.ipynb #attainable
 def attainable(flops: float, bytes_moved: float, peak_gflops: float, gb_per_s: float) -> float:

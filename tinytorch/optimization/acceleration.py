@@ -269,14 +269,14 @@ def attention_block(
 
 # %% ../../modules/21_acceleration/21_acceleration.ipynb #Accelerator
 class Accelerator(Hook):
-    """Runs each op's fast form, if it has one that suits."""
+    """Runs each op's kernel, if it has one that suits."""
 
     outermost = True  # so that the other hooks see what really runs
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         ### BEGIN SOLUTION
-        form = FAST.get(op.name)
-        return proceed(form.op if form and form.suits(inputs, attrs) else op, inputs, attrs)
+        kernel = FAST.get(op.name)
+        return proceed(kernel.op if kernel and kernel.suits(inputs, attrs) else op, inputs, attrs)
         ### END SOLUTION
 
 # %% ../../modules/21_acceleration/21_acceleration.ipynb #accelerate

@@ -18,6 +18,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from .._support import ops as given
 from .._support.base.arguments import at_least
 from .._support.pretrained.decoding import predicting
 from .._support.base.hooks import Hook, Inputs, Proceed, Results
@@ -52,22 +53,16 @@ def attention_flops(out: Shape, q: Shape, k: Shape) -> int:
 
 # %% ../../modules/14_profiling/14_profiling.ipynb #flops_of
 def flops_of(op: Op, inputs: Inputs, attrs: dict[str, Any], output: Array | None) -> int:
-    formulas: dict[str, Callable[[Shape, Shape, Shape], int]] = {
-        **dict.fromkeys(["matmul", "linear", "quantized_linear"], matmul_flops),
-        "conv2d": conv2d_flops,
-        "conv_transpose2d": lambda out, x, weight: conv2d_flops(x, out, weight),
-        "attention": attention_flops,
-    }
-    name = op.name.removesuffix("_backward")
-    if name not in formulas:
+    if op.flops and output is not None:
+        return op.flops(output.shape, *[x.shape for x in inputs], **attrs)
+    forward = op.backward_of
+    if forward is None or forward.flops is None:
         return 0
-    if output is not None and name == op.name:
-        return formulas[name](output.shape, inputs[0].shape, inputs[1].shape)
     # A backward op gets the output's gradient, then what was kept, and then the inputs.
-    needs = attrs["needs"]
-    first, second = inputs[-len(needs) :][:2]
-    products = 2 if name == "attention" else sum(needs[:2])
-    return products * formulas[name](inputs[0].shape, first.shape, second.shape)
+    needs, settings = attrs["needs"], {key: attrs[key] for key in attrs.keys() - {"needs"}}
+    shapes = [x.shape for x in (inputs[0], *inputs[-len(needs) :])]
+    products = 2 if forward == given.ATTENTION else sum(needs[:2])
+    return products * forward.flops(*shapes, **settings)
 
 # %% ../../modules/14_profiling/14_profiling.ipynb #FlopCounter
 class FlopCounter(Hook):

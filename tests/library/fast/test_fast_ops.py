@@ -1,4 +1,4 @@
-"""Every fast form gives its NumPy form's results and gradients, on awkward shapes and values."""
+"""Every fast kernel gives its NumPy op's results and gradients, on awkward shapes and values."""
 
 import numpy as np
 import pytest

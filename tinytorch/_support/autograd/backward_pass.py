@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tinytorch._support.autograd import changed_values
-from tinytorch._support.autograd.rules import Rule, choose_rule, new_gradient
+from tinytorch._support.autograd.rules import Rule, choose_rule
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import Node, Op
@@ -20,7 +20,6 @@ from tinytorch.core.tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 
-OWN_RULE = "own_rule"  # the attribute in which a user's Function brings its rule
 _NOTHING = np.zeros(())
 _SEVERAL = tuple | list  # made once, since every rule's result is tested
 _afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
@@ -94,28 +93,6 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     return seed.clone()  # it may be some leaf's .grad, which the pass changes
 
 
-class WayBack(np.ndarray):
-    """For a hook that replaces an op: kept as the first intermediate, it replaces the rule too.
-
-    `op` is then called as a fused rule is. This is an empty array, since records keep only arrays.
-    """
-
-    op: Op
-
-    def __new__(cls, op: Op) -> Self:
-        marker = super().__new__(cls, (0,))
-        marker.op = op
-        return marker
-
-
-def _own_way_back(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> tuple[Any, ...]:
-    assert out.grad_fn is not None
-    way, *saved = out.grad_fn.saved
-    arrays = (grad._array, *saved, *[x._array for x in inputs])
-    results = hooks.run(way.op, arrays, {**attrs, "needs": out.grad_fn.needs})
-    return tuple([None if array is None else new_gradient(array, arrays) for array in results])
-
-
 def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
     if not record.inputs:
         raise RuntimeError(
@@ -123,18 +100,8 @@ def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
             "again, or pass retain_graph=True to the first pass"
         )
     if storage.last_write > record.version and changed_values.has_changed(tensor, record):
-        return changed_values.guarded(partial(_rule, tensor, record, rules), record)
-    return _rule(tensor, record, rules, record.inputs)
-
-
-def _rule(tensor: Tensor, record: Node, rules: Mapping[Op, Rule], inputs: Sequence[Tensor]) -> Rule:
-    if record.saved and type(record.saved[0]) is WayBack:
-        if not grad_mode.get() and not hooks.tracer.get():
-            return _own_way_back
-        # Only the op's own rule can be recorded or traced, and that needs its own intermediates.
-        results = record.op.forward(*[x._array for x in inputs], **record.attrs)
-        record.saved = results[1:] if isinstance(results, tuple) else ()
-    return record.attrs.get(OWN_RULE) or choose_rule(tensor, record, rules)
+        return changed_values.guarded(partial(choose_rule, tensor, record, rules), record)
+    return choose_rule(tensor, record, rules, record.inputs)
 
 
 def is_alike(share: Any, x: Tensor) -> bool:

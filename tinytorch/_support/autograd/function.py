@@ -4,15 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.autograd.backward_pass import OWN_RULE, as_tuple
+from tinytorch._support.autograd.backward_pass import as_tuple
 from tinytorch._support.autograd.changed_values import hide_changed
 from tinytorch._support.base import links
 from tinytorch._support.base.grad_mode import no_grad
-from tinytorch._support.ops.engine import FUNCTION
+from tinytorch._support.base.op import Op
 from tinytorch.core.tensor import Array, Tensor
-
-PREFIX = "function:"  # keeps a user's class from taking the name of one of our ops
-_A_TENSOR = object()
 
 
 class Context:
@@ -26,8 +23,57 @@ class Context:
         self.saved_tensors = tensors
 
 
+class _Call:
+    """One use of a Function. It is the op's attribute, so it is freed with the node."""
+
+    def __init__(self, function: "type[Function]", args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+        self.ctx = Context(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
+        self.result: Any = None
+
+
+def context_of(tensor: Tensor) -> Context | None:
+    """The `ctx` of the Function that made this tensor, if one did."""
+    call = tensor.grad_fn.attrs.get("call") if tensor.grad_fn else None
+    return call.ctx if isinstance(call, _Call) else None
+
+
+def _forward(*arrays: Array, call: _Call) -> Array:
+    with no_grad():
+        call.result = call.function.forward(call.ctx, *call.args)
+    if not isinstance(call.result, Tensor):
+        raise TypeError(
+            f"{call.function.__name__}.forward must return one Tensor, not {call.result!r:.60}"
+        )
+    return call.result._array
+
+
+def _gradient(grad: Tensor, out: Tensor, *inputs: Tensor, call: _Call) -> tuple[Any, ...]:
+    ctx, args, result = call.ctx, call.args, call.result
+    hide_changed(ctx, out, result)
+    # A saved result stands for the recorded output, so second derivatives reach it.
+    saved, is_new = ctx.saved_tensors, not any(result is arg for arg in args)
+    ctx.saved_tensors = tuple(out if is_new and each is result else each for each in saved)
+    try:
+        gradients = as_tuple(call.function.backward(ctx, grad))
+    finally:
+        ctx.saved_tensors = saved
+    if len(gradients) != len(args):
+        raise ValueError(
+            f"{call.function.__name__}.backward must return a gradient or None for each of "
+            f"forward's {len(args)} arguments, but returned {len(gradients)}"
+        )
+    return tuple(each for each, arg in zip(gradients, args) if isinstance(arg, Tensor))
+
+
 class Function:
     """Subclass it with static `forward(ctx, *args)` and `backward(ctx, grad)`; call `apply`."""
+
+    _op: Op
+
+    def __init_subclass__(cls) -> None:
+        # The prefix keeps a user's class from going by the name of one of our ops.
+        cls._op = Op(f"function:{cls.__name__}", _forward, gradient=_gradient, is_registered=False)
 
     @staticmethod
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Tensor:
@@ -39,46 +85,8 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Tensor:
-        ctx = Context(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
-        result: Any = None
-
-        def forward(*arrays: Array, **attrs: Any) -> Array:
-            nonlocal result
-            with no_grad():
-                result = cls.forward(ctx, *args)
-            if not isinstance(result, Tensor):
-                raise TypeError(
-                    f"{cls.__name__}.forward must return one Tensor, not {result!r:.60}"
-                )
-            return result._array
-
-        def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> tuple[Any, ...]:
-            hide_changed(ctx, out, result)
-            # A saved result stands for the recorded output, so second derivatives reach it.
-            saved, is_new = ctx.saved_tensors, not any(result is arg for arg in args)
-            ctx.saved_tensors = tuple(out if is_new and each is result else each for each in saved)
-            try:
-                shares = as_tuple(cls.backward(ctx, grad))
-            finally:
-                ctx.saved_tensors = saved
-            if len(shares) != len(args):
-                raise ValueError(
-                    f"{cls.__name__}.backward must return a gradient or None for each of "
-                    f"forward's {len(args)} arguments, but returned {len(shares)}"
-                )
-            return tuple(share for share, arg in zip(shares, args) if isinstance(arg, Tensor))
-
-        def again(*tensors: Tensor, **attrs: Any) -> Tensor:
-            rest = iter(tensors)
-            return cls.apply(*[next(rest) if each is _A_TENSOR else each for each in template])
-
-        # `forward` is tied to these arguments, so the compiler needs a way to use others.
-        template = [_A_TENSOR if isinstance(arg, Tensor) else arg for arg in args]
-        vars(forward)["again"], vars(rule)["ctx"] = again, ctx
         inputs = [arg for arg in args if isinstance(arg, Tensor)]
-        output = FUNCTION.with_kernel(forward, name=PREFIX + cls.__name__)(
-            *inputs, **{OWN_RULE: rule}
-        )
+        output = cls._op(*inputs, call=_Call(cls, args))
         for each in inputs:
             if np.may_share_memory(each._array, output._array):
                 links.note_view(output, each, cut_off=f"{cls.__name__}.forward returned")

@@ -12,7 +12,7 @@ MAX_TENSORS = 200
 
 
 def _label(tensor: Tensor, name: str) -> str:
-    made_by = tensor.grad_fn.op.name.rpartition(":")[2] if tensor.grad_fn else ""
+    made_by = tensor.grad_fn.op.short_name if tensor.grad_fn else ""
     lines = [" = ".join(filter(None, [name, made_by])) or "leaf"]
     single = tensor.numel() == 1
     lines.append(f"{tensor.item():.3g}" if single else str(tensor.shape))

@@ -1,5 +1,6 @@
 """Which gradient rule a node gets, and how a fused backward op is run as one."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tinytorch._support.autograd.changed_values import Gone
 from tinytorch._support.base import hooks
-from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Node, Op, unwritten
 from tinytorch._support.base.precision import HALF
 from tinytorch.core.tensor import Array, Tensor
@@ -16,10 +17,22 @@ from tinytorch.core.tensor import Array, Tensor
 Rule = Callable[..., InputGradients]
 
 
-def choose_rule(tensor: Tensor, node: Node, rules: Mapping[Op, Rule]) -> Rule:
-    """The entry in the autograd lesson's table, or else what the op itself declares."""
+def choose_rule(
+    tensor: Tensor, node: Node, rules: Mapping[Op, Rule], inputs: Sequence[Tensor]
+) -> Rule:
+    """A kernel's own; or the entry in the autograd lesson's table; or what the op declares."""
     op = node.op
-    rule = _rule_of(op, rules)
+    if op.has_own_backward:
+        usual = op.definition if node.called is None or node.called is op else node.called
+        if not grad_mode.get() or usual.forward is unwritten or not _rule_of(node, rules):
+            return partial(_fused, op.backward, node)
+        # A second derivative needs the usual rule, and that may need the usual intermediates.
+        node.saved = ()
+        if usual.backward or all(map(operator.is_, inputs, node.inputs)):  # none has changed
+            node.saved = hooks.compute(usual, tuple([x._array for x in inputs]), node.attrs)[1:]
+        node.op = node.called = usual
+        return choose_rule(tensor, node, rules, inputs)
+    rule = _rule_of(node, rules) if op.gradient is op.definition.gradient else op.gradient
     if rule is None and op.backward_of:
         raise RuntimeError(
             f"{op.backward_of.name} is a fused op, and has no second derivative. "
@@ -35,21 +48,24 @@ def choose_rule(tensor: Tensor, node: Node, rules: Mapping[Op, Rule]) -> Rule:
     return partial(_routing, rule) if op.routes_gradient else rule
 
 
-def _rule_of(op: Op | None, rules: Mapping[Op, Rule]) -> Rule | None:
+def _rule_of(node: Node, rules: Mapping[Op, Rule]) -> Rule | None:
+    op: Op | None = node.op.definition
     while op is not None:
-        if rule := rules.get(op) or op.gradient:
+        if rule := rules.get(op):
             return rule
-        backward = op.backward or op.definition.backward
-        if backward and backward.forward is not unwritten:
-            return partial(_fused, backward)
+        if op.backward and op.backward.forward is not unwritten:
+            return partial(_fused, op.backward, node)
+        if op.gradient:
+            return op.gradient
         op = op.replaced  # an op whose cell was run again keeps its rule, until it is given another
     return None
 
 
-def _fused(backward: Op, grad: Tensor, out: Tensor, /, *inputs: Tensor, **attrs: Any) -> Any:
-    assert out.grad_fn is not None
-    arrays = (grad._array, *out.grad_fn.saved, *[x._array for x in inputs])
-    results = hooks.run(backward, arrays, {**attrs, "needs": out.grad_fn.needs})
+def _fused(
+    backward: Op, node: Node, grad: Tensor, out: Tensor, /, *inputs: Tensor, **attrs: Any
+) -> Any:
+    arrays = (grad._array, *node.saved, *[x._array for x in inputs])
+    results = hooks.run(backward, arrays, {**attrs, "needs": node.needs})
     gradients = tuple([None if x is None else new_gradient(x, arrays) for x in results])
     for gradient in gradients if is_recorded(grad, *inputs) else ():
         if gradient is not None:  # so that a second derivative is refused, not taken as 0

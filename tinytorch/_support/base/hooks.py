@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -66,7 +67,7 @@ def active() -> tuple[Hook, ...]:
 
 
 def _activate(hooks: tuple[Hook, ...]) -> None:
-    proceed: Proceed = _compute
+    proceed: Proceed = compute
     for hook in reversed(hooks):
         proceed = partial(hook.around, proceed=proceed)
     _active.set(hooks)
@@ -75,10 +76,34 @@ def _activate(hooks: tuple[Hook, ...]) -> None:
 
 def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
     """Compute an op on arrays, through each hook from the outermost in."""
-    return _chain.get(_compute)(op, inputs, attrs)
+    return _chain.get(compute)(op, inputs, attrs)
 
 
-def _compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+def run_for_gradient(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> tuple[Op, Results]:
+    """Like `run`, and also say which of the op's kernels the intermediates belong to."""
+    hooks, offered, runs = _active.get(), [], []
+
+    def descend(depth: int, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+        offered.append(op)
+        if depth < len(hooks):
+            return hooks[depth].around(op, inputs, attrs, proceed=partial(descend, depth + 1))
+        runs.append((op, results := compute(op, inputs, attrs)))
+        return results
+
+    results = descend(0, op, inputs, attrs)
+    for kernel, own in sorted(runs, key=lambda run: run[1][0] is not results[0]):
+        is_whole = len(own) == len(results) and all(map(operator.is_, own[1:], results[1:]))
+        # A kernel that only inherited another's `backward` may wrap that one, or replace it.
+        fits = not kernel.has_own_backward or kernel.backward.backward_of is kernel
+        if is_whole and kernel == op and (fits or kernel is op):
+            return kernel, results
+    if any(kernel.backward is not op.backward for kernel in offered if kernel == op):
+        return op, (results[0], *compute(op, inputs, attrs)[1:])  # nothing tells whose they are
+    return op, results
+
+
+def compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+    """Run the op's own kernel, past every hook."""
     if op.wide_forward and inputs[0].dtype == HALF:
         result = run_wide(op, inputs, attrs)
     else:

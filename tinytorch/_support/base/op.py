@@ -62,14 +62,16 @@ class Op:
     is_random: bool = False
     is_view: bool = False  # its result may share the first input's memory
 
-    backward_of: Op | None = None  # set in another op's `backward`, which is not in the registry
+    backend: str = ""  # whose kernel this is, such as "fast", for reports
+    backward_of: Op | None = None  # the op whose `backward` this is
+    is_registered: bool = True  # False for one that is made for its owner, such as a backward op
     definition: Op = field(init=False)  # itself, unless it came from `with_kernel`
     replaced: Op | None = field(init=False)  # what an earlier run of the same code defined
 
     def __post_init__(self) -> None:
         self.definition, self.replaced = self, None
         self.backward = self._as_backward(self.backward)
-        if self.backward_of:
+        if not self.is_registered:
             return
         self._origin, self.replaced = _Origin(sys._getframe(2)), OPS.get(self.name)
         if self.replaced and not self._origin.is_rerun_of(self.replaced._origin):
@@ -81,9 +83,12 @@ class Op:
         OPS[self.name] = self
 
     def with_kernel(self, forward: Callable[..., Any], **facts: Any) -> Op:
-        """This same op, with its gradient and its other facts, computed by another function."""
+        """This same op, with its gradient and its other facts, computed by another function.
+
+        A function that keeps other intermediates brings its own `backward=`.
+        """
         twin = copy.copy(self)
-        for name, value in {"forward": forward, **facts}.items():
+        for name, value in {"forward": forward, "backend": "", **facts}.items():
             getattr(self, name)  # which refuses a misspelt fact
             setattr(twin, name, value)
         twin.backward = twin._as_backward(twin.backward)
@@ -93,13 +98,28 @@ class Op:
         """Supply the fused gradient, here and for every kernel that has none of its own."""
         declared = self.definition
         self.backward = declared.backward = declared.backward or declared._as_backward(unwritten)
-        self.backward.forward, self.gradient, declared.gradient = function, None, None
+        self.backward.forward = function
 
     def _as_backward(self, function: Callable[..., Any] | None) -> Op | None:
         if function is None or isinstance(function, Op):
             return function
-        name = f"{self.name}_backward"
-        return Op(name, function, wide_forward=self.wide_gradient, backward_of=self)
+        return Op(
+            f"{self.name}_backward",
+            function,
+            wide_forward=self.wide_gradient,
+            backend=self.backend,
+            backward_of=self,
+            is_registered=False,
+        )
+
+    @property
+    def has_own_backward(self) -> bool:
+        """Whether this kernel keeps other intermediates than the op's usual gradient expects."""
+        return self.backward is not None and self.backward is not self.definition.backward
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(":")[2]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self.definition is other.definition
@@ -122,13 +142,18 @@ class Op:
             raise TypeError(
                 f"the op {self.name} takes Tensors by position, not ({kinds})"
             ) from None
-        results = hooks.run(self, arrays, attrs)
+        recorded = not self.writes and is_recorded(*inputs)
+        if recorded and hooks.active():
+            ran, results = hooks.run_for_gradient(self, arrays, attrs)
+        else:
+            ran, results = self, hooks.run(self, arrays, attrs)
         output = (inputs[0] if inputs else core.Tensor).wrap(results[0])
         if self.writes:
             for position in self.writes:
                 storage.mark_written(arrays[position])
-        elif is_recorded(*inputs) and results[0].dtype.kind == "f":
-            self.record(output, inputs, attrs, results[1:])
+        elif recorded and results[0].dtype.kind == "f":
+            ran.record(output, inputs, attrs, results[1:])
+            output.grad_fn.called = self  # type: ignore[union-attr]
         if self.is_view and np.may_share_memory(arrays[0], results[0]):
             links.note_view(output, inputs[0])
         if tracer := hooks.tracer.get():
@@ -158,15 +183,16 @@ class Op:
 class Node:
     """How a tensor was made: its `grad_fn`, and its place in the computational graph."""
 
-    op: Op
+    op: Op  # with the kernel that really ran
     inputs: tuple[Tensor, ...]
     needs: tuple[bool, ...]  # which of them had `requires_grad` set
     attrs: dict[str, Any]  # the arguments that are not tensors
     saved: tuple[Any, ...]  # intermediates that the op chose to keep
     version: int  # tells whether an input was changed in place afterwards
+    called: Op | None = None  # with the kernel that was asked for, before any hook
 
     def __repr__(self) -> str:
-        words = self.op.name.rpartition(":")[2].split("_")
+        words = self.op.short_name.split("_")
         return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
 
 

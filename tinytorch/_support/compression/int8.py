@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
@@ -67,7 +68,7 @@ class TypicalSizes(Hook):
         self._sums_and_counts: dict[int, Array] = defaultdict(lambda: np.zeros(2))
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
-        if op.name == "linear":
+        if op == given.LINEAR:
             self._sums_and_counts[id(inputs[1])] += (
                 np.abs(inputs[0]).sum(dtype=float),
                 inputs[0].size,

@@ -8,6 +8,7 @@ import weakref
 from typing import Any
 
 from tinytorch._support.autograd import backward_pass
+from tinytorch._support.autograd.function import context_of
 from tinytorch._support.distributed.world import roll_call
 from tinytorch._support.training.loss_terms import LossGraph, Summary, Term, batch_weights
 from tinytorch.core.tensor import Tensor
@@ -38,8 +39,7 @@ class Weighting:
 
 def _mark(tensor: Tensor) -> Any:
     """The context of the Function that marked this tensor as an output, if one did."""
-    rule = tensor.grad_fn.attrs.get(backward_pass.OWN_RULE) if tensor.grad_fn else None
-    ctx = getattr(rule, "ctx", None)
+    ctx = context_of(tensor)
     return ctx if isinstance(getattr(ctx, "weighting", None), Weighting) else None
 
 

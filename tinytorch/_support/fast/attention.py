@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import dot, exp, f32, fused, helper
 from tinytorch._support.fast.launching import View, launch
 from tinytorch._support.fast.multiplying import ZERO, multiply
 from tinytorch._support.fast.products import as_stack
 from tinytorch._support.fast.runs import keep, part, run, set_run
-from tinytorch._support.fast.table import lesson, new, replaces, way_back
+from tinytorch._support.fast.table import lesson, new, replaces
 
 QUERIES, KEYS = 96, 256  # in a tile
 
@@ -105,7 +106,6 @@ def _share_for(x: Array, batch: tuple[int, ...]) -> Array:
     return new(*batch, *x.shape[-2:])
 
 
-@way_back("attention")
 def _attention_back(
     grad: Array, out: Array, kept: Array, *inputs: Array, needs: Any, **how: Any
 ) -> tuple[Array, ...]:
@@ -117,10 +117,10 @@ def _attention_back(
     return shares
 
 
-@replaces("attention")
+@replaces(given.ATTENTION, backward=_attention_back)
 def _attention(q: Array, k: Array, v: Array, *allowed: Array, **how: Any) -> tuple[Array, ...]:
     operands, out = _operands(q, k, v, *allowed, **how), new(*q.shape[:-1], v.shape[-1])
     kept = new(*operands[0].shape[:3], 2)
     blocks = math.prod(q.shape[:-2]) * -(-q.shape[-2] // QUERIES)
     launch(lesson.attention_block, blocks, *operands, as_stack(out, q.shape[:-2]), kept)
-    return out, _attention_back, out, kept
+    return out, out, kept

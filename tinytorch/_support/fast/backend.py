@@ -1,4 +1,4 @@
-"""Importing this enters every fast form in the table."""
+"""Importing this enters every kernel in the table."""
 
 from tinytorch._support.fast import (  # noqa: F401
     attention,

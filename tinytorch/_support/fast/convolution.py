@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
 from tinytorch._support.fast.launching import launch, pieces, threads
 from tinytorch._support.fast.multiplying import WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import keep, part, set_run
 from tinytorch._support.fast.sums import added_up, middle_sums
-from tinytorch._support.fast.table import FLOAT32, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import FLOAT32, lesson, new, replaces
 from tinytorch._support.fast.unfolding import Geometry, geometry_of, move_band
 from tinytorch._support.nn.windows import Pair, Window
 from tinytorch.core.tensor import Shape
@@ -115,7 +116,6 @@ def _bias_share(grad: Array) -> Array:
     return middle_sums(grad.ravel().reshape(*grad.shape[:2], -1))
 
 
-@way_back("conv2d")
 def _conv2d_back(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, window: Window, groups: int
 ) -> tuple[Array | None, ...]:
@@ -127,14 +127,13 @@ def _conv2d_back(
     )
 
 
-@replaces("conv2d")
+@replaces(given.CONV2D, backward=_conv2d_back)
 def _conv2d(
     x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int
-) -> tuple[Array, ...]:
-    return _convolved(x, weight, bias, window, groups, window.output_size(x.shape)), _conv2d_back
+) -> Array:
+    return _convolved(x, weight, bias, window, groups, window.output_size(x.shape))
 
 
-@way_back("conv_transpose2d")
 def _transposed_back(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, size: Pair, **how: Any
 ) -> tuple[Array | None, ...]:
@@ -146,9 +145,9 @@ def _transposed_back(
     )
 
 
-@replaces("conv_transpose2d")
-def _transposed(x: Array, weight: Array, *bias: Array, **how: Any) -> tuple[Array, ...]:
+@replaces(given.CONV_TRANSPOSE2D, backward=_transposed_back)
+def _transposed(x: Array, weight: Array, *bias: Array, **how: Any) -> Array:
     out = _stamped(x, weight, **how)
     if bias:
         out += bias[0][:, None, None]
-    return out, _transposed_back
+    return out

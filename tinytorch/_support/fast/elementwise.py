@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exp, f32, fused, helper, portion
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.table import LARGE, flat, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import LARGE, flat, lesson, new, replaces
 from tinytorch.core.activations import TAIL_B, TAIL_P
 
 TAIL = tuple(map(f32, reversed(TAIL_B)))
@@ -95,35 +97,32 @@ def _smooth_back(block: int, size: int, grad: Array, x: Array, out: Array, kind:
             out[n] = grad[n] * (f32(1) - x[n]) * (f32(1) + x[n] if kind == TANH else x[n])
 
 
-def _enter_rectifier(name: str, leaky: bool) -> None:
-    @way_back(name)
+def _enter_rectifier(op: Op, leaky: bool) -> None:
     def backward(grad: Array, x: Array, needs: Any, slope: float = 0) -> Array:
         return each_element(_rectify_back, (grad, x), f32(slope), leaky)
 
-    @replaces(name)
-    def forward(x: Array, slope: float = 0) -> tuple[Array, ...]:
-        return each_element(_rectify, (x,), f32(slope), leaky), backward
+    @replaces(op, backward=backward)
+    def forward(x: Array, slope: float = 0) -> Array:
+        return each_element(_rectify, (x,), f32(slope), leaky)
 
 
-def _enter_smooth(name: str, kind: int) -> None:
-    @way_back(name)
+def _enter_smooth(op: Op, kind: int) -> None:
     def backward(grad: Array, kept: Array, x: Array, needs: Any) -> Array:
         return each_element(_smooth_back, (grad, kept), kind)
 
-    @replaces(name)
+    @replaces(op, backward=backward)
     def forward(x: Array) -> tuple[Array, ...]:
         out = each_element(_smooth, (x,), kind)
-        return out, backward, out if kind in (SIGMOID, TANH) else x
+        return out, out if kind in (SIGMOID, TANH) else x
 
 
-@way_back("gelu_tanh")
 def _gelu_tanh_back(grad: Array, x: Array, needs: Any) -> Array:
     return each_element(lesson.gelu_backward_block, (grad, x))
 
 
-@replaces("gelu_tanh")
-def _gelu_tanh(x: Array) -> tuple[Array, ...]:
-    return each_element(lesson.gelu_block, (x,)), _gelu_tanh_back
+@replaces(given.GELU_TANH, backward=_gelu_tanh_back)
+def _gelu_tanh(x: Array) -> Array:
+    return each_element(lesson.gelu_block, (x,))
 
 
 @fused
@@ -141,8 +140,8 @@ def _alike(a: Array, b: Array) -> bool:
     return a.shape == b.shape and a.flags.c_contiguous and b.flags.c_contiguous
 
 
-def _enter_arithmetic(name: str, kind: int) -> None:
-    replaces(name, _alike, LARGE)(lambda a, b: each_element(_combine, (a, b), kind))
+def _enter_arithmetic(op: Op, kind: int) -> None:
+    replaces(op, _alike, LARGE)(lambda a, b: each_element(_combine, (a, b), kind))
 
 
 def _updatable(
@@ -152,7 +151,7 @@ def _updatable(
     return alike and param.flags.carray and mean.flags.carray and square.flags.carray
 
 
-@replaces("adam_update", _updatable, numbers=6)
+@replaces(given.ADAM_UPDATE, _updatable, numbers=6)
 def _adam_update(*inputs: Array, decoupled: bool) -> Array:
     (param, grad, mean, square), count = map(flat, inputs[:4]), inputs[4]
     step, (lr, beta1, beta2, eps, weight_decay) = int(count) + 1, map(float, inputs[5:])
@@ -167,9 +166,14 @@ def _adam_update(*inputs: Array, decoupled: bool) -> Array:
     return inputs[0]
 
 
-_enter_rectifier("relu", leaky=False)
-_enter_rectifier("leaky_relu", leaky=True)
-for _name, _kind in {"sigmoid": SIGMOID, "tanh": TANH, "silu": SILU, "gelu": GELU}.items():
-    _enter_smooth(_name, _kind)
-for _name, _kind in {"add": ADD, "sub": SUB, "mul": MUL, "div": DIV}.items():
-    _enter_arithmetic(_name, _kind)
+_enter_rectifier(given.RELU, leaky=False)
+_enter_rectifier(given.LEAKY_RELU, leaky=True)
+for _op, _kind in {
+    given.SIGMOID: SIGMOID,
+    given.TANH: TANH,
+    given.SILU: SILU,
+    given.GELU: GELU,
+}.items():
+    _enter_smooth(_op, _kind)
+for _op, _kind in {given.ADD: ADD, given.SUB: SUB, given.MUL: MUL, given.DIV: DIV}.items():
+    _enter_arithmetic(_op, _kind)

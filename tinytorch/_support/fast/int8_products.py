@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
@@ -70,7 +71,7 @@ def _dot_block(
             out[i, upper], out[i, lower] = lane_sum(above), lane_sum(below)
 
 
-@replaces("int8_matmul", fits_its_codes)
+@replaces(given.INT8_MATMUL, fits_its_codes)
 def _int8_matmul(x: Array, codes: Array, scales: Array, group: int) -> Array:
     n, k = codes.shape
     with hooks.section("quantize"):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
 from tinytorch._support.fast.launching import View, launch, pieces
@@ -13,7 +14,7 @@ from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, new, replaces
 from tinytorch.core.tensor import Shape
 
 
-@replaces("permute")
+@replaces(given.PERMUTE)
 def _permute(x: Array, dims: Shape) -> Array:
     """NumPy's own, which takes a tenth of the time of working out the strides in Python."""
     return x.transpose(dims)
@@ -37,7 +38,7 @@ def _is_one_slice(values: Array, *indices: Array, key: Any, shape: Shape) -> boo
     return plain and all(each == slice(None) for each in whole)
 
 
-@replaces("scatter", _is_one_slice, LARGE)
+@replaces(given.SCATTER, _is_one_slice, LARGE)
 def _scatter(values: Array, key: Any, shape: Shape) -> Array:
     """The gradient of one part of a `split`."""
     dim, out = len(key) - 2, new(*shape)
@@ -64,7 +65,7 @@ def _merges_heads(x: Array, shape: Shape) -> bool:
     return apart and x.strides[3] == x.itemsize
 
 
-@replaces("reshape", _merges_heads, LARGE)
+@replaces(given.RESHAPE, _merges_heads, LARGE)
 def _reshape(x: Array, shape: Shape) -> Array:
     out = new(*shape)
     blocks = pieces(x.shape[0] * x.shape[1], shape[-1])
@@ -82,7 +83,7 @@ def _known_tokens(grad: Array, ids: Array, table: Array, **attrs: Any) -> bool:
     return ids.dtype == np.int64 and ids.view(np.uint64).max() < len(table)
 
 
-@replaces("embedding_backward", _known_tokens)
+@replaces(given.EMBEDDING.backward, _known_tokens)
 def _embedding_back(
     grad: Array, ids: Array, table: Array, needs: Any, padding_idx: int | None
 ) -> tuple[None, Array]:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
 from tinytorch._support.fast.launching import launch, pieces
@@ -49,11 +50,11 @@ def _by_items(kernel: Any, x: Array, item: int, *others: Any) -> Array:
     return out
 
 
-@replaces("rms_norm")
+@replaces(given.RMS_NORM)
 def _rms_norm(x: Array, weight: Array, eps: float) -> Array:
     return _by_items(_rms_norm_block, x, len(weight), weight.ravel(), eps)
 
 
-@replaces("rope", lambda x, cos, sin: cos.flags.c_contiguous and sin.flags.c_contiguous)
+@replaces(given.ROPE, lambda x, cos, sin: cos.flags.c_contiguous and sin.flags.c_contiguous)
 def _rope(x: Array, cos: Array, sin: Array) -> Array:
     return _by_items(_rope_block, x, 2 * cos.size, cos, sin)

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import f32, fused
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
-from tinytorch._support.fast.table import FLOAT32, as_rows, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import FLOAT32, as_rows, lesson, new, replaces
 from tinytorch.core.tensor import Shape
 
 MAX_ROW = 2**16  # of layer norm, whose sums are in float32
@@ -54,7 +56,6 @@ def _layer_back_block(
             of_bias[n] += grads[n]
 
 
-@way_back("layer_norm")
 def _layer_norm_back(
     grad: Array, kept: Array, x: Array, weight: Array, *bias: Array, dims: Shape, **rest: Any
 ) -> tuple[Array, ...]:
@@ -70,7 +71,11 @@ def _length(x: Array, dims: Shape) -> int:
     return math.prod(x.shape[x.ndim - len(dims) :])
 
 
-@replaces("layer_norm", lambda x, *rest, dims, eps: _length(x, dims) <= MAX_ROW)
+@replaces(
+    given.LAYER_NORM,
+    lambda x, *rest, dims, eps: _length(x, dims) <= MAX_ROW,
+    backward=_layer_norm_back,
+)
 def _layer_norm(
     x: Array, weight: Array, bias: Array | None = None, *, dims: Shape, eps: float
 ) -> tuple[Array, ...]:
@@ -78,7 +83,7 @@ def _layer_norm(
     out, kept = new(*x.shape), new(len(rows), 2)
     inputs = rows, _spread(weight, length), _spread(bias, length), f32(eps)
     launch(lesson.layer_norm_block, *pieces(*rows.shape), *inputs, out.reshape(rows.shape), kept)
-    return out, _layer_norm_back, kept
+    return out, kept
 
 
 @fused
@@ -142,8 +147,7 @@ def _channels(x: Array, dims: Shape) -> Array:
     return x.ravel().reshape(len(x) if 0 in dims else 1, -1, math.prod(x.shape[2:]))
 
 
-def _enter_channel_norm(name: str) -> None:
-    @way_back(name)
+def _enter_channel_norm(op: Op) -> None:
     def backward(
         grad: Array, kept: Array, x: Array, weight: Array, *bias: Array, dims: Shape, **rest: Any
     ) -> tuple[Array, ...]:
@@ -154,7 +158,7 @@ def _enter_channel_norm(name: str) -> None:
         return share, *sums.reshape(2, -1, x.shape[1], *[1] * (x.ndim - 2))
 
     # With one pixel to a channel there is no run to make a vector of.
-    @replaces(name, lambda x, *rest, **how: x.size > len(x) * x.shape[1])
+    @replaces(op, lambda x, *rest, **how: x.size > len(x) * x.shape[1], backward=backward)
     def forward(
         x: Array, weight: Array, bias: Array | None = None, *, dims: Shape, eps: float
     ) -> tuple[Array, ...]:
@@ -163,8 +167,8 @@ def _enter_channel_norm(name: str) -> None:
         kept, settings = new(count, 2), (_spread(weight, count), _spread(bias, count), eps)
         blocks = pieces(count, x.size // count)
         launch(_channel_block, *blocks, channels, *settings, _channels(out, dims), kept)
-        return out, backward, kept
+        return out, kept
 
 
-_enter_channel_norm("batch_norm")
-_enter_channel_norm("instance_norm")
+_enter_channel_norm(given.BATCH_NORM)
+_enter_channel_norm(given.INSTANCE_NORM)

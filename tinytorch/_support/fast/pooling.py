@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import f32, fused
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, keep, run, set_run
-from tinytorch._support.fast.table import as_rows, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import as_rows, lesson, new, replaces
 from tinytorch._support.nn.windows import Window
 from tinytorch.core.tensor import Shape
 
@@ -48,7 +50,6 @@ def _send_back(block: int, size: int, grad: Array, winners: Array, share: Array)
             share[plane, winners[plane, n]] += grad[plane, n]
 
 
-@way_back("max_pool2d")
 def _max_pool_back(grad: Array, winners: Array, x: Array, needs: Any, window: Window) -> Array:
     share = new(*x.shape)
     blocks = pieces(len(winners), x.size // len(winners))
@@ -56,14 +57,18 @@ def _max_pool_back(grad: Array, winners: Array, x: Array, needs: Any, window: Wi
     return share
 
 
-@replaces("max_pool2d", lambda x, window: len(_window_pixels(window, *x.shape[2:])))
+@replaces(
+    given.MAX_POOL2D,
+    lambda x, window: len(_window_pixels(window, *x.shape[2:])),
+    backward=_max_pool_back,
+)
 def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
     pixels = _window_pixels(window, *x.shape[2:])
     out = new(*x.shape[:2], *window.output_size(x.shape))
     winners = np.empty(_planes(out).shape, np.uint32)
     blocks = pieces(len(winners), pixels.size)
     launch(lesson.max_pool_block, *blocks, _planes(x), pixels, _planes(out), winners)
-    return out, _max_pool_back, winners
+    return out, winners
 
 
 @fused
@@ -122,20 +127,19 @@ def _averaging(x: Array, means: Array, bins: list[Array], back: bool) -> None:
     launch(_average, *pieces(len(x), x[0].size), x, *bins, means, back)
 
 
-def _enter_average(name: str) -> None:
-    @way_back(name)
+def _enter_average(op: Op) -> None:
     def backward(grad: Array, x: Array, needs: Any, **how: Any) -> Array:
         share = new(*x.shape)
         _averaging(share, grad, _bins(x.shape[2:], **how), back=True)
         return share
 
-    @replaces(name)
-    def forward(x: Array, **how: Any) -> tuple[Array, ...]:
+    @replaces(op, backward=backward)
+    def forward(x: Array, **how: Any) -> Array:
         bins = _bins(x.shape[2:], **how)
         out = new(*x.shape[:2], *map(len, bins))
         _averaging(x, out, bins, back=False)
-        return out, backward
+        return out
 
 
-_enter_average("avg_pool2d")
-_enter_average("adaptive_avg_pool2d")
+_enter_average(given.AVG_POOL2D)
+_enter_average(given.ADAPTIVE_AVG_POOL2D)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.launching import View, launch, pieces, threads
 from tinytorch._support.fast.multiplying import HEIGHT, WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import part
 from tinytorch._support.fast.sums import added_up, middle_sums
-from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, lesson, new, replaces
 from tinytorch.core.kernels import ROWS
 
 PRODUCTS_IN_A_BLOCK = 2**18  # multiplications, at least. Reading an element counts as 16 of them.
@@ -83,7 +84,6 @@ def _shares_by_rows(rows: Array, x: Array, weight: Array) -> tuple[Array, ...]:
     return x_share, added_up(parts), np.add.reduce(sums)
 
 
-@way_back("linear")
 def _linear_back(
     grad: Array, x: Array, weight: Array, bias: Array | None = None, *, needs: Any
 ) -> tuple[Array | None, ...]:
@@ -97,10 +97,10 @@ def _linear_back(
     )
 
 
-@replaces("linear")
-def _linear(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, ...]:
+@replaces(given.LINEAR, backward=_linear_back)
+def _linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     shape = (*x.shape[:-1], len(weight))
-    return product(x.reshape(-1, x.shape[-1]), weight.T, bias, shape), _linear_back
+    return product(x.reshape(-1, x.shape[-1]), weight.T, bias, shape)
 
 
 @fused
@@ -120,7 +120,7 @@ def as_stack(x: Array, batch: tuple[int, ...]) -> Array:
     return x if x.ndim == 4 else x.reshape(-1, math.prod(batch[-1:]), *x.shape[-2:])
 
 
-@replaces("matmul", lambda a, b: min(a.ndim, b.ndim) > 1)
+@replaces(given.MATMUL, lambda a, b: min(a.ndim, b.ndim) > 1)
 def _matmul(a: Array, b: Array) -> Array:
     (m, k), n = a.shape[-2:], b.shape[-1]
     if b.ndim == 2:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, inner
 from tinytorch._support.fast.launching import View, launch, threads
@@ -82,7 +83,7 @@ def fits_its_codes(x: Array, codes: Array, scales: Array, *bias: Array, group: i
     return fits and codes.dtype == INT8 and (not bias or bias[0].shape == (n,))
 
 
-@replaces("quantized_linear", fits_its_codes)
+@replaces(given.QUANTIZED_LINEAR, fits_its_codes)
 def quantized_linear(x: Array, codes: Array, scales: Array, *bias: Array, group: Any) -> Array:
     n, k = codes.shape
     rows, codes = x.ravel().reshape(-1, k), np.ascontiguousarray(codes)

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exactly, exp, f32, fused, largest
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
-from tinytorch._support.fast.table import as_rows, flat, lesson, new, replaces, way_back
+from tinytorch._support.fast.table import as_rows, flat, lesson, new, replaces
 
 EXP_WORK = 4  # an element that needs an exponential counts as this many
 
@@ -64,19 +66,18 @@ def _by_rows(kernel: Any, arrays: tuple[Array, ...], dim: int, logarithm: bool) 
     return out if last else np.ascontiguousarray(out.swapaxes(dim, -1))
 
 
-def _enter_softmax(name: str, logarithm: bool) -> None:
-    @way_back(name)
+def _enter_softmax(op: Op, logarithm: bool) -> None:
     def backward(grad: Array, y: Array, x: Array, needs: Any, dim: int) -> Array:
         return _by_rows(_softmax_back_block, (grad, y), dim, logarithm)
 
-    @replaces(name, lambda x, dim: x.ndim)
+    @replaces(op, lambda x, dim: x.ndim, backward=backward)
     def forward(x: Array, dim: int) -> tuple[Array, ...]:
         out = _by_rows(_softmax_block, (x,), dim, logarithm)
-        return out, backward, out
+        return out, out
 
 
-_enter_softmax("softmax", logarithm=False)
-_enter_softmax("log_softmax", logarithm=True)
+_enter_softmax(given.SOFTMAX, logarithm=False)
+_enter_softmax(given.LOG_SOFTMAX, logarithm=True)
 
 
 @fused
@@ -92,7 +93,6 @@ def _cross_entropy_back_block(
         out[labels[row]] -= grad[row]
 
 
-@way_back("cross_entropy")
 def _cross_entropy_back(
     grad: Array, kept: Array, logits: Array, labels: Array, needs: Any
 ) -> Array:
@@ -108,10 +108,10 @@ def _checked(logits: Array, labels: Array) -> bool:
     return fits and labels.view(np.uint64).max() < logits.shape[1]
 
 
-@replaces("cross_entropy", _checked)
+@replaces(given.CROSS_ENTROPY, _checked, backward=_cross_entropy_back)
 def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, ...]:
     losses, kept = new(len(logits)), new(len(logits), 2)
     blocks = pieces(len(logits), EXP_WORK * logits.shape[1])
     arrays = np.ascontiguousarray(logits), flat(labels), losses, kept
     launch(lesson.cross_entropy_block, *blocks, *arrays)
-    return losses, _cross_entropy_back, kept
+    return losses, kept

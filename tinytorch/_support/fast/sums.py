@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.launching import launch, pieces
@@ -71,7 +72,7 @@ def _suits(x: Array, dims: Shape, shape: Shape) -> bool:
     return not kept or kept[-1] - kept[0] == len(kept) - 1
 
 
-@replaces("sum", _suits, LARGE)
+@replaces(given.SUM, _suits, LARGE)
 def _sum(x: Array, dims: Shape, shape: Shape) -> Array:
     outer = math.prod(x.shape[: min(_standing(x, dims), default=0)])
     return middle_sums(x.reshape(outer, math.prod(shape), -1)).reshape(shape)

@@ -1,14 +1,13 @@
-"""Which ops have a fast form, and for which inputs."""
+"""Which ops have a compiled kernel, and for which inputs."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tinytorch._support.autograd.backward_pass import WayBack
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.hooks import Inputs
-from tinytorch._support.base.op import OPS, Op
+from tinytorch._support.base.op import Op
 from tinytorch._support.lessons import Deferred
 
 # Students' kernels are looked up at each launch, so a notebook's latest definition is what runs.
@@ -20,7 +19,7 @@ Function = Callable[..., Any]
 flat = np.ndarray.ravel  # always contiguous: a view if it can be, and a copy if not
 
 
-class FastForm(NamedTuple):
+class Kernel(NamedTuple):
     op: Op
     when: Function | None  # takes what the op takes
     least: int  # elements in the first input
@@ -36,30 +35,27 @@ class FastForm(NamedTuple):
         return self.when is None or self.when(*inputs, **attrs)
 
 
-_UNNAMED = Op("fast")
-FAST: dict[str, FastForm] = {}  # by the op's name
-
-
-def _fast_op(name: str, function: Function) -> Op:
-    vars(function)["remark"] = " [fast]"  # for OpMetrics
-    return (OPS.get(name) or _UNNAMED).with_kernel(function, name=name)
+FAST: dict[str, Kernel] = {}  # by the op's name
 
 
 def replaces(
-    name: str, when: Function | None = None, least: int = 1, numbers: int = 0
+    op: Op,
+    when: Function | None = None,
+    least: int = 1,
+    numbers: int = 0,
+    backward: Function | None = None,
 ) -> Callable[[Function], Function]:
-    """Decorates the fast form of an op, which takes what the op's own forward function takes."""
+    """Decorates a kernel, which takes what the op's own forward function takes.
+
+    One that keeps other intermediates than that function does brings its own `backward`.
+    """
 
     def register(function: Function) -> Function:
-        FAST[name] = FastForm(_fast_op(name, function), when, least, numbers)
+        fast = op.with_kernel(function, backward=backward or op.backward, backend="fast")
+        FAST[op.name] = Kernel(fast, when, least, numbers)
         return function
 
     return register
-
-
-def way_back(name: str) -> Callable[[Function], WayBack]:
-    """Turns `function(grad, *saved, *inputs, needs, **attrs)` into what a fast form keeps first."""
-    return lambda function: WayBack(_fast_op(f"{name}_backward", function))
 
 
 def as_rows(x: Array, length: int) -> Array:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.autograd.backward_pass import OWN_RULE
 from tinytorch._support.base import hooks
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch.core.tensor import DType, Shape, Tensor
@@ -51,7 +50,7 @@ class Node:
         return self.op, self.inputs, self.requires_grad, _frozen(tuple(self.attrs.items()))
 
     def __str__(self) -> str:
-        settings = (f"{name}={_short(x)}" for name, x in self.attrs.items() if name != OWN_RULE)
+        settings = (f"{name}={_short(x)}" for name, x in self.attrs.items())
         text = f"{self.op}({', '.join([*self.inputs, *settings])})" if self.function else self.op
         if self.op == "constant" and self.value is not None and not self.shape:
             text += f" {self.value._array[()]!s}"

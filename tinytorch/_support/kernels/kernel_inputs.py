@@ -10,7 +10,7 @@ import numpy as np
 
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.base.op import OPS, Op
+from tinytorch._support.base.op import Op
 from tinytorch._support.kernels.matrices import (
     require_matrices as require_matrices,  # for lesson 18
 )
@@ -22,12 +22,12 @@ from tinytorch.core.tensor import Shape, Tensor
 MAX_INT32_SUM = 2**17 - 1  # products of two int8, each at most 2**14
 
 
-def on_arrays(name: str, function: Callable[..., Array], *inputs: Any) -> Any:
+def on_arrays(op: Op, function: Callable[..., Array], *inputs: Any) -> Any:
     """Arrays in, array out; Tensors in, Tensor out. `backward` refuses an op with no rule."""
     if any(hasattr(x, "indptr") for x in inputs):
         raise TypeError("only the left side of sparse_matmul may be sparse. A @ B is (B.T @ A.T).T")
     if any(isinstance(x, Tensor) for x in inputs):
-        return (OPS.get(name) or Op(name)).with_kernel(function)(*map(as_tensor, inputs))
+        return op.with_kernel(function, result=None)(*map(as_tensor, inputs))
     return function(*map(np.asarray, inputs))
 
 
@@ -44,7 +44,7 @@ def float_dtype(*arrays: Array) -> Any:
 
 
 def convolution(
-    convolve: Callable[[Array, Array], Array], name: str, *inputs: Any, stride: Any, padding: Any
+    convolve: Callable[[Array, Array], Array], op: Op, *inputs: Any, stride: Any, padding: Any
 ) -> Any:
     """A whole convolution, from `convolve(images, weight)`, which has no stride or padding."""
 
@@ -75,7 +75,7 @@ def convolution(
             out += bias.astype(dtype)[:, None, None]
         return out
 
-    return on_arrays(name, run, *(x for x in inputs if x is not None))
+    return on_arrays(op, run, *(x for x in inputs if x is not None))
 
 
 def flat_images(x: Array, kernel: Shape) -> tuple[Array, Array]:

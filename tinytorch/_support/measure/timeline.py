@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.hooks import Hook, Inputs
 from tinytorch._support.base.op import Op
 from tinytorch._support.measure.tables import save_text
@@ -23,8 +24,9 @@ _entered: ContextVar[tuple[tuple["Timeline", float], ...]] = ContextVar("entered
 
 def op_label(op: Op, inputs: Inputs) -> str:
     """The op's name, but telling apart what runs at very different speeds."""
-    batched = op.name == "matmul" and max(inputs[0].ndim, inputs[1].ndim) > 2
-    return ("batched_matmul" if batched else op.name) + getattr(op.forward, "remark", "")
+    batched = op == given.MATMUL and max(inputs[0].ndim, inputs[1].ndim) > 2
+    name = "batched_matmul" if batched else op.name
+    return f"{name} [{op.backend}]" if op.backend else name
 
 
 class Timeline(Hook):

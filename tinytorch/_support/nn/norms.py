@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import at_least, require_one_float_dtype
 from tinytorch._support.base.op import Op
 from tinytorch._support.tensor.reduce import LONG
@@ -94,7 +95,7 @@ def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
 def normalised(
     op: Op, x: Tensor, weight: Tensor | None, bias: Tensor | None, dims: Shape, eps: float
 ) -> Tensor:
-    if op.name != "batch_norm" and math.prod(x.shape[d] for d in dims) > LONG:
+    if op != given.BATCH_NORM and math.prod(x.shape[d] for d in dims) > LONG:
         x = x.contiguous()  # NumPy's long sums drift unless they follow memory
     weight = x.new_ones(()) if weight is None else weight
     inputs = (x, weight) if bias is None else (x, weight, bias)

@@ -6,29 +6,18 @@ lesson 01 is imported, so that nobody else can take their names.
 """
 
 from tinytorch._support.base.op import OPS, Op, unwritten
-from tinytorch._support.ops import (
+from tinytorch._support.ops import (  # noqa: F401
     activations,
     attention,
     effects,
     engine,
+    kernels,
     linear,
     losses,
     norms,
     spatial,
 )
-from tinytorch._support.tensor import functions
-
-__all__ = [
-    "activations",
-    "attention",
-    "effects",
-    "engine",
-    "functions",
-    "linear",
-    "losses",
-    "norms",
-    "spatial",
-]
+from tinytorch._support.tensor import functions  # noqa: F401
 
 
 def __getattr__(name: str) -> Op:

@@ -10,5 +10,4 @@ START = Op(
     lambda *outputs, seeds: np.zeros(()),
     gradient=lambda grad, out, *outputs, seeds: seeds,
 )
-FUNCTION = Op("function")  # each call of a user's `Function` brings its own kernel and gradient
 ACCUMULATE = Op("accumulate", lambda total, more: np.add(total, more, out=total), writes=(0,))

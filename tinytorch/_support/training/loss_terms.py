@@ -13,13 +13,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinytorch._support.tensor.indexing import SLOT
+from tinytorch._support.base.op import Op
+from tinytorch._support.ops.activations import SOFTMAX
+from tinytorch._support.ops.linear import LINEAR
+from tinytorch._support.ops.losses import COUNTED_TOTAL, LOG_SOFTMAX, LOGSUMEXP
+from tinytorch._support.tensor.conversion import CAST
+from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, NEG, SUB, WHERE
+from tinytorch._support.tensor.functions import CAT
+from tinytorch._support.tensor.indexing import INDEX, SLOT
+from tinytorch._support.tensor.movement import PERMUTE, RESHAPE
 from tinytorch._support.tensor.pieces import without_hub
+from tinytorch._support.tensor.reduce import AMAX, AMIN, CUMSUM, SUM
 from tinytorch.core.tensor import Array, Tensor
 
-REDUCTIONS = {"sum", "counted_total", "amax", "amin"}
-ALONG_A_DIM = {"softmax", "log_softmax", "logsumexp", "cumsum"}
-REARRANGING = {"cast", "reshape", "permute"}
+REDUCTIONS = {SUM, COUNTED_TOTAL, AMAX, AMIN}
+ALONG_A_DIM = {SOFTMAX, LOG_SOFTMAX, LOGSUMEXP, CUMSUM}
+REARRANGING = {CAST, RESHAPE, PERMUTE}
 
 
 class UnknownLoss(ValueError):
@@ -119,20 +128,20 @@ class LossGraph:
 
     def _mixes(self, tensor: Tensor) -> bool:
         """Whether its op combines different samples, or singles one out."""
-        name, inputs, attrs = _step(tensor)
-        if name in ("matmul", "linear"):
+        op, inputs, attrs = _step(tensor)
+        if op in (MATMUL, LINEAR):
             return inputs[1].ndim <= 2 and inputs[1] in self.of_outputs
-        if name in REDUCTIONS and not tensor.ndim:
+        if op in REDUCTIONS and not tensor.ndim:
             return bool(inputs[0].ndim)
         dim = self.sample_dims.get(inputs[0])
-        if name == "index":
+        if op == INDEX:
             return dim == 0 and self.samples > 1 and isinstance(attrs["key"][0], int)
-        works_along = name in REDUCTIONS | ALONG_A_DIM and dim is not None
+        works_along = op in REDUCTIONS | ALONG_A_DIM and dim is not None
         return works_along and dim in attrs.get("dims", [attrs.get("dim")])
 
     def as_one_term(self, loss: Tensor, reduction: str, count: float) -> Term:
         """A mean or a sum on trust: over the labels that a loss in it counts, or else `count`."""
-        totals = (x for x in self.users if _step(x)[0] == "counted_total")
+        totals = (x for x in self.users if _step(x)[0] == COUNTED_TOTAL)
         count = next((int(_counted(x).sum()) for x in totals), count)
         scale = 1 / count if reduction == "mean" and count else 1
         value = _total(loss) if count else 0
@@ -143,8 +152,8 @@ class LossGraph:
         waiting: list[tuple[Tensor, float, tuple[Factor, ...]]] = [(loss, seed, ())]
         while waiting:
             tensor, coefficient, factors = waiting.pop()
-            name, inputs, _ = _step(tensor)
-            is_total = name in ("sum", "counted_total") and tensor not in self.outputs
+            op, inputs, _ = _step(tensor)
+            is_total = op in (SUM, COUNTED_TOTAL) and tensor not in self.outputs
             if is_total and inputs[0] not in self.mixed and inputs[0] not in self.own_losses:
                 found.append(self._total_of_items(tensor, coefficient, factors))
             elif self._is_looped_mean(tensor):
@@ -185,8 +194,8 @@ class LossGraph:
         for tensor in waiting:
             is_rows = self.sample_dims.get(tensor) == 0 and tensor not in self.mixed
             for user in self.users[tensor]:
-                name, _, attrs = _step(user)
-                is_picked = is_rows and name == "index" and isinstance(attrs["key"][0], int)
+                op, _, attrs = _step(user)
+                is_picked = is_rows and op == INDEX and isinstance(attrs["key"][0], int)
                 sample = attrs["key"][0] % len(tensor) if is_picked else found[tensor]
                 if user not in found or found[user] not in (sample, None):
                     found[user] = None if user in found else sample
@@ -195,22 +204,22 @@ class LossGraph:
 
     def _linear_parts(self, tensor: Tensor) -> list[tuple[Tensor, int, Factor | None]]:
         """If its total is just the totals of some inputs, each times a number."""
-        name, inputs, _ = _step(tensor)
+        op, inputs, _ = _step(tensor)
         if tensor in self.outputs or (tensor.numel() != 1 and tensor not in self.mixed):
             return []
         if scaling := _scaling(tensor):
             return [(scaling[0], 1, scaling[1])]
-        is_alone = name in ("sum", "neg", "cat", *REARRANGING) or tensor in self.own_losses
-        is_pair = name in ("add", "sub") and all(x.numel() == tensor.numel() for x in inputs)
-        if is_alone or is_pair or (name == "index" and inputs[0].numel() == tensor.numel() == 1):
-            signs = {"neg": [-1], "sub": [1, -1]}.get(name, [1] * len(inputs))
+        is_alone = op in (SUM, NEG, CAT, *REARRANGING) or tensor in self.own_losses
+        is_pair = op in (ADD, SUB) and all(x.numel() == tensor.numel() for x in inputs)
+        if is_alone or is_pair or (op == INDEX and inputs[0].numel() == tensor.numel() == 1):
+            signs = [-1] if op == NEG else [1, -1] if op == SUB else [1] * len(inputs)
             return [(x, sign, None) for x, sign in zip(inputs, signs) if x.requires_grad]
         return []
 
     def _total_of_items(self, total: Tensor, coefficient: float, outer: Sequence[Factor]) -> Term:
-        name, (items, *_), attrs = _step(total)
+        op, (items, *_), attrs = _step(total)
         counts, inner, kept = {"items": float(items.numel())}, [], None
-        if name == "counted_total":
+        if op == COUNTED_TOTAL:
             kept = _counted(total)
         for depth, each in enumerate(self._beneath(items) if kept is None else ()):
             counts |= {f"items {depth}": each.numel(), f"rows {depth}": math.prod(each.shape[:-1])}
@@ -229,7 +238,7 @@ class LossGraph:
             reduction, count = _reduction(outer, inner, counts, kept, self.is_wary)
         if reduction == "mean" and count > 1 and _close([abs(scale), 1]):
             reduction = None  # a mean times its count, which may be a constant by chance
-        is_of_outputs = total in self.of_outputs or name == "counted_total"
+        is_of_outputs = total in self.of_outputs or op == COUNTED_TOTAL
         value = coefficient * _total(total) if count else 0
         summary = Summary(value, is_of_outputs, scale, counts, reduction, count)
         return Term(total, coefficient, summary, kept if count == counts.get("kept") else None)
@@ -238,9 +247,9 @@ class LossGraph:
         """The items, and what they were before they were scaled, reshaped or added up in part."""
         while True:
             yield items
-            name, inputs, _ = _step(items)
+            op, inputs, _ = _step(items)
             scaling = _scaling(items)
-            if items in self.outputs or not (scaling or name in ("sum", "neg", *REARRANGING)):
+            if items in self.outputs or not (scaling or op in (SUM, NEG, *REARRANGING)):
                 return
             items = scaling[0] if scaling else inputs[0]
 
@@ -346,11 +355,9 @@ def _shares(terms: Sequence[Summary]) -> list[float]:
     )
 
 
-def _step(tensor: Tensor) -> tuple[str, tuple[Tensor, ...], dict[str, Any]]:
+def _step(tensor: Tensor) -> tuple[Op | None, tuple[Tensor, ...], dict[str, Any]]:
     record = without_hub(tensor.grad_fn)
-    return (
-        (record.op.name, record.inputs, record.attrs) if record and record.inputs else ("", (), {})
-    )
+    return (record.op, record.inputs, record.attrs) if record and record.inputs else (None, (), {})
 
 
 def _recorded_inputs(tensor: Tensor) -> list[Tensor]:
@@ -359,46 +366,47 @@ def _recorded_inputs(tensor: Tensor) -> list[Tensor]:
 
 def _dim_after(tensor: Tensor, dim: int, result: Tensor) -> int | None:
     """Where the samples lie in a result, if that is plain to see."""
-    name, _, attrs = _step(result)
-    if name == "permute":
+    op, _, attrs = _step(result)
+    if op == PERMUTE:
         return int(attrs["dims"].index(dim))
-    if name in REDUCTIONS and result.ndim < tensor.ndim:
+    if op in REDUCTIONS and result.ndim < tensor.ndim:
         dims = attrs.get("dims", [dim])
         return None if dim in dims else dim - sum(each < dim for each in dims)
-    if name == "index":
+    if op == INDEX:
         return 0 if not dim and attrs["key"][0] in (slice(None), SLOT) else None
-    if name == "reshape" and not dim and len(tensor) > 1:  # as in flatten(0, 1)
+    if op == RESHAPE and not dim and len(tensor) > 1:  # as in flatten(0, 1)
         return None if len(result) % len(tensor) else 0
     return dim if result.shape[: dim + 1] == tensor.shape[: dim + 1] else None
 
 
 def _scaling(tensor: Tensor) -> tuple[Tensor, Factor] | None:
     """If it is another tensor times a plain number, or over one."""
-    name, inputs, _ = _step(tensor)
-    for x, number in {"mul": [inputs, inputs[::-1]], "div": [inputs]}.get(name, ()):
+    op, inputs, _ = _step(tensor)
+    orders = [inputs, inputs[::-1]] if op == MUL else [inputs] if op == DIV else []
+    for x, number in orders:
         if not number.requires_grad and not number.ndim:
             value = _total(number)
-            return x, Factor(value if name == "div" else _inverse(value), name == "div")
+            return x, Factor(value if op == DIV else _inverse(value), op == DIV)
     return None
 
 
 def _is_mean(tensor: Tensor) -> bool:
     """Whether it is `x.mean(dim)`, which divides by a size that is not the batch's."""
-    name, (total, number), _ = _step(tensor)
+    op, (total, number), _ = _step(tensor)
     summed, inputs, attrs = _step(total)
-    if (name, summed) != ("div", "sum"):
+    if (op, summed) != (DIV, SUM):
         return False
     return _total(number) == math.prod(inputs[0].shape[dim] for dim in attrs["dims"])
 
 
 def _mask_of(items: Tensor) -> Array | None:
     """The mask that chose the items, or the weights that multiply them."""
-    name, inputs, _ = _step(items)
+    op, inputs, _ = _step(items)
     plain = [x._array for x in inputs if not x.requires_grad]
-    if name == "where" and len(plain) == 2:
+    if op == WHERE and len(plain) == 2:
         return plain[0] if inputs[1].requires_grad else ~plain[0]
-    is_chosen = name == "index" and len(plain) == 1 and plain[0].dtype == np.bool_
-    return plain[0] if is_chosen or (name == "mul" and plain and plain[0].ndim) else None
+    is_chosen = op == INDEX and len(plain) == 1 and plain[0].dtype == np.bool_
+    return plain[0] if is_chosen or (op == MUL and plain and plain[0].ndim) else None
 
 
 def _is_yes_or_no(mask: Array | None) -> bool:

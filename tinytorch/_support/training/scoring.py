@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.base.op import Op
 from tinytorch._support.nn.targets import IGNORED
@@ -18,7 +19,8 @@ from tinytorch.core.losses import BCEWithLogitsLoss, BinaryCrossEntropyLoss, Los
 from tinytorch.core.tensor import Array, Tensor
 
 Batch = tuple[Tensor, Tensor]
-MIDDLES = {"binary_cross_entropy": 0.5, "binary_cross_entropy_with_logits": 0}  # of no and yes
+# Halfway between no and yes
+MIDDLES = {given.BINARY_CROSS_ENTROPY: 0.5, given.BINARY_CROSS_ENTROPY_WITH_LOGITS: 0}
 
 
 def as_batches(loader: Iterable[Any]) -> Iterator[Batch]:
@@ -132,14 +134,14 @@ class _Watcher(Hook):
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         results = proceed(op, inputs, attrs)
-        if op.name == "usable_labels" and self.labels is None:
+        if op == given.USABLE_LABELS and self.labels is None:
             self.labels, self._classes = inputs[0], attrs["classes"]
             self.ignore_index = attrs["ignore_index"]
         elif self.labels is not None and self.scores is None and inputs:
             is_scores = inputs[0].shape == (self.labels.size, self._classes)
             self.scores = inputs[0] if is_scores and inputs[0].dtype.kind == "f" else None
-        if op.name in MIDDLES and self.binary is None:
-            self.binary = (inputs[0] > MIDDLES[op.name]) == (inputs[1] > 0.5)
+        if op in MIDDLES and self.binary is None:
+            self.binary = (inputs[0] > MIDDLES[op]) == (inputs[1] > 0.5)
         if results[0].dtype.kind == "f" and any(id(x) in self.copies for x in inputs):
             copy = Tensor.wrap(results[0])
             op.record(copy, tuple(map(self.copy_of, inputs)), attrs)
