@@ -10,6 +10,7 @@ from tito.build.given import given_files
 from tito.course.course import Course, open_course
 from tito.course.extras import requirements
 from tito.course.lesson import Lesson
+from tito.course.renames import OLD_LESSONS, RENAMES, migration_files
 from tito.course.settings import SETTINGS_FILE
 from tito.grading.examiner import verified_examiner
 from tito.grading.feedback import TEMPLATES, failure_text, remarks
@@ -38,6 +39,7 @@ def autograder_zip(course: Course, lessons: list[Lesson]) -> bytes:
         if path.relative_to(here).parts[0] != "_course":
             files[f"tito/{path.relative_to(here).as_posix()}"] = path.read_bytes()
     materials = [path for x in course.lessons for path in (x.source, *lesson_files(course, x))]
+    materials += migration_files(course, RENAMES, OLD_LESSONS)
     for path in [Path(SETTINGS_FILE), *materials]:
         files[f"course/{path.as_posix()}"] = (course.root / path).read_bytes()
     for path in given_files(course):

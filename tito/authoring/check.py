@@ -1,9 +1,11 @@
 """`tito check`: evidence that a lesson passes solved, fails unsolved, and is marked fairly."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from difflib import unified_diff
 from pathlib import Path
 
 from tito.authoring.mutants import lesson_mutants
@@ -14,6 +16,7 @@ from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import blanked, exercises, handout
+from tito.notebooks.migration.migrate import migration_for
 from tito.notebooks.notebook import Cell
 from tito.notebooks.stand_ins import isolated
 from tito.runner.execute import run_notebook
@@ -23,6 +26,7 @@ from tito.runner.pytest_process import Conditions
 from tito.runner.runner import run_tests
 from tito.runner.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
 from tito.util.errors import TitoError
+from tito.util.strays import own_files
 from tito.util.symbols import defined_in
 from tito.workspace.scratch import Scratch, copy_of, exported
 from tito.workspace.suites import (
@@ -44,6 +48,8 @@ def package_faults(course: Course) -> Iterator[str]:
 def lesson_faults(scratch: Scratch, lesson: Lesson) -> list[str]:
     try:
         solved = handout(scratch.course, lesson)
+        if faults := [*_old_names(scratch.course, lesson, solved)]:
+            return faults
         faults = [*_written_faults(scratch, lesson, solved)]
         lesson_mutants(scratch.course, lesson)  # refuses a list of equivalents that is out of date
         with tempfile.TemporaryDirectory(dir=scratch.folder) as name:
@@ -51,6 +57,22 @@ def lesson_faults(scratch: Scratch, lesson: Lesson) -> list[str]:
     except TitoError as error:
         return [f"{error.message}\n{error.next_step}"]
     return faults
+
+
+def _old_names(course: Course, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:
+    """In a lesson, or its tests, written before the course's table of renames."""
+    migration = migration_for(course, lesson)
+    tests = (x for x in own_files(course.root / lesson.tests) if x.suffix == ".py")
+    files = {path: [Cell("code", path.read_text(encoding="utf-8"))] for path in tests}
+    for path, cells in {course.root / lesson.source: solved, **files}.items():
+        if migration and migration.is_needed(cells, None):
+            before, after = (
+                "\n".join(cell.source for cell in each).split("\n")
+                for each in (cells, migration.renamed(cells))
+            )
+            changes = "\n".join(list(unified_diff(before, after, n=0, lineterm=""))[2:])
+            changes = re.sub(r"(?m)^@@.*\n", "", changes)
+            yield f"{path} uses names of an earlier release. Change these lines:\n{changes}"
 
 
 def _written_faults(scratch: Scratch, lesson: Lesson, solved: list[Cell]) -> Iterator[str]:

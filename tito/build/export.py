@@ -8,9 +8,11 @@ from tito.build.modules import install, module_text
 from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.course.progress import LessonProgress, Progress
+from tito.course.renames import notebook_format, read_renames
 from tito.notebooks.answers import Answers, read_answers
-from tito.notebooks.handout import handout
-from tito.notebooks.notebook import Cell, content_digest, notebook_text, read_notebook
+from tito.notebooks.handout import handout, handout_bytes
+from tito.notebooks.migration.rewriting import has_old_imports
+from tito.notebooks.notebook import Cell, content_digest, read_notebook, read_with_format
 from tito.util.backups import attempts, compare_and_swap, keeping_edits
 from tito.util.errors import TitoError
 from tito.util.files import back_up, file_digest, write
@@ -34,7 +36,9 @@ def export(
     backups = [] if course.is_workspace else _sync(course, lesson, given, record, keep_notebook)
     path = required_notebook(course, lesson)
     notebook = file_digest(path)  # before reading: a save in between then counts as a change
-    answers = read_answers(lesson, path, read_notebook(path), given)
+    cells, stamp = read_with_format(path)
+    _refuse_old_names(course, lesson, cells, stamp)
+    answers = read_answers(lesson, path, cells, given)
     done = Export(answers, course.module_path(lesson), backups=backups)
     done.was_borrowed = is_borrowed(course, lesson)
     done.notebook_differs = not course.is_workspace and content_digest(
@@ -50,6 +54,18 @@ def export(
     record.module = file_digest(done.module)
     record.source_file = file_digest(course.root / lesson.source)
     return done
+
+
+def _refuse_old_names(course: Course, lesson: Lesson, cells: list[Cell], stamp: int | None) -> None:
+    """Such as of a notebook that was copied in, or that an editor saved over the updated one."""
+    if stamp == 2 or not course.is_workspace or notebook_format(course) == 1:
+        return
+    if has_old_imports(cells, read_renames(course)):
+        raise TitoError(
+            f"{required_notebook(course, lesson)} is from an earlier release than this workspace.",
+            f"Close it, and run `tito update{' --from DIR' * bool(course.assigned)}`. "
+            "Your answers are kept.",
+        )
 
 
 def required_notebook(course: Course, lesson: Lesson) -> Path:
@@ -102,7 +118,7 @@ def _sync(
                 break
             if any(cell.has_output for cell in cells):
                 backups.append(back_up(path, course.backups, seen))
-        fresh = notebook_text(given, lesson.name, path.suffix).encode()
+        fresh = handout_bytes(course, lesson, given, path.suffix)
         if compare_and_swap(path, seen, fresh, course.backups):
             record_written(course, given, record)
             break

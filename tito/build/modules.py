@@ -26,10 +26,10 @@ CELL_HEADER = re.compile(r"# %% \S.* #([\w-]+)$")
 
 def module_text(course: Course, answers: Answers, header: str) -> str:
     refuse_faults(answers)
-    return _nbdev_text(course, answers, header)
+    return unchecked_text(course, answers, header)
 
 
-def _nbdev_text(course: Course, answers: Answers, header: str) -> str:
+def unchecked_text(course: Course, answers: Answers, header: str) -> str:
     """Have nbdev make the module from a clean notebook of the exported cells alone."""
     from nbdev.export import nb_export
 
@@ -81,7 +81,9 @@ def install(
 
 def install_unchecked(course: Course, answers: Answers) -> None:
     """For a scratch workspace: a name that is not defined then fails only the code that uses it."""
-    install(course, answers.lesson, _nbdev_text(course, answers, f"{GENERATED}a scratch copy.\n"))
+    install(
+        course, answers.lesson, unchecked_text(course, answers, f"{GENERATED}a scratch copy.\n")
+    )
 
 
 def stale_modules(course: Course) -> list[Path]:

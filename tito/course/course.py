@@ -144,6 +144,12 @@ def installed_course() -> Course:
     return replace(course, package=here.parent / course.settings.lib_name)
 
 
+def stock_course(workspace: Course) -> Course | None:
+    """The installed course, if it builds the same package."""
+    installed = installed_course()
+    return installed if installed.settings == workspace.settings else None
+
+
 def open_course(root: Path) -> Course:
     settings = read_settings(root / SETTINGS_FILE)
     package = root / settings.lib_path

@@ -19,6 +19,7 @@ from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import SOLUTION, exercises, handout
+from tito.notebooks.migration.migrate import Migration, migration_for
 from tito.runner.explain import at_the_answer
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
@@ -49,6 +50,7 @@ class Examiner:
     solution: Answers | None = None  # a student's `tito submit` has none
     course_digest: str = ""  # of the solutions, to this lesson and to its prerequisites
     has_secret_prerequisites: bool = False
+    migration: Migration | None = None  # for what is handed in from an earlier release
 
     @property
     def has_hidden_tests(self) -> bool:
@@ -152,7 +154,12 @@ def verified_examiner(
         conditions = Conditions(roomy, sandbox, test_count=test_count)
         examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
         if (report := examiner.run_public(solution)).passed:
-            examiner = replace(examiner, shown=shown, course_digest=solved_code)
+            examiner = replace(
+                examiner,
+                shown=shown,
+                course_digest=solved_code,
+                migration=migration_for(course, lesson),
+            )
             if examiner.has_hidden_tests:
                 refuse_incomplete(examiner.run_public(solution))
             return replace(examiner, conditions=replace(conditions, limits=limits))

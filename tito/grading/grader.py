@@ -10,7 +10,7 @@ from tito.course.course import STATE_FOLDER
 from tito.grading.examiner import Examiner
 from tito.grading.scoring import Score, score, ungraded
 from tito.grading.submissions import is_clutter, printable, read_submission
-from tito.notebooks.notebook import notebook_text
+from tito.notebooks.notebook import Cell, notebook_text
 from tito.util.errors import TitoError
 from tito.util.files import digest, file_digest, files_under, read_versioned, write_versioned
 
@@ -46,7 +46,7 @@ class Grader:
         path, key = self._path(entry), ""
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                submission = read_submission(entry, self.lesson, self.given, Path(scratch))
+                submission = read_submission(entry, self.lesson, self._blanks, Path(scratch))
         except (TitoError, OSError) as error:
             result = ungraded(printable(entry.name), self.given, str(error))
         else:
@@ -63,6 +63,11 @@ class Grader:
         write_versioned(path, SCORE_FORMAT, {"key": key, **asdict(result)})
         return False
 
+    @property
+    def _blanks(self) -> list[list[Cell]]:
+        migration = self.examiner.migration
+        return [self.given, migration.old_blank] if migration else [self.given]
+
     def _path(self, entry: Path) -> Path:
         return self.out / SCORES / f"{digest(f'{self.lesson.name}/{entry.name}')}.json"
 
@@ -78,6 +83,7 @@ def _conditions(examiner: Examiner) -> str:
         *(tito.__version__, SCORE_FORMAT, lesson.hints, lesson.runs_checks, lesson.runs_tests),
         *(conditions.limits.seconds, conditions.limits.megabytes, examiner.course_digest),
         conditions.sandbox and conditions.sandbox.blocks_network,
+        repr(examiner.migration),
         *map(file_digest, files_under(workspace.package)),
     ]
     for tests in (examiner.shown, examiner.complete):

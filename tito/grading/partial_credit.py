@@ -1,7 +1,6 @@
 """Making a module from a submission, so that a broken cell costs no more than itself."""
 
 import ast
-import re
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -21,12 +20,11 @@ from tito.notebooks.faults import refuse_bad_syntax
 from tito.notebooks.handout import Exercise, exercises
 from tito.notebooks.hidden import public_cells
 from tito.notebooks.matching import match_cells
+from tito.notebooks.migration.statements import STATEMENT_START
 from tito.notebooks.notebook import Cell
 from tito.runner.verdicts import Failure
 from tito.util.errors import TitoError
 from tito.util.symbols import defined_in, parse
-
-STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@%!]")
 
 
 @dataclass

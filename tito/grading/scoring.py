@@ -31,6 +31,7 @@ from tito.runner.verdicts import (
 from tito.util.errors import TitoError
 
 OUT_OF_ORDER = "Its cells do not run from top to bottom, so they were put in the course's order."
+MIGRATED = "It is from an earlier release. Cells are numbered as after `tito update`."
 HIDDEN_FAILURE = "This passes the tests that you have, but not a hidden one."
 MAX_LEFT_OUT = 20
 
@@ -71,9 +72,14 @@ def ungraded(file: str, given: list[Cell], reason: str) -> Score:
 
 
 def score(examiner: Examiner, submission: Submission) -> Score:
-    given = examiner.shown.cells
-    cells, turned = as_code_again(submission.cells, given)
-    warnings = [*submission.warnings, *turned, *editing_warnings(cells, given)]
+    given, migration = examiner.shown.cells, examiner.migration
+    if migration and not migration.is_needed(submission.cells, submission.stamp):
+        migration = None
+    blank = (migration and migration.old_blank) or given
+    cells, turned = as_code_again(submission.cells, blank)
+    warnings = [*submission.warnings, *turned, *editing_warnings(cells, blank)]
+    if migration:  # nobody can be asked here, so all that could be in doubt is decided as it runs
+        cells = migration.apply(blank, cells, given, is_cautious=True).cells
     try:
         module = partial_module(examiner.lesson, Path(submission.file), cells, given)
     except TitoError as error:
@@ -109,6 +115,8 @@ def score(examiner: Examiner, submission: Submission) -> Score:
     if is_rescued and (edited := module.edited_given_cells()):
         listed = ", ".join(map(str, edited))
         warnings.append(f"These given cells differ from the course's: {listed}.")
+    if migration and any(verdict.outcome == FAILED for verdict in verdicts.values()):
+        warnings.append(MIGRATED)
     result.verdicts = list(verdicts.values())
     return result
 

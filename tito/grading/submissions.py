@@ -17,7 +17,7 @@ from tito.build.headers import BORROWED, GENERATED
 from tito.course.lesson import Lesson
 from tito.notebooks.handout import exercises
 from tito.notebooks.matching import answers_in
-from tito.notebooks.notebook import SIZE_LIMIT, Cell, content_digest, read_notebook
+from tito.notebooks.notebook import SIZE_LIMIT, Cell, content_digest, read_with_format
 from tito.util.errors import TitoError
 from tito.util.files import MB, digest
 
@@ -36,12 +36,13 @@ RESUBMIT = "Ask for it again, made with `tito submit`."
 class Submission:
     file: str  # its path, starting with the entry's name
     cells: list[Cell]
+    stamp: int | None  # its format, unless that was stripped
     warnings: list[str] = field(default_factory=list)
 
     @property
     def digest(self) -> str:
         cells = [(cell.kind, cell.source, cell.grading, cell.id) for cell in self.cells]
-        return digest(json.dumps([self.file, cells, self.warnings]))
+        return digest(json.dumps([self.file, cells, self.stamp, self.warnings]))
 
 
 def is_clutter(name: str) -> bool:
@@ -127,9 +128,14 @@ def _refuse_later_format(name: str, data: bytes) -> None:
         )
 
 
-def read_submission(entry: Path, lesson: Lesson, given: list[Cell], scratch: Path) -> Submission:
-    """Of the entry's notebooks for this lesson, the one with the most answers in it."""
-    name = printable(entry.name)
+def read_submission(
+    entry: Path, lesson: Lesson, blanks: list[list[Cell]], scratch: Path
+) -> Submission:
+    """Of the entry's notebooks for this lesson, the one with the most answers in it.
+
+    The `blanks` are today's, and then any of an earlier release.
+    """
+    name, given = printable(entry.name), blanks[0]
     search, errors = _Search(name), []
     defined = [exercise.defines.encode() for exercise in exercises(given)]
     best: list[Submission] = []
@@ -142,18 +148,19 @@ def read_submission(entry: Path, lesson: Lesson, given: list[Cell], scratch: Pat
         if not is_likely and not any(each in data for each in defined):
             continue
         try:
-            cells = _cells(file, data, scratch)
+            cells, stamp = _cells(file, data, scratch)
         except TitoError as error:
             errors += [error] if is_likely or not file.lower().endswith(".py") else []
             continue
-        if (answers := answers_in(cells, given)) is None:
+        answers = [answers_in(cells, blank) for blank in blanks]
+        if answers[0] is None:
             continue
-        answered, others = len(answers), others + 1
+        answered, others = min(len(x) for x in answers if x is not None), others + 1
         if (answered, is_named) > best_rank:
             best, best_rank = [], (answered, is_named)
         if (answered, is_named) == best_rank and len(best) < 2:
             is_copy = any(content_digest(cells) == content_digest(each.cells) for each in best)
-            best += [] if is_copy else [Submission(file, cells)]
+            best += [] if is_copy else [Submission(file, cells, stamp)]
     if not best:
         missing = TitoError(f"{name} has no notebook or script of {lesson.name}.", RESUBMIT)
         raise next(iter(errors), missing)
@@ -171,13 +178,13 @@ def read_submission(entry: Path, lesson: Lesson, given: list[Cell], scratch: Pat
     return found
 
 
-def _cells(file: str, data: bytes, scratch: Path) -> list[Cell]:
+def _cells(file: str, data: bytes, scratch: Path) -> tuple[list[Cell], int | None]:
     is_script = file.lower().endswith(".py")
     if is_script and not re.search(rb"(?m)^(\xef\xbb\xbf)?\s*#\s*(%%|In\[)|\x00", data):
         raise TitoError(f"{file} is a script without `# %%` cells.", RESUBMIT)
     path = scratch / ("submitted.py" if is_script else "submitted.ipynb")
     path.write_bytes(data)
     try:
-        return read_notebook(path)
+        return read_with_format(path)
     except TitoError as error:
         raise TitoError(error.message.replace(str(path), file), RESUBMIT) from None

@@ -14,6 +14,7 @@ from tito.course.lesson import Lesson
 from tito.grading.examiner import Examiner, copy_package
 from tito.grading.scoring import Score, score
 from tito.grading.submissions import RECEIPT, SUBMISSION_FORMAT, read_submission
+from tito.notebooks.migration.migrate import migration_for
 from tito.notebooks.notebook import read_notebook
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
@@ -38,8 +39,10 @@ def submit(workspace: Course, lesson: Lesson, target: Path) -> tuple[Score, list
         tests = all_tests(workspace, lesson)
         # Confined, so that an answer which needs a file of the student's fails here too
         conditions = Conditions(Limits(lesson.timeout), best_sandbox([workspace.root]))
-        submission = read_submission(saved, lesson, tests.cells, scratch)
-        expected = score(Examiner(prepared, lesson, conditions, tests, tests), submission)
+        submission = read_submission(saved, lesson, [tests.cells], scratch)
+        migration = migration_for(workspace, lesson)
+        examiner = Examiner(prepared, lesson, conditions, tests, tests, migration=migration)
+        expected = score(examiner, submission)
         receipt = {
             "format": SUBMISSION_FORMAT,
             "lesson": lesson.name,

@@ -10,9 +10,10 @@ from urllib.parse import quote
 
 from tito.course.course import Course
 from tito.course.lesson import Lesson
+from tito.course.renames import notebook_format
 from tito.course.settings import SETTINGS_FILE
 from tito.notebooks.hidden import HIDDEN_MARKER, HIDDEN_REGION, public_cells
-from tito.notebooks.notebook import Cell, read_notebook
+from tito.notebooks.notebook import Cell, notebook_text, read_notebook
 from tito.util.errors import TitoError
 from tito.util.files import digest, file_digest
 from tito.util.symbols import defined_in
@@ -94,6 +95,13 @@ def handout(course: Course, lesson: Lesson) -> list[Cell]:
     after_title = int(bool(cells) and cells[0].kind == "markdown")
     cells.insert(after_title, _set_up_cell(course, lesson))
     return with_stable_ids(cells)
+
+
+def handout_bytes(
+    course: Course, lesson: Lesson, cells: list[Cell], suffix: str = ".ipynb"
+) -> bytes:
+    """The course's own cells as a file, marked with the format whose names they use."""
+    return notebook_text(cells, lesson.name, suffix, version=notebook_format(course)).encode()
 
 
 def source_cells(path: Path) -> list[Cell]:

@@ -11,7 +11,7 @@ from typing import Any
 from tito.util.errors import TitoError
 from tito.util.files import MB, digest, read_text
 
-NOTEBOOK_FORMAT = 1
+NOTEBOOK_FORMAT = 2  # the same file as 1, whose code has the names of `course/renames.py`
 SIZE_LIMIT = 100 * MB
 # Without comment_magics off, jupytext takes a comment such as `# copy it` for a shell command.
 PERCENT = {"extension": ".py", "format_name": "percent", "comment_magics": False}
@@ -61,7 +61,16 @@ def content_digest(cells: list[Cell]) -> str:
 
 
 def read_notebook(path: Path) -> list[Cell]:
-    text = read_text(path, SIZE_LIMIT, "Clear its outputs (Edit > Clear Outputs of All Cells).")
+    return read_with_format(path)[0]
+
+
+def read_with_format(path: Path) -> tuple[list[Cell], int | None]:
+    """The format is None if an editor has stripped it."""
+    too_big = "Clear its outputs (Edit > Clear Outputs of All Cells)."
+    return parse_notebook(path, read_text(path, SIZE_LIMIT, too_big))
+
+
+def parse_notebook(path: Path, text: str) -> tuple[list[Cell], int | None]:
     if marker := MERGE_MARKER.search(text):
         line = text.count("\n", 0, marker.start()) + 1
         raise TitoError(
@@ -70,13 +79,13 @@ def read_notebook(path: Path) -> list[Cell]:
         )
     content = _parse(path, text)
     try:
-        version = content.get("metadata", {}).get("tito", {}).get("format", NOTEBOOK_FORMAT)
-        if version > NOTEBOOK_FORMAT:
+        version = content.get("metadata", {}).get("tito", {}).get("format")
+        if version is not None and version > NOTEBOOK_FORMAT:
             raise TitoError(
                 f"{path} has format {version}; this tito reads up to format {NOTEBOOK_FORMAT}.",
                 "Install the newer release of the course that wrote it.",
             )
-        return [_cell(raw) for raw in content["cells"]]
+        return [_cell(raw) for raw in content["cells"]], version
     except (AttributeError, KeyError, TypeError, ValueError):
         raise TitoError(f"{path} is not a notebook: it has no valid cells.", RESTORE) from None
 
@@ -95,7 +104,11 @@ def code_in(path: Path, content: bytes) -> str:
 
 
 def notebook_text(
-    cells: list[Cell], lesson: str, suffix: str = ".ipynb", metadata: dict[str, Any] | None = None
+    cells: list[Cell],
+    lesson: str,
+    suffix: str = ".ipynb",
+    metadata: dict[str, Any] | None = None,
+    version: int = NOTEBOOK_FORMAT,
 ) -> str:
     is_script = suffix.lower() == ".py"
     content = {
@@ -103,7 +116,7 @@ def notebook_text(
         "metadata": {
             "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
             **(metadata or {}),
-            "tito": {"format": NOTEBOOK_FORMAT, "lesson": lesson},
+            "tito": {"format": version, "lesson": lesson},
         },
         "nbformat": 4,
         "nbformat_minor": 5,

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from tito.build.index import indexed_names
 from tito.course.course import Course
 from tito.course.lesson import Lesson
-from tito.notebooks.handout import exercises, students_cells
-from tito.notebooks.notebook import Cell, notebook_text
+from tito.notebooks.handout import exercises, handout_bytes, students_cells
+from tito.notebooks.notebook import Cell
 from tito.site.lesson_map import lesson_map
 from tito.site.plots import Plots
 from tito.util.files import MB, files_under, read_text
@@ -101,7 +101,7 @@ def _names(course: Course, lessons: list[Lesson]) -> str:
 
 def _lesson_files(course: Course, lesson: Lesson, shown: list[Lesson], plots: Plots) -> Files:
     folder, cells = Path("lessons"), students_cells(course, lesson)
-    files = {folder / f"{lesson.name}.ipynb": notebook_text(cells, lesson.name).encode()}
+    files = {folder / f"{lesson.name}.ipynb": handout_bytes(course, lesson, cells)}
     points = {exercise.name: exercise.points for exercise in exercises(cells)}
     parts = []
     for cell in cells:

@@ -8,9 +8,11 @@ from tito.build.modules import install, module_text
 from tito.course.course import Course, installed_course, open_course
 from tito.course.lesson import Lesson
 from tito.course.progress import locked_progress
+from tito.course.renames import notebook_format
 from tito.course.settings import SETTINGS_FILE
 from tito.notebooks.answers import read_answers
 from tito.notebooks.handout import handout
+from tito.notebooks.migration.migrate import old_lesson
 from tito.util.backups import keeping_edits
 from tito.util.errors import TitoError
 from tito.util.files import file_digest, write
@@ -46,11 +48,17 @@ def solution_for(workspace: Course, lesson: Lesson) -> str:
     if supplied := borrowed_text(workspace, lesson):
         return supplied
     reference = origin_of(workspace) or installed_course()
-    if text := borrowed_text(reference, lesson):
-        return text
+    if notebook_format(reference) < notebook_format(workspace):
+        reference = installed_course()
+    if notebook_format(reference) == notebook_format(workspace):
+        if text := borrowed_text(reference, lesson):
+            return text
+    elif cells := old_lesson(reference, lesson):  # today's would not run on its given code
+        answers = read_answers(lesson, reference.root / lesson.source, cells, cells)
+        return module_text(workspace, answers, borrowed_header(lesson))
     raise TitoError(
         f"The course at {reference.root} has no solution to {lesson.name}.",
-        "Install the course that this workspace was made from.",
+        "Run `tito update`, or install the course that this workspace was made from.",
     )
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tito.course.lesson import Lesson
 from tito.notebooks.merging import Merge, likeliest_origin, merge_notebook
-from tito.notebooks.notebook import Cell, notebook_metadata, notebook_text, read_notebook
+from tito.notebooks.migration.migrate import Migration
+from tito.notebooks.notebook import Cell, notebook_metadata, notebook_text, read_with_format
 from tito.util.backups import attempts, compare_and_swap
 from tito.util.files import back_up
 
@@ -18,6 +19,7 @@ class NotebookUpdate:
     blanks: list[list[Cell]]  # the newest first
     path: Path
     target: Path  # another, if the lesson was renamed
+    migration: Migration | None
     seen: bytes | None = None  # what was at `target` when it was merged
     merged: bytes | None = None  # None, if it is as it should be
     merge: Merge = field(default_factory=Merge)
@@ -29,14 +31,19 @@ class NotebookUpdate:
 
 def merged(notebook: NotebookUpdate, seen: bytes | None) -> NotebookUpdate:
     path, blanks, is_in_place = notebook.path, notebook.blanks, notebook.path == notebook.target
-    mine = read_notebook(path)
-    origin = likeliest_origin(mine, blanks)
-    if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
-        return replace(notebook, merged=None)
-    merge = merge_notebook(origin, mine, blanks[0])
-    if _contents(merge.cells) == _contents(mine) and is_in_place:
-        return replace(notebook, merged=None)
-    text = notebook_text(merge.cells, notebook.lesson.name, path.suffix, notebook_metadata(path))
+    (mine, stamp), migration = read_with_format(path), notebook.migration
+    if migration and migration.is_needed(mine, stamp):
+        origin = likeliest_origin(mine, [*blanks[1:], migration.old_blank or blanks[0]])
+        merge = migration.apply(origin, mine, blanks[0])
+    else:
+        origin = likeliest_origin(mine, blanks)
+        if _contents(origin) == _contents(blanks[0]) == _contents(blanks[1]) and is_in_place:
+            return replace(notebook, merged=None)
+        merge = merge_notebook(origin, mine, blanks[0])
+        if _contents(merge.cells) == _contents(mine) and is_in_place:
+            return replace(notebook, merged=None)
+    version, metadata = 2 if migration else stamp or 1, notebook_metadata(path)
+    text = notebook_text(merge.cells, notebook.lesson.name, path.suffix, metadata, version)
     return replace(notebook, seen=seen, merged=text.encode(), merge=merge)
 
 

@@ -11,10 +11,18 @@ from tito.build.given import given_files
 from tito.course.course import Course
 from tito.course.lesson import METADATA_FILE, Lesson
 from tito.course.milestones import script_names
-from tito.notebooks.handout import blanked, handout, snapshot_path, stray_marker, students_cells
+from tito.course.renames import RENAMES, migration_files
+from tito.notebooks.handout import (
+    blanked,
+    handout,
+    handout_bytes,
+    snapshot_path,
+    stray_marker,
+    students_cells,
+)
 from tito.notebooks.hidden import HIDDEN_REGION, HiddenMark
 from tito.notebooks.hidden_data import without_hidden_tests
-from tito.notebooks.notebook import code_in, notebook_text
+from tito.notebooks.notebook import code_in
 from tito.util.errors import TitoError
 from tito.util.strays import is_in_a_copy, own_files
 from tito.util.usage import Files, files_used
@@ -53,6 +61,7 @@ def _read(course: Course, top: Path) -> Files:
 
 def snapshot_files(course: Course, lessons: Sequence[Lesson], hidden_tests: bool) -> Files:
     files = _milestone_files(course)
+    files |= {x: (course.materials / x).read_bytes() for x in migration_files(course, RENAMES)}
     for lesson in lessons:
         if hidden_tests:
             files |= {x: (course.materials / x).read_bytes() for x in lesson_files(course, lesson)}
@@ -60,7 +69,7 @@ def snapshot_files(course: Course, lessons: Sequence[Lesson], hidden_tests: bool
         else:
             files |= _public_files(course, lesson)
             cells = students_cells(course, lesson)
-        files[snapshot_path(lesson)] = notebook_text(cells, lesson.name).encode()
+        files[snapshot_path(lesson)] = handout_bytes(course, lesson, cells)
     return files
 
 

@@ -6,8 +6,9 @@ from tito.build.export import record_written
 from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.course.progress import locked_progress
-from tito.notebooks.handout import handout, with_stable_ids
-from tito.notebooks.notebook import notebook_text, read_notebook
+from tito.notebooks.handout import handout, handout_bytes, with_stable_ids
+from tito.notebooks.migration.migrate import format_of
+from tito.notebooks.notebook import notebook_text, read_with_format
 from tito.util.backups import attempts, compare_and_swap, replace_work
 from tito.util.errors import TitoError
 from tito.util.files import back_up
@@ -25,7 +26,7 @@ def start_lesson(
         if old:
             return path, False, _convert(course, lesson, old, path)
         cells = handout(course, lesson)
-        blank = notebook_text(cells, lesson.name, path.suffix).encode()
+        blank = handout_bytes(course, lesson, cells, path.suffix)
         record_written(course, cells, progress[lesson])
         return path, compare_and_swap(path, None, blank, course.backups), None
 
@@ -33,7 +34,9 @@ def start_lesson(
 def _convert(course: Course, lesson: Lesson, old: Path, new: Path) -> Path:
     """Returns the backup of the version that was converted."""
     for seen in attempts(old):
-        text = notebook_text(with_stable_ids(read_notebook(old)), lesson.name, new.suffix).encode()
+        cells, stamp = read_with_format(old)
+        version = format_of(course, cells, stamp)
+        text = notebook_text(with_stable_ids(cells), lesson.name, new.suffix, {}, version).encode()
         backup = back_up(old, course.backups, seen)
         if not compare_and_swap(new, None, text, course.backups):
             raise TitoError(f"{new} has just been saved.", "Rename it, or work on in it.")
@@ -48,7 +51,7 @@ def reset_lesson(course: Course, lesson: Lesson) -> tuple[Path, list[Path]]:
     with locked_progress(course) as progress:
         cells = handout(course, lesson)
         path = course.started_notebook(lesson) or course.notebook_path(lesson)
-        fresh = notebook_text(cells, lesson.name, path.suffix).encode()
+        fresh = handout_bytes(course, lesson, cells, path.suffix)
         backups = replace_work(path, fresh, course.backups)
         record_written(course, cells, progress[lesson])
         progress[lesson].hints_shown = {}

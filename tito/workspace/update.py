@@ -22,12 +22,15 @@ from tito.course.course import (
     SNAPSHOT,
     Course,
     open_course,
+    stock_course,
     swap_in_snapshot,
 )
 from tito.course.lesson import Lesson
 from tito.course.progress import Progress, locked_progress
+from tito.course.renames import notebook_format
 from tito.course.settings import SETTINGS_FILE
 from tito.notebooks.handout import handout, snapshot_path
+from tito.notebooks.migration.migrate import migration_for
 from tito.notebooks.notebook import Cell, read_notebook
 from tito.util.backups import compare_and_swap, content_of, keeping_edits, replace_work
 from tito.util.errors import TitoError
@@ -36,6 +39,7 @@ from tito.util.strays import own_files
 from tito.util.usage import Files
 from tito.workspace.borrow import borrowed_text
 from tito.workspace.create import create_workspace
+from tito.workspace.leftovers import migrated_materials, migrated_module
 from tito.workspace.notebook_update import NotebookUpdate, merged, write_merged
 from tito.workspace.snapshot import lesson_files, package_files, supplied_path
 
@@ -85,6 +89,11 @@ def _refuse_other_course(workspace: Course, source: Course) -> None:
                 f"{source.root} is another course: its `{key}` is {theirs}, and yours is {ours}.",
                 "Run `tito update --from DIR`, with the course that this workspace was made from.",
             )
+    if notebook_format(source) < notebook_format(workspace):
+        raise TitoError(
+            f"{source.root} is from an earlier release than this workspace.",
+            "Name the newest release that you were given.",
+        )
 
 
 def _plan(old: Course, source: Course, fresh: Course, scratch: Path, progress: Progress) -> Update:
@@ -143,6 +152,9 @@ def _next_snapshot(old: Course, fresh: Course) -> Files:
     paths = [path for x in kept for path in (*lesson_files(old, x), snapshot_path(x))]
     paths += [supplied_path(x) for x in kept if (old.materials / supplied_path(x)).exists()]
     files = {path: (old.materials / path).read_bytes() for path in paths}
+    if notebook_format(old) < notebook_format(fresh):
+        for lesson in kept:
+            files |= migrated_materials(old, fresh, lesson)
     files |= _files_in(fresh.materials)
 
     manifest, names = json.loads(files[Path(MANIFEST.name)]), {lesson.name for lesson in kept}
@@ -158,7 +170,7 @@ def _plan_lesson(
     changes = [f"it was {former.name}"] if former.name != lesson.name else []
     before, after = handout(old, former), handout(new, lesson)
     try:
-        merges = _plan_notebook(update, old, former, lesson, [after, before])
+        merges = _plan_notebook(update, old, new, former, lesson, [after, before])
     except TitoError as error:
         merges = []
         update.errors.append(_left_as_it_is(error))
@@ -182,7 +194,12 @@ def _tests_digest(course: Course, lesson: Lesson, cells: list[Cell]) -> str:
 
 
 def _plan_notebook(
-    update: Update, old: Course, former: Lesson, lesson: Lesson, blanks: list[list[Cell]]
+    update: Update,
+    old: Course,
+    new: Course,
+    former: Lesson,
+    lesson: Lesson,
+    blanks: list[list[Cell]],
 ) -> list[str]:
     path = old.started_notebook(lesson) or old.started_notebook(former)
     if path is None:
@@ -191,7 +208,8 @@ def _plan_notebook(
     stored = [folder / snapshot_path(former) for folder in sorted(earlier, reverse=True)]
     blanks = blanks + [read_notebook(each) for each in stored if each.is_file()]
     target = old.started_notebook(lesson) or old.notebook_path(lesson, path.suffix)
-    notebook = merged(NotebookUpdate(lesson, blanks, path, target), content_of(target))
+    notebook = NotebookUpdate(lesson, blanks, path, target, migration_for(new, lesson))
+    notebook = merged(notebook, content_of(target))
     if notebook.merged is None:
         return []
     update.notebooks.append(notebook)
@@ -216,6 +234,8 @@ def _plan_module(
     is_wanted = is_supplied and not module.exists() and not old.saved_notebooks(former)
     if is_wanted or is_borrowed(old, former):
         text = borrowed_text(new if is_supplied else source, lesson)
+        if not text and notebook_format(old) < notebook_format(new):
+            text = borrowed_text(stock_course(new) or source, lesson)
         if text and (is_wanted or not has_content(module, text.encode())):
             update.borrowed[lesson.name] = text
             return ["borrowed" if is_wanted else "its borrowed module changed"]
@@ -270,6 +290,7 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             progress[lesson].module = file_digest(new.module_path(lesson))
         elif new.module_path(lesson).exists():
             _export_again(new, lesson, progress, update)
+            _migrate_module(new, lesson, progress, update)
     write_index(new)
 
 
@@ -295,3 +316,10 @@ def _export_again(new: Course, lesson: Lesson, progress: Progress, update: Updat
     except TitoError:
         name = new.short_name(lesson)
         update.attention.append(f"{lesson.name} does not export yet; `tito test {name}` says why")
+
+
+def _migrate_module(new: Course, lesson: Lesson, progress: Progress, update: Update) -> None:
+    """The last good export, of a notebook that is broken or gone, must go on working."""
+    if text := migrated_module(new, lesson):
+        install(new, lesson, text, keeping_edits([], update.backup or new.backups))
+        progress[lesson].module = file_digest(new.module_path(lesson))
