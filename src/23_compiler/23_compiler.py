@@ -15,8 +15,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tinytorch._support import ops as given
 from tinytorch._support.base.grad_mode import grad_mode
-from tinytorch._support.compiler.function import CompiledFunction
+from tinytorch._support.compiler.backward import CompiledBackward
+from tinytorch._support.compiler.function import CompiledFunction, as_compiled
 from tinytorch._support.graph.ir import Graph, Node, constant
 from tinytorch._support.compiler.groups import MAX_FUSED, can_join, cut_out
 from tinytorch._support.compiler.kernel import Kernel
@@ -76,7 +78,7 @@ print(metrics)
 #
 # | A `Node` has | Which is |
 # |---|---|
-# | `op` | the op's name. Or `"input"`; `"constant"`; or `"captured"`, for a tensor that the function found for itself, such as a weight |
+# | `op` | the op's name. Or `"input"`; `"constant"`, for a single number; or `"captured"`, for any other tensor that no op made, such as a weight |
 # | `inputs` | a tuple of the *names* of its inputs |
 # | `shape`, `dtype`, `requires_grad` | those of its result |
 # | `function`, `attrs` | what to call to run it again, and the keywords for that |
@@ -116,8 +118,8 @@ assert isinstance(graph.nodes["v2"].function, Op), "A node's function is the Op 
 
 # %% [markdown]
 # A trace holds ops and nothing else. A Python loop is unrolled, and an `if` leaves only the branch
-# that was taken. That is right for a condition on a shape, since we will trace again for each new
-# shape. It would be quietly wrong for a condition on a *value*, so the tracer refuses.
+# that was taken. So this graph could not stand for the function on other inputs, and `trace`
+# refuses to make it. Your `compile` will have a better answer, further down.
 
 # %%
 try:
@@ -178,8 +180,8 @@ print(trace(untidy, torch.ones(3)))
 # after what it uses, so one walk *backwards* finds them all. Keep the live nodes, in their old
 # order.
 #
-# A node whose `has_effect` is true is live as well. It draws random numbers, or checks that token
-# ids are in range, and leaving it out would change what happens.
+# A node whose `has_effect` is true is live as well. It draws random numbers, say, and leaving it
+# out would change every later draw.
 
 
 # %% nbgrader={"grade": false, "grade_id": "remove_dead_code", "locked": false, "schema_version": 3, "solution": true}
@@ -392,12 +394,12 @@ expect(
 
 # %% [markdown]
 # That is a compiler. `fuse` turns each group of two or more into one node, whose op runs a
-# `Kernel`, and `optimise` is the pipeline. `CompiledFunction` keeps a graph for each set of shapes
-# and dtypes that it has been called with.
+# `Kernel`, and `optimise` is the pipeline. The given `as_compiled` calls your `Tracer`, `optimise`
+# and `evaluate`.
 
 # %%
 #| export
-FUSED = Op("fused", lambda *arrays, kernel: kernel(*arrays))
+FUSED = given.FUSED.with_kernel(lambda *arrays, kernel: kernel(*arrays))
 
 
 def fuse(graph: Graph) -> Graph:
@@ -421,9 +423,9 @@ def optimise(graph: Graph) -> dict[str, Graph]:
     return stages
 
 
-def compile(fn: Callable[..., Any]) -> CompiledFunction:
+def compile(fn: Callable[..., Any]) -> Any:
     """A function, or a model, that gives the same results with its elementwise ops fused."""
-    return CompiledFunction(fn)
+    return as_compiled(fn)
 
 
 # %%
@@ -433,6 +435,47 @@ tidied.print_ir()
 tidied.print_kernels()
 
 # %% [markdown]
+# ## When may a graph be used again?
+#
+# It is tempting to trace once, and from then on run only the graph. Predict what the second call
+# below would then return.
+
+# %%
+settings = {"gain": 2.0}
+
+
+def amplify(x: Tensor) -> Tensor:
+    y = x * settings["gain"] + 1
+    return y if y.sum() > 0 else -y
+
+
+fast_amplify = compile(amplify)
+print(fast_amplify(torch.ones(2)))
+settings["gain"] = -5.0
+print(fast_amplify(torch.ones(2)))
+
+# %% [markdown]
+# It would return 3s again, since the graph holds the constant 2 and one branch. We could check,
+# before each call, that nothing the trace relied on has changed. Such a check is called a *guard*,
+# and guards on shapes and dtypes are easy. But a tracer sees only ops. It saw the number 2, and not
+# where that came from: a dict, an attribute of an argument, a global that some helper reads, a
+# file, the clock. No set of guards that it could write covers all of Python's state. The one sure
+# way to learn what a function will do is to run it.
+#
+# So `compile` runs the function's Python on every call, and puts off the arithmetic, which is
+# called *lazy evaluation*.
+#
+# 1. An op that could be fused computes nothing. It is noted, and returns a *pending* tensor, which
+#    knows only its shape and dtype.
+# 2. Sooner or later numbers are needed: by a matmul, by an `if`, before a write in place, or when
+#    the function returns. The ops noted so far are then a graph, and its outputs are the pending
+#    tensors that Python still holds.
+# 3. If a graph of that structure has come before, its kernels are ready. If not, it goes through
+#    your tracer and passes. Then your `evaluate` runs it.
+#
+# What is kept is keyed by what the function *did*, so it cannot go stale. A constant that comes
+# back with another value, as the gain did, becomes an input of the graph from then on.
+#
 # ## Gradients
 #
 # `FUSED` is an op, so it needs a rule, and a different one for every kernel. That sounds like a
@@ -476,8 +519,7 @@ def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -
     if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
         return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
     if kernel.backward is None:
-        backward = functools.partial(group_gradients, kernel.body)
-        kernel.backward = CompiledFunction(backward, follows_gradients=True)
+        kernel.backward = CompiledBackward(kernel.body, group_gradients)
     return kernel.backward(gradient, inputs)
 
 
@@ -519,16 +561,16 @@ class CompiledEngine(AcceleratedEngine):
         self._compiled = functools.lru_cache(maxsize=8)(self.compile)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = CompiledFunction(function)
+        fast = CompiledFunction(function)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            traces = compiled.traces
+            traces = fast.traces
             with self.session():
-                result = compiled(*args, **kwargs)
-            if compiled.traces > traces and self.print_ir:
-                compiled.print_ir()
-            if compiled.traces > traces and self.print_kernels:
-                compiled.print_kernels()
+                result = fast(*args, **kwargs)
+            if fast.traces > traces and self.print_ir:
+                fast.print_ir()
+            if fast.traces > traces and self.print_kernels:
+                fast.print_kernels()
             return result
 
         return call
@@ -571,10 +613,10 @@ axes.legend()
 plt.show()
 
 # %% [markdown]
-# On the right you save memory traffic. On the left you save Python, since nine calls became one,
-# though checking that the trace still fits takes some of that back. What the plot leaves out is the
-# first call, which compiles for a good part of a second. Divide that by the gap between the lines
-# to see how many calls it takes to earn it back.
+# On the right you save memory traffic. On the left there is none to save, and you pay for noting
+# the ops and finding their graph: that is the price of never being stale. What the plot leaves out
+# is the first call, which compiles for a good part of a second. Divide that by the gap between the
+# lines on the right to see how many calls it takes to earn it back.
 #
 # These kernels run on one thread, or on all of them inside `with accelerate():`.
 #
@@ -582,8 +624,9 @@ plt.show()
 #
 # `torch.compile` has the same three parts. Dynamo captures the graph, AOTAutograd traces the
 # backward pass as you did, and Inductor fuses and writes C++, or Triton for a GPU. Dynamo reads
-# Python's bytecode instead of only watching ops, so at an `if` on a value it can end one graph, run
-# the `if`, and start another. JAX's `jit` traces, and refuses, as yours does.
+# Python's bytecode instead of only watching ops, so it sees each variable that is read and can
+# guard it, and it leaves to Python whatever it cannot follow. JAX's `jit` traces once, as `trace`
+# does, and asks you to keep the function pure. PyTorch/XLA, MLX and tinygrad are lazy, as yours is.
 #
 # To think over:
 #

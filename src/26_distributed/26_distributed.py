@@ -446,9 +446,9 @@ class DistributedDataParallel(Layer):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         result = self.module(*args, **kwargs)
-        inputs, _ = flatten([args, kwargs], lambda other: None)
+        inputs, _ = flatten([args, kwargs])
         samples = len(inputs[0]) if inputs and inputs[0].ndim else len(args[0])
-        outputs, tree = flatten(result, lambda other: None)
+        outputs, tree = flatten(result)
         self.weighting.watch()
         about = samples, self.weighting, self._finish
         return unflatten(

@@ -26,8 +26,8 @@ from tinytorch._support.onnx import export, onnx_ops
 from tinytorch._support.apps import registry
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.tensor.creation import as_tensor
-from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
-from tinytorch._support.onnx.export import Step
+from tinytorch._support.base.hooks import Inputs, Proceed, Results
+from tinytorch._support.onnx.tracing import ArrayTracing, Step
 from tinytorch._support.onnx.builder import Graph, Value
 from tinytorch._support.measure.probing import require_module
 from tinytorch._support.nn.targets import IGNORED
@@ -60,9 +60,10 @@ from tinytorch.utils.profiler import typical_time
 # the whole thing, as a graph of standard operators, which runs in C++, on phones and in browsers.
 #
 # To get the graph, we *trace*: run the model once, and write down each op. If you have done lesson
-# 23, the hook was given there. This time you write it, and it works on arrays. An
-# op's output array is the very object that later ops receive, so `id(array)` tells us what feeds
-# what. Number the values: the model's input is 0, and each step's output is the next.
+# 23, you have met the tracing base that the given `ArrayTracing` comes from. It is a hook, and this
+# time you write its `around`, which works on arrays. An op's output array is the very object that
+# later ops receive, so `id(array)` tells us what feeds what. Number the values: the model's input
+# is 0, and each step's output is the next.
 #
 # - An op that has no numbered input works only on weights, and gives the same for any input. Do not
 #   write it down. Its output will turn up later as a constant.
@@ -76,7 +77,7 @@ from tinytorch.utils.profiler import typical_time
 
 # %% nbgrader={"grade": false, "grade_id": "Tracer", "locked": false, "schema_version": 3, "solution": true}
 #| export
-class Tracer(Hook):
+class Tracer(ArrayTracing):
     def __init__(self, x: Array) -> None:
         self.input, self.numbers = x, {id(x): 0}
         self.steps: list[Step] = []
@@ -91,13 +92,6 @@ class Tracer(Hook):
             self.numbers[id(results[0])] = len(self.steps)
         return results
         ### END SOLUTION
-
-    def value_read(self, array: Array) -> None:
-        if id(array) in self.numbers:
-            raise RuntimeError(
-                "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
-                "`.item()`, `.numpy()` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
-            )
 
 
 # %% nbgrader={"grade": true, "grade_id": "Tracer-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
@@ -118,8 +112,8 @@ expect_close(tracer.steps[0].inputs[1], [1, np.e], hint="This is the constant th
 
 # %% [markdown]
 # A trace knows only what happened. It cannot see the branch that was not taken, which is why the
-# given `value_read` refuses one. It also takes every size literally: `Flatten` on two images is a
-# reshape to (2, 64), and would fail on three.
+# given base refuses to let Python read a numbered array, as `if x.sum() > 0` would. It also takes
+# every size literally: `Flatten` on two images is a reshape to (2, 64), and would fail on three.
 #
 # So trace twice, with batches of 2 and of 3, and compare. Take each size to be
 # $\text{fixed} + \text{factor} \times \text{batch}$. A size that was 64 both times is (64, 0). One

@@ -68,7 +68,7 @@ def test_every_output_is_live_and_the_arguments_keep_their_places():
 
 @pytest.mark.exercise("fold_constants")
 def test_effects_are_not_folded():
-    graph = lesson.trace(lambda: (torch.rand(2) * 2, torch.ones(2).exp()))
+    graph = lesson.trace(lambda: (torch.rand(2) * 2, torch.tensor(1.0).exp()))
     last = graph.outputs[1]
     graph.nodes[last] = replace(graph.nodes[last], has_effect=True)
     expect(lesson.fold_constants(graph).ops, ["rand", "mul", "exp"])
@@ -76,8 +76,8 @@ def test_effects_are_not_folded():
 
 @pytest.mark.exercise("fold_constants")
 def test_operands_keep_their_order_and_the_old_graph_is_left_alone():
-    graph = lesson.trace(lambda: torch.tensor([5.0, 7.0]) - 2)
-    expect(lesson.fold_constants(graph).nodes[graph.outputs[0]].value, [3, 5])
+    graph = lesson.trace(lambda: torch.tensor(5.0) - 2)
+    expect(lesson.fold_constants(graph).nodes[graph.outputs[0]].value, 3)
     expect(graph.ops, ["sub"], hint="This is the old graph.")
 
 

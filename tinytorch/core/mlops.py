@@ -23,8 +23,8 @@ from .._support.onnx import export, onnx_ops
 from .._support.apps import registry
 from .._support.base.arguments import at_least
 from .._support.tensor.creation import as_tensor
-from .._support.base.hooks import Hook, Inputs, Proceed, Results
-from .._support.onnx.export import Step
+from .._support.base.hooks import Inputs, Proceed, Results
+from .._support.onnx.tracing import ArrayTracing, Step
 from .._support.onnx.builder import Graph, Value
 from .._support.measure.probing import require_module
 from .._support.nn.targets import IGNORED
@@ -35,7 +35,7 @@ from .training import save, write_atomically
 from ..utils.profiler import time_call
 
 # %% ../../modules/27_mlops/27_mlops.ipynb #Tracer
-class Tracer(Hook):
+class Tracer(ArrayTracing):
     def __init__(self, x: Array) -> None:
         self.input, self.numbers = x, {id(x): 0}
         self.steps: list[Step] = []
@@ -50,13 +50,6 @@ class Tracer(Hook):
             self.numbers[id(results[0])] = len(self.steps)
         return results
         ### END SOLUTION
-
-    def value_read(self, array: Array) -> None:
-        if id(array) in self.numbers:
-            raise RuntimeError(
-                "the model reads or overwrites numbers that come from its input, as `if x.sum() > 0`, "
-                "`.item()`, `.numpy()` and `x[0] = 1` do. A trace would hold only for the example: use tensor ops"
-            )
 
 # %% ../../modules/27_mlops/27_mlops.ipynb #dynamic_sizes
 def dynamic_sizes(with_two: Shape, with_three: Shape) -> list[tuple[int, int]]:

@@ -13,8 +13,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._support import ops as given
 from .._support.base.grad_mode import grad_mode
-from .._support.compiler.function import CompiledFunction
+from .._support.compiler.backward import CompiledBackward
+from .._support.compiler.function import CompiledFunction, as_compiled
 from .._support.graph.ir import Graph, Node, constant
 from .._support.compiler.groups import MAX_FUSED, can_join, cut_out
 from .._support.compiler.kernel import Kernel
@@ -135,7 +137,7 @@ def statements(body: Graph, places: Sequence[str]) -> list[str]:
     ### END SOLUTION
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #FUSED
-FUSED = Op("fused", lambda *arrays, kernel: kernel(*arrays))
+FUSED = given.FUSED.with_kernel(lambda *arrays, kernel: kernel(*arrays))
 
 
 def fuse(graph: Graph) -> Graph:
@@ -159,9 +161,9 @@ def optimise(graph: Graph) -> dict[str, Graph]:
     return stages
 
 
-def compile(fn: Callable[..., Any]) -> CompiledFunction:
+def compile(fn: Callable[..., Any]) -> Any:
     """A function, or a model, that gives the same results with its elementwise ops fused."""
-    return CompiledFunction(fn)
+    return as_compiled(fn)
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #group_gradients
 def group_gradients(
@@ -180,8 +182,7 @@ def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -
     if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
         return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
     if kernel.backward is None:
-        backward = functools.partial(group_gradients, kernel.body)
-        kernel.backward = CompiledFunction(backward, follows_gradients=True)
+        kernel.backward = CompiledBackward(kernel.body, group_gradients)
     return kernel.backward(gradient, inputs)
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #CompiledEngine
@@ -203,16 +204,16 @@ class CompiledEngine(AcceleratedEngine):
         self._compiled = functools.lru_cache(maxsize=8)(self.compile)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = CompiledFunction(function)
+        fast = CompiledFunction(function)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            traces = compiled.traces
+            traces = fast.traces
             with self.session():
-                result = compiled(*args, **kwargs)
-            if compiled.traces > traces and self.print_ir:
-                compiled.print_ir()
-            if compiled.traces > traces and self.print_kernels:
-                compiled.print_kernels()
+                result = fast(*args, **kwargs)
+            if fast.traces > traces and self.print_ir:
+                fast.print_ir()
+            if fast.traces > traces and self.print_kernels:
+                fast.print_kernels()
             return result
 
         return call

@@ -1,7 +1,11 @@
-"""A compiled function does what the function does, on every call, or says why it cannot."""
+"""A compiled function does what the function does, on every call."""
 
+import contextvars
 import copy
-from collections import namedtuple
+import pickle
+from collections import Counter, namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,34 +13,89 @@ import pytest
 import tinytorch as torch
 from tinytorch import nn
 from tinytorch._support.checks import expect, expect_close
+from tinytorch._support.compiler import plans
+from tinytorch._support.compiler.pending import MAX_COPIED
 from tinytorch.benchmarking.operators import sweep, time_conv2d, time_matmul
+from tinytorch.core.tensor import Op
 from tinytorch.core.training import Trainer
 from tinytorch.generation.kv_cache import new_cache
 from tinytorch.models.transformer import GPT
 from tinytorch.nn import functional as F
+from tinytorch.optimization import compiler as lesson
 from tinytorch.optimization.compiler import CompiledEngine, TraceError
 
+pytestmark = pytest.mark.usefixtures("plain_kernels")
 X = torch.tensor([1.0, -2.0, 3.0])
+LARGE = MAX_COPIED // 4 + 1  # float32s
+CUBE = Op("a user's cube", lambda x: x**3)
+
+
+class CountOps(torch.Hook):
+    def __init__(self):
+        self.counts = Counter()
+
+    def around(self, op, inputs, attrs, proceed):
+        self.counts[op.name] += 1
+        return proceed(op, inputs, attrs)
 
 
 def with_backward(x):
-    (x.detach().requires_grad_() * 2).sum().backward()
-
-
-def into_a_view(x):
-    x[:2].mul_(2)
+    leaf = (x * 2 + 1).requires_grad_()
+    (leaf.sin() * leaf).sum().backward()
+    return leaf.grad
 
 
 def through_an_old_view(x):
-    view = x[:2]
+    view, before = x[:2], x * 2 + 1
     x += 1
-    return view * 2
+    return before[:2] + view * 2
 
 
-class Counter(nn.Module):
-    def forward(self, x):
-        self.last = x * 2
-        return self.last
+def with_new_data(x):
+    before = x * 2 + 1
+    x.data = np.zeros(3, np.float32)
+    return before + x
+
+
+def through_numpy(x):
+    array = np.ones(3, np.float32)
+    shared = torch.from_numpy(array)
+    first = shared * x + 1
+    array[0] = 5
+    second = shared * x + 1
+    array[1] = 7
+    x.numpy()[2] = 9
+    return first + 10 * second
+
+
+def with_a_hook(x):
+    y = x * 2 + 1
+    with CountOps() as hook:
+        y = y.exp() + 1
+        seen = hook.counts["exp"]
+    return y * seen + hook.counts.total()
+
+
+def in_other_threads(x):
+    y, inner = x * 2 + 1, torch.compile(lambda y: y * y - 1)
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(inner, y), pool.submit(contextvars.copy_context().run, inner, y - 1)]
+        return sum(job.result() for job in jobs) + y
+
+
+def with_a_caught_error(x):
+    y = x * 2
+    try:
+        y = y + torch.ones(2)
+    except ValueError:
+        y = y - 1
+    return y
+
+
+def through_a_transposed_result(x):
+    y = x.expand(2, 3).clone().T * 2 + 1
+    y.reshape(-1).zero_()  # a copy, as y lies in memory
+    return y
 
 
 class Hidden(torch.autograd.Function):
@@ -46,60 +105,225 @@ class Hidden(torch.autograd.Function):
 
 
 @pytest.mark.parametrize(
-    ("function", "cause"),
+    "function",
     [
-        (lambda x: x if x.sum() > 0 else -x, "control flow"),
-        (lambda x: x * x.max().item(), "value"),
-        (lambda x: x * float(X[0]), "value"),
-        (lambda x: torch.tensor(x.numpy() * 2), "value"),
-        (lambda x: np.exp(x), "value"),
-        (lambda x: x[x.argmax()], "value"),
-        (lambda x: x[x > 0].mean(), "mask"),
-        (with_backward, "backward"),
-        (into_a_view, "view"),
-        (through_an_old_view, "view"),
-        (lambda x: setattr(x, "data", np.zeros(3)), ".data"),
-        (lambda x: {x}, "returns a set"),
-        (Counter(), "sets Counter.last"),
-        (lambda x: Hidden.apply(x, [x * 2]), "not given"),
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x * x.max().item(),
+        lambda x: torch.tensor(np.asarray(x * 2 + 1) * np.random.rand()),
+        lambda x: torch.tensor(np.exp(x * 2 - 1)),
+        lambda x: x[x.argmax()],
+        lambda x: x[x * 2 > 0].mean(),
+        lambda x: x[:2].mul_(2),
+        lambda x: x + torch.zeros(3).normal_(),
+        lambda x: Hidden.apply(x, [x * 2]),
+        lambda x: CUBE(x * 2 + 1) - 1,
+        lambda x: copy.deepcopy(x * 2) + copy.copy(x * 3) + pickle.loads(pickle.dumps(x * 4)),
+        lambda x: nn.Parameter(x * 2 + 1) * len(repr(x * 2)),
+        lambda x: sum(each * 2 for each in x * 3),
+        lambda x: (x * 2).half() * 3 + (x * 2).long() // 2,
+        with_backward,
+        through_an_old_view,
+        with_new_data,
+        through_numpy,
+        with_a_hook,
+        in_other_threads,
+        with_a_caught_error,
+        through_a_transposed_result,
     ],
 )
-def test_what_would_be_frozen_is_refused(function, cause):
-    x = X.clone()
-    with pytest.raises(TraceError, match=cause):
-        torch.compile(function)(x)
-    expect(x, X)
-    assert (x + 1).sum().item() == 5  # no tracer is left behind
+def test_what_no_single_trace_could_hold_is_as_in_eager(function):
+    found = []
+    for each in (function, torch.compile(function)):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        inputs = [X.clone(), -X, X * 2]
+        found.append([*map(each, inputs), *inputs])
+    for wanted, ours in zip(*found):
+        assert (type(ours), ours.dtype) == (type(wanted), wanted.dtype)
+        expect_close(ours, wanted)
 
 
-def test_a_kv_cache_is_refused():
-    model = GPT(10, 8, 1, 2, 16)
-    with pytest.raises(TraceError, match="KV cache"):
-        torch.compile(model)(torch.tensor([[1]]), new_cache(model))
+GAIN = 1
+
+
+def test_python_state_is_read_and_changed_on_every_call(monkeypatch):
+    class Child(nn.Module):
+        def forward(self, x):
+            self.last = x * GAIN + 1
+            return self.last
+
+    model, table, log = nn.Sequential(Child()), {"shift": 0}, []
+
+    def function(x, options):
+        log.append(x * len(log) + 1)
+        return model(x) * options.scale + table["shift"]
+
+    compiled, options = torch.compile(function), SimpleNamespace()
+    for n in range(30):
+        options.scale, table["shift"] = n + 0.5, -n
+        monkeypatch.setitem(globals(), "GAIN", 2 * n)
+        expect(compiled(X, options), (X * 2 * n + 1) * (n + 0.5) - n)
+        expect(model[0].last, X * 2 * n + 1)
+        expect(log[n], X * n + 1)
+    assert compiled.traces == 2  # the numbers that changed became inputs
+
+
+def test_what_was_done_before_an_error_stays_done():
+    kept = []
+
+    @torch.compile
+    def function(x):
+        kept.append(x * 2 + 1)
+        raise KeyError("part-way")
+
+    with pytest.raises(KeyError, match="part-way"):
+        function(X)
+    assert type(kept[0]) is torch.Tensor and type(X + 1) is torch.Tensor
+    expect(kept[0], [3, -3, 7])
+
+
+def test_a_result_whose_computation_was_interrupted_can_still_be_read(monkeypatch):
+    def interrupt(graph):
+        raise KeyboardInterrupt
+
+    kept = []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(lesson, "optimise", interrupt)
+        torch.compile(lambda x: kept.append(x * 2 + 1))(X)
+    expect(kept[0], [3, -3, 7])
+
+
+def test_a_generator_and_any_kind_of_argument_and_result():
+    def steps(x):
+        yield x * 2 + 1
+
+    expect(next(torch.compile(steps)(X)), [3, -3, 7])
+    result = torch.compile(lambda a, self: SimpleNamespace(y={X * a + len(self)}))(
+        np.ones(3), self={1}
+    )
+    expect(result.y.pop(), X + 1)
+    assert torch.compile(lambda x: x)(X) is X
+
+
+def test_an_intermediate_that_escapes_is_in_the_graph():
+    def function(x):
+        first, twin = x * 2 + 1, x * 2 + 1
+        first.retain_grad()
+        return first, twin, (first * first + (x * 2 + 1)).sum()
+
+    first, twin, total = torch.compile(function)(X.clone().requires_grad_())
+    assert torch.autograd.grad(total, twin, retain_graph=True, allow_unused=True) == (None,)
+    total.backward()
+    expect(first.grad, 2 * (X * 2 + 1))
+
+
+def test_results_that_share_only_their_numbers_each_have_a_backward_pass():
+    x = X.clone().requires_grad_()
+    for each in torch.compile(lambda x: ((x * 2).sin().sum(), (x * 2).cos().sum()))(x):
+        each.backward()
+    expect_close(x.grad, 2 * ((X * 2).cos() - (X * 2).sin()))
+
+
+def test_a_weight_that_is_frozen_for_part_of_a_call():
+    def function(x, weight):
+        weight.requires_grad = False
+        y = x * weight + 1
+        weight.requires_grad = True
+        return (y + 2 * weight).sum()
+
+    x, weight = (X.clone().requires_grad_() for _ in range(2))
+    torch.compile(function)(x, weight).backward()
+    expect(weight.grad, [2, 2, 2])
+    expect(x.grad, X)
+
+
+def test_a_whole_training_step():
+    def step(model, optimizer, x):
+        optimizer.zero_grad()
+        loss = ((model(x).tanh() - 1) ** 2).mean()
+        loss.backward()
+        optimizer.step()
+        return loss * 1, model.weight * 2 + 1
+
+    found = []
+    for each in (step, torch.compile(step)):
+        torch.manual_seed(0)
+        model = nn.Linear(3, 2)
+        optimizer = torch.optim.Adam(model.parameters(), 0.1)
+        found.append([x for _ in range(3) for x in each(model, optimizer, X)])
+    for wanted, ours in zip(*found):
+        expect_close(ours, wanted)
+
+
+def test_a_kv_cache():
+    model = GPT(10, 8, 1, 2, 16).eval()
+    compiled, caches = torch.compile(model), (new_cache(model), new_cache(model))
+    with torch.no_grad():
+        for ids in map(torch.tensor, ([[1, 2]], [[3]], [[4]])):
+            expect_close(compiled(ids, caches[0]), model(ids, caches[1]), atol=1e-5)
+
+
+def test_a_large_array_that_the_function_refills():
+    buffer = np.zeros(LARGE, np.float32)
+    shared = torch.from_numpy(buffer)
+
+    def refilled(x):
+        total = 0
+        for n in (1, 2):
+            buffer[:] = n
+            total = total + shared * 2
+        return total
+
+    def read_and_changed(x):
+        array = x.numpy()
+        y = x + 1
+        array[5] = 7
+        return y
+
+    assert (torch.compile(refilled)(None) == 6).all()
+    assert (torch.compile(read_and_changed)(torch.zeros(LARGE)) == 1).all()
+    with pytest.raises(RuntimeError, match="large argument"):
+        torch.compile(lambda x: [x + 1, buffer.fill(9)])(shared)
+
+
+def test_a_large_weight_is_fused_without_a_copy():
+    weight = torch.ones(LARGE)
+    compiled = torch.compile(lambda: (weight + weight) * weight)
+    assert (compiled() == 2).all() and compiled.graph.ops == ["fused"]
 
 
 def test_bad_arguments():
     with pytest.raises(TypeError, match="function or a model"):
         torch.compile(3)
-    with pytest.raises(TypeError, match="ndarray"):
-        torch.compile(lambda x: x)(np.ones(3))
     with pytest.raises(RuntimeError, match="first call"):
         torch.compile(lambda x: x).print_ir()
+    with pytest.raises(TypeError, match="takes Tensors"):
+        torch.compile(lambda x: torch.core.tensor.ADD(x, 1))(X)
 
 
-def test_it_traces_once_for_each_shape_dtype_and_plain_argument():
-    compiled = torch.compile(lambda x, scale=1: x * scale if len(x) > 2 else -x)
+@pytest.mark.parametrize("function", [lambda x: x.sum().item(), lambda x: x[:2].mul_(2) + x[0]])
+def test_a_single_trace_refuses_what_it_cannot_hold(function):
+    x = X.clone()
+    with pytest.raises(TraceError):
+        lesson.trace(function, x)
+    expect(x, X)
+
+
+def test_a_graph_is_made_once_for_each_structure():
+    compiled = torch.compile(lambda x, scale=1: x * scale + 1 if len(x) > 2 else -x)
     calls = [((X,), {}), ((X[:2],), {}), ((X.double(),), {}), ((X, 2), {}), ((X,), {"scale": 3})]
-    for args, kwargs in calls * 2:
-        expect(compiled(*args, **kwargs), compiled.__wrapped__(*args, **kwargs))
-    assert compiled.traces == len(calls)
-    assert compiled(X.long(), 1).dtype == np.int64 and compiled(X.long(), 1.0).dtype == np.float32
+    for _ in range(3):
+        before = compiled.traces
+        for args, kwargs in calls:
+            expect(compiled(*args, **kwargs), compiled.__wrapped__(*args, **kwargs))
+    assert compiled.traces == before
 
 
-def test_endless_tracing_is_pointed_out():
-    compiled = torch.compile(lambda x, step: x * step)
-    with pytest.warns(UserWarning, match="as a tensor"):
-        assert [compiled(X, step)[0].item() for step in range(70)] == list(range(70))
+def test_the_graphs_that_are_kept_are_bounded(monkeypatch):
+    monkeypatch.setattr(plans, "MAX_PLANS", 4)
+    compiled = torch.compile(lambda x: (x + 1).mean())
+    assert [compiled(torch.ones(n)).item() for n in range(1, 12)] == [2] * 11
+    assert len(compiled._plans._plans) <= 4
 
 
 def test_containers_go_in_and_come_out():
@@ -130,9 +354,8 @@ def test_captured_tensors_and_variables_are_followed():
     weight, scale, array = torch.ones(3), 2, np.ones(3, np.float32)
     compiled = torch.compile(lambda x: x * weight.detach() * scale + torch.from_numpy(array) * 2)
     compiled(X)
-    weight.data, array[:] = weight.data * 3, 5
+    weight.data, array[:] = weight * 3, 5
     expect(compiled(X), X * 6 + 10)
-    assert compiled.traces == 1
     scale = 4
     expect(compiled(X), X * 12 + 10)
     weight = torch.zeros(3)
@@ -242,6 +465,35 @@ def test_a_compiled_model_trains_and_predicts_as_the_model_does(make):
     expect_close(twin(x), model.eval()(x), atol=1e-5)
 
 
+def test_a_compiled_module_is_a_module_with_the_originals_state():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.gain, self.graph = nn.Linear(3, 2), 1, "its own"
+
+        def forward(self, x):
+            return self.fc(x) * self.gain + 1
+
+    net = Net()
+    parent = nn.Sequential(compiled := torch.compile(net))
+    assert list(parent.state_dict()) == ["0.fc.weight", "0.fc.bias"]
+    assert parent.parameters() == net.parameters() and isinstance(compiled, Net)
+    compiled.fc, compiled.gain = nn.Linear(3, 7), 5
+    parent.eval().double()
+    assert not net.training and net.fc.weight.dtype == np.float64 and compiled.graph == "its own"
+    expect_close(parent(X.double()), net.fc(X.double()) * 5 + 1)
+    assert compiled.graphs[0].ops == ["fused"] and torch.compile(compiled) is compiled
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_compiled_module_is_compiled_and_apart(copied):
+    compiled = torch.compile(nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Sigmoid()))
+    wanted, twin = compiled(X), copied(compiled)
+    nn.init.zeros_(compiled[0].weight)
+    expect(twin(X), wanted)
+    assert twin.graph.ops == ["fused"] and type(twin[:2]) is nn.Sequential
+
+
 def test_a_change_of_mode_is_noticed_through_a_closure():
     layer = nn.Dropout(0.5)
     compiled = torch.compile(lambda x: layer(x))
@@ -270,7 +522,7 @@ def test_a_long_chain_reuses_its_kernels():
 
     compiled = torch.compile(chain)
     expect_close(compiled(X), [2, 2, 2])
-    sources = {x.attrs["kernel"].source for x in compiled.graph.nodes.values() if x.op == "fused"}
+    sources = {kernel.source for graph in compiled.graphs for kernel in graph.kernels}
     assert len(sources) <= 2
 
 
@@ -288,4 +540,5 @@ def test_the_engine_prints_once_if_asked(capsys):
     time_conv2d(1, 1, 4, 4, 1, 3, engine=engine, dtype="float64")
     sweep(["elementwise"], [4], engines=[engine], dtypes=["float64"])
     shown = capsys.readouterr().out
-    assert shown.count("# as traced") == 2 and shown.count("def kernel(") == 1
+    assert shown.count("# as traced") == shown.count("# No op could be fused") == 1
+    assert shown.count("def kernel(") == 1

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tinytorch as torch
-from tinytorch._support.compiler import kernel
-from tinytorch._support.compiler.scalars import ELEMENTWISE, REDUCTIONS
+from tinytorch._support.base.op import OPS
 from tinytorch.nn import functional as F
 from tinytorch.optimization.acceleration import accelerate
 
@@ -74,21 +73,22 @@ def compare(program, described, dtype, tolerance):
     assert compiled.traces == 1
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(
+    derandomize=True,
+    max_examples=200,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 @given(PROGRAMS, INPUTS)
 @pytest.mark.parametrize("is_accelerated", [False, True])
+@pytest.mark.usefixtures("plain_kernels")
 def test_many_graphs_with_their_kernels_run_as_plain_python(is_accelerated, program, described):
-    def uncompiled(source):
-        exec(source, names := dict(kernel.NAMES))
-        return names["kernel"]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel, "_compiled", uncompiled)
-        if is_accelerated:  # whose forms have their own way back, and take only float32
-            with accelerate(1):
-                compare(program, described, torch.float32, 2e-4)
-        else:
-            compare(program, described, torch.float64, 1e-9)
+    if is_accelerated:  # whose kernels have their own backward ops, and take only float32
+        with accelerate(1):
+            compare(program, described, torch.float32, 2e-4)
+    else:
+        compare(program, described, torch.float64, 1e-9)
 
 
 @pytest.mark.slow
@@ -99,7 +99,7 @@ def test_a_few_graphs_through_numba(program, described):
 
 
 EDGES = [0.0, -0.0, 1, -1, 0.5, 2.5, -3.5, 1e-3, 1e-40, 80, -80, 1e4, 3e38, np.inf, -np.inf, np.nan]
-UNARY = "neg sqrt abs exp log log1p sin cos sign floor round relu sigmoid tanh float detach"
+UNARY = "neg sqrt abs exp log log1p sin cos sign floor round relu sigmoid tanh float"
 BINARY = "add sub mul div maximum minimum lt le eq ne"
 EXPRESSIONS = [
     *(lambda a, b, name=name: getattr(a, name)() for name in UNARY.split()),
@@ -109,7 +109,6 @@ EXPRESSIONS = [
     lambda a, b: F.leaky_relu(a),
     lambda a, b: F.silu(a),
     lambda a, b: ((a < b) ^ (a < 0)) | (~a.bool() & (b > 0)),
-    lambda a, b: a[:1].expand(a.shape),
 ]
 
 
@@ -126,9 +125,10 @@ def test_every_expression_agrees_with_its_op_at_the_edges(dtype):
     with np.errstate(all="ignore"):
         for found, wanted in zip(compiled(*inputs).numpy(), function(*inputs).numpy()):
             np.testing.assert_allclose(found, wanted, rtol=2e-6, atol=1e-37)
-    kernels = [x.attrs["kernel"] for x in compiled.graph.nodes.values() if x.op == "fused"]
+    kernels = [kernel for graph in compiled.graphs for kernel in graph.kernels]
     fused = {op for each in kernels for op in each.body.ops}
-    assert set(ELEMENTWISE) - fused == {"keep_where"}  # which the gradients above reach
+    unreached = {name for name, op in OPS.items() if op.scalar} - fused
+    assert unreached == {"keep_where", "expand"}  # which the gradients above reach
 
 
 def test_the_logarithm_is_accurate_over_all_of_float32():
@@ -137,7 +137,7 @@ def test_the_logarithm_is_accurate_over_all_of_float32():
     np.testing.assert_allclose(found.numpy(), -np.log(x.double().numpy()), rtol=4e-7)
 
 
-@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("reduction", ["sum", "amax", "amin"])
 def test_large_reductions_are_accurate_and_the_same_on_any_number_of_threads(reduction):
     torch.manual_seed(0)
     x, bias = torch.randn(301, 7, 131), torch.randn(131)

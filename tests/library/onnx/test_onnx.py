@@ -129,7 +129,7 @@ def test_every_converter_is_tried():
     [
         (lambda x, t: x.cumsum(1).sort().values, "does not support the op cumsum, argsort"),
         (lambda x, t: x[:, [0, 1], [1, 2]], "does not support the op index"),
-        (lambda x, t: x if x.sum() > 0 else -x, "reads or overwrites"),
+        (lambda x, t: x if x.sum() > 0 else -x, "reads numbers"),
         (lambda x, t: x - x.mean(0), "depends on the batch size"),
         (lambda x, t: x + torch.randn(5), "is random"),
         (lambda x, t: x + torch.arange(len(x)).view(-1, 1, 1), "depends on the batch size"),

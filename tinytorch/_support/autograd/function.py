@@ -32,6 +32,10 @@ class _Call:
         self.result: Any = None
 
 
+def is_function(op: Op) -> bool:
+    return op.forward is _forward
+
+
 def context_of(tensor: Tensor) -> Context | None:
     """The `ctx` of the Function that made this tensor, if one did."""
     call = tensor.grad_fn.attrs.get("call") if tensor.grad_fn else None

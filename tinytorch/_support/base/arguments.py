@@ -9,8 +9,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tinytorch._support.base import hooks
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
 
@@ -118,7 +116,6 @@ def as_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
     return tuple(found) if found and ndim else tuple(range(ndim))
 
 
-@hooks.rechecked
 def as_indices(values: NDArray[Any], count: int, what: str) -> NDArray[np.int64]:
     """Whole numbers from 0 to `count - 1`, which may have been stored as floats."""
     valid = (values >= 0) & (values < count)

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,27 +16,25 @@ from tinytorch._support.base.precision import HALF, run_wide
 
 if TYPE_CHECKING:
     from tinytorch._support.base.op import Op
-    from tinytorch._support.graph.tracing import Tracing
     from tinytorch.core.tensor import Tensor
 
 Inputs = tuple[Any, ...]
 Results = tuple[Any, ...]  # an op's output, then any intermediates that it keeps
 Proceed = Callable[["Op", Inputs, dict[str, Any]], Results]
+Apply = Callable[["Op", tuple["Tensor", ...], dict[str, Any]], "Tensor"]
 
 _active: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
 _chain: ContextVar[Proceed] = ContextVar("the active hooks, each wrapped around the next")
 _NOTHING = nullcontext()
-# The compiler's hook, which needs more than arrays: which tensor is which, and where each came from
-tracer: ContextVar[Tracing | None] = ContextVar("tracer", default=None)
-Rest = ParamSpec("Rest")
-Result = TypeVar("Result")
+# The chain of the hooks that override `dispatch`, if there are any
+on_tensors: ContextVar[Apply | None] = ContextVar("hooks on tensors", default=None)
 
 
 class Hook:
     """Subclass this, override what you need, and use it in a `with` block.
 
-    Hooks work on arrays. An op's output array is the very object that later ops get as an input,
-    so a tracer can follow values by identity.
+    `around` works on arrays. An op's output array is the very object that later ops get as an
+    input, so a tracer can follow values by identity.
     """
 
     outermost = False  # a hook that replaces ops sets this, so that the others see what really runs
@@ -44,6 +42,15 @@ class Hook:
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         """Called in place of each op. Pass `proceed` another op to change what computes it."""
         return proceed(op, inputs, attrs)
+
+    def dispatch(
+        self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any], proceed: Apply
+    ) -> Tensor:
+        """Like `around`, but on tensors: `proceed` computes the op and records it for autograd."""
+        return proceed(op, inputs, attrs)
+
+    def flush(self) -> None:
+        """Another hook is about to be entered or left, so do any work that has been put off."""
 
     def section(self, name: str) -> AbstractContextManager[object]:
         """Entered around named work: "backward", "optimizer", or a part of a fused op."""
@@ -53,25 +60,55 @@ class Hook:
         """Python is about to see a tensor's numbers, as in `x.item()`, `if x:` or `x.numpy()`."""
 
     def __enter__(self) -> Self:
+        _flush()
         _activate((self, *_active.get()) if self.outermost else (*_active.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
         hooks = _active.get()
         last = max(index for index, hook in enumerate(hooks) if hook is self)
-        _activate(hooks[:last] + hooks[last + 1 :])
+        try:
+            _flush()
+        finally:
+            _activate(hooks[:last] + hooks[last + 1 :])
 
 
 def active() -> tuple[Hook, ...]:
     return _active.get()
 
 
+@contextmanager
+def suspended() -> Iterator[None]:
+    """No hook that is active now sees this block."""
+    _flush()
+    hooks = _active.get()
+    _activate(())
+    try:
+        yield
+    finally:
+        _activate(hooks)
+
+
+def _flush() -> None:
+    for hook in _active.get() if on_tensors.get() else ():
+        hook.flush()
+
+
 def _activate(hooks: tuple[Hook, ...]) -> None:
     proceed: Proceed = compute
+    apply: Apply | None = None
     for hook in reversed(hooks):
-        proceed = partial(hook.around, proceed=proceed)
+        if getattr(hook.around, "__func__", None) is not Hook.around:
+            proceed = partial(hook.around, proceed=proceed)
+        if getattr(hook.dispatch, "__func__", None) is not Hook.dispatch:
+            apply = partial(hook.dispatch, proceed=apply or _apply)
+    on_tensors.set(apply)
     _active.set(hooks)
     _chain.set(proceed)
+
+
+def _apply(op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:
+    return op.apply(inputs, attrs)
 
 
 def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
@@ -142,24 +179,3 @@ def read(array: NDArray[Any]) -> NDArray[Any]:
     for hook in _active.get():
         hook.value_read(array)
     return array
-
-
-def literal(tensor: Tensor) -> Tensor:
-    """Tell a tracer that this new tensor holds plain numbers, which nothing else can change."""
-    if watching := tracer.get():
-        watching.literal(tensor)
-    return tensor
-
-
-def rechecked(
-    check: Callable[Concatenate[NDArray[Any], Rest], Result],
-) -> Callable[Concatenate[NDArray[Any], Rest], Result]:
-    """For a function that raises on a tensor's bad values, so that compiled code runs it too."""
-
-    @wraps(check)
-    def call(values: NDArray[Any], /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
-        if watching := tracer.get():
-            watching.checked(values, lambda array: check(array, *args, **kwargs))
-        return check(values, *args, **kwargs)
-
-    return call

@@ -135,6 +135,12 @@ class Op:
 
     def __call__(self, *inputs: Tensor, **attrs: Any) -> Tensor:
         """The dispatcher. Tensors come by position, and everything else by keyword."""
+        if dispatch := hooks.on_tensors.get():
+            return dispatch(self, inputs, attrs)
+        return self.apply(inputs, attrs)
+
+    def apply(self, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:
+        """Compute the op on the tensors' arrays, and record it."""
         try:
             arrays = tuple([x._array for x in inputs])
         except AttributeError:
@@ -156,8 +162,6 @@ class Op:
             output.grad_fn.called = self  # type: ignore[union-attr]
         if self.is_view and np.may_share_memory(arrays[0], results[0]):
             links.note_view(output, inputs[0])
-        if tracer := hooks.tracer.get():
-            tracer.note(self, inputs, attrs, output)
         return output
 
     def record(

@@ -67,7 +67,7 @@ def in_float32(*names: str) -> Callable[[Function], Function]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             first: Any = args[at] if len(args) > at else kwargs.get(names[0])
-            if not hasattr(first, "_array") or first._array.dtype != HALF:
+            if getattr(first, "dtype", None) != HALF or not hasattr(first, "_array"):
                 return function(*args, **kwargs)
             bound = signature.bind(*args, **kwargs)
             given = {name: bound.arguments[name] for name in names}

@@ -1,144 +1,83 @@
-"""A compiled function: when it traces again, and what happens around each run of its graph."""
+"""A compiled function or module. Its Python runs on every call, so nothing about it goes stale."""
 
-import dis
+import copy
 import functools
-import inspect
-import operator
-import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from types import FunctionType, MethodType
+from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
-import numpy as np
-
 from tinytorch._support.base import hooks
-from tinytorch._support.base.grad_mode import grad_mode, no_grad
-from tinytorch._support.base.storage import owner_of
-from tinytorch._support.compiler.kernel import Kernel, lesson
+from tinytorch._support.compiler.deferring import Deferring
+from tinytorch._support.compiler.kernel import Kernel
+from tinytorch._support.compiler.plans import Plan, Plans
 from tinytorch._support.graph.ir import Graph
-from tinytorch._support.graph.tracing import Trace
-from tinytorch._support.nn import module
-from tinytorch._support.tensor.pytree import TreeSpec, flatten, unflatten
-from tinytorch.core.tensor import Tensor
-
-MAX_TRACES = 64
+from tinytorch._support.nn.module import Module
 
 
-def _kinds(tensors: Sequence[Tensor]) -> tuple[Hashable, ...]:
-    return tuple([(x._array.shape, x._array.dtype, x.requires_grad) for x in tensors])
-
-
-@dataclass
-class Plan:
-    trace: Trace
-    stages: dict[str, Graph]  # as traced, and after each pass
-    captured: list[Tensor] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.graph = [*self.stages.values()][-1]
-        nodes = self.trace.graph.nodes.values()
-        self.captured = [x.value for x in nodes if x.op == "captured" and x.value is not None]
-        self.kinds = _kinds(self.captured)
-        constants = (x.value for x in self.graph.nodes.values() if x.op == "constant")
-        self.constants = {id(owner_of(x._array)) for x in constants if x is not None}
-        # Tensors that were distinct before duplicates were merged must be so again.
-        pairs = list(zip(self.trace.graph.outputs, self.graph.outputs))
-        first = {new: old for old, new in reversed(pairs)}
-        self.is_merged = [first[new] != old for old, new in pairs]
-
-    def run(self, inputs: list[Tensor]) -> Any:
-        outputs = [
-            x.clone() if is_merged or id(owner_of(x._array)) in self.constants else x
-            for x, is_merged in zip(lesson.evaluate(self.graph, inputs), self.is_merged)
-        ]
-        if written := self.trace.written:
-            with no_grad():
-                for target, value in zip(written, outputs[-len(written) :]):
-                    (inputs[target] if isinstance(target, int) else target).copy_(value)
-        return unflatten(self.trace.results, outputs)
-
-    @property
-    def kernels(self) -> list[Kernel]:
-        return [node.attrs["kernel"] for node in self.graph.nodes.values() if node.op == "fused"]
+def as_compiled(function: Callable[..., Any]) -> Any:
+    if isinstance(function, CompiledModule):
+        return function
+    if not isinstance(function, Module):
+        return CompiledFunction(function)
+    module: Any = object.__new__(_compiled_class(type(function)))
+    object.__setattr__(module, "__dict__", vars(function))
+    object.__setattr__(module, "_compiled", CompiledFunction(function))
+    return module
 
 
 class CompiledFunction:
-    """Call it as you would the function. If that is a model, it has the model's attributes too."""
+    """Call it as you would the function."""
 
-    def __init__(self, function: Callable[..., Any], follows_gradients: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise TypeError(f"compile takes a function or a model, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._function, self._follows_gradients = function, follows_gradients
-        self._variables = list(_variables_of(function))
-        self._plans: dict[Hashable, Plan] = {}
-        self._latest: Plan | None = None
-        self._revision, self._surroundings = module.revision, self._look_around()
-        self.traces = 0  # how often it has been traced
+        self._function, self._plans = function, Plans()
+        self._latest: list[Plan] | None = None
+        self.traces = 0  # how many calls have needed a new graph, with the first always counted
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if hooks.tracer.get():  # so it becomes part of the function that is being traced
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if hooks.on_tensors.get():  # so it becomes part of whatever is being compiled or traced
             return self._function(*args, **kwargs)
-        inputs, tree = flatten((args, kwargs) if kwargs else [args], _require_hashable)
-        unchanged = all(map(operator.is_, self._look_around(), self._surroundings))
-        if self._revision != module.revision or not unchanged:
-            self._plans.clear()
-        key = tree, _kinds(inputs), grad_mode.get()
-        plan = self._plans.get(key)
-        if plan is None or plan.kinds != _kinds(plan.captured):
-            plan = self._plans[key] = self._plan(tree, inputs)
-        self._latest = plan
-        return plan.run(inputs)
+        made = self._plans.made
+        with Deferring(self._plans, (*args, *kwargs.values())) as deferring:
+            result = self._function(*args, **kwargs)
+        self.traces += self._plans.made > made or self._latest is None
+        self._latest = deferring.ran
+        return result
 
-    def _plan(self, tree: TreeSpec, inputs: list[Tensor]) -> Plan:
-        def flat(*tensors: Tensor) -> Any:
-            args, *kwargs = unflatten(tree, tensors)
-            return self._function(*args, **dict(*kwargs))
-
-        if len(self._plans) >= MAX_TRACES:
-            warnings.warn(
-                f"this function has been traced for {MAX_TRACES} kinds of arguments, and each "
-                "is slow. Keep shapes the same, and pass a number that changes as a tensor",
-                stacklevel=3,
-            )
-            self._plans.clear()
-        tracer = lesson.Tracer()
-        tracer.follows_gradients = self._follows_gradients
-        with np.errstate(all="ignore"):  # the run that follows gives any warning
-            trace = tracer.trace(flat, inputs)
-        self._revision, self._surroundings = module.revision, self._look_around()
-        self.traces += 1
-        return Plan(trace, lesson.optimise(trace.graph))
-
-    def _look_around(self) -> list[object]:
-        return [read() for read in self._variables]
-
-    def _last_plan(self) -> Plan:
+    @property
+    def _latest_plans(self) -> list[Plan]:
         if self._latest is None:
             raise RuntimeError("there is nothing to show yet: the first call traces the function")
-        return self._latest
+        return list(dict.fromkeys(self._latest))
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """Those that the latest call ran: one for each stretch of ops that could be fused."""
+        return [plan.graph for plan in self._latest_plans]
 
     @property
     def graph(self) -> Graph:
-        """What the latest call ran."""
-        return self._last_plan().graph
+        """The last of them."""
+        return [Graph({}, (), ()), *self.graphs][-1]
 
     def print_ir(self) -> None:
-        """The latest call's graph: as traced, and after each pass."""
-        for stage, graph in self._last_plan().stages.items():
-            print(f"# {stage}: {len(graph.ops)} op{'s' * (len(graph.ops) != 1)}\n{graph}\n")
+        """The latest call's graphs: as traced, and after each pass."""
+        for plan in self._latest_plans:
+            for stage, graph in plan.stages.items():
+                print(f"# {stage}: {len(graph.ops)} op{'s' * (len(graph.ops) != 1)}\n{graph}\n")
+        if not self._latest:
+            print("# No op could be fused, so each ran as it was called, and there is no graph.")
 
     def print_kernels(self) -> None:
         """The source of the latest call's kernels, and of their gradients' once those have run."""
-        kernels = self._last_plan().kernels
+        kernels = [kernel for plan in self._latest_plans for kernel in plan.graph.kernels]
         for kernel in kernels:
-            role = "backward: " * self._follows_gradients
-            print(f"# {role}{kernel} on {list(kernel.space)}\n{kernel.source}\n")
-            if kernel.backward is not None and kernel.backward.traces:
-                kernel.backward.print_kernels()
-        if not kernels and not self._follows_gradients:
+            _print_kernel("", kernel)
+            for each in kernel.backward.kernels if kernel.backward else ():
+                _print_kernel("backward: ", each)
+        if not kernels:
             print("# No ops were fused, so there are no kernels.")
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
@@ -147,37 +86,44 @@ class CompiledFunction:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        found = getattr(self._function, name)
-        if not inspect.ismethod(found):
-            return found
+        return getattr(self._function, name)
 
-        @functools.wraps(found)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            result = found(*args, **kwargs)
-            return self if result is self._function else result  # as from eval() and to()
-
-        return method
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledFunction, (self._function,)  # kernels are compiled again in each process
 
 
-def _require_hashable(argument: object) -> None:
-    if not isinstance(argument, Hashable):
-        raise TypeError(
-            "a compiled function takes tensors, plain values, and tuples, lists and dicts of "
-            f"those, but not a {type(argument).__name__}: convert it with tinytorch.tensor"
-        )
+def _print_kernel(role: str, kernel: Kernel) -> None:
+    print(f"# {role}{kernel} on {list(kernel.space)}\n{kernel.source}\n")
 
 
-def _variables_of(function: Any) -> Iterator[Callable[[], object]]:
-    """A reader for each global and enclosing variable that the function's code names."""
-    code = function.forward if isinstance(function, module.Module) else function
-    code = getattr(code, "__func__", code)
-    if isinstance(code, FunctionType):
-        names = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
-        yield from (functools.partial(code.__globals__.get, name) for name in names)
-        yield from (functools.partial(_contents, cell) for cell in code.__closure__ or ())
+class CompiledModule(Module):
+    """Of a subclass of the original's class, and with the very same dict of attributes."""
+
+    _compiled: CompiledFunction
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.__bases__[1](*args, **kwargs)  # for `type(self)(...)`, as in a slice
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        # Only here, so that the module's own `graph`, if it has one, comes first
+        original = self._compiled._function
+        if name in ("graph", "graphs", "traces", "print_ir", "print_kernels", "__wrapped__"):
+            return getattr(self._compiled, name)
+        return getattr(original, name)
+
+    def __copy__(self) -> Any:
+        return as_compiled(copy.copy(self._compiled._function))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return as_compiled(copy.deepcopy(self._compiled._function, memo))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return as_compiled, (self._compiled._function,)
 
 
-def _contents(cell: Any) -> object:
-    with suppress(ValueError):  # the variable has no value yet
-        return cell.cell_contents
-    return None
+def _compiled_class(kind: type) -> type:
+    names = {"__slots__": ("_compiled",), "__module__": kind.__module__}
+    return type(kind)(kind.__name__, (CompiledModule, kind), names)

@@ -3,33 +3,54 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from tinytorch._support.compiler.scalars import ELEMENTWISE, ON_BOOLS_TOO, REDUCTIONS, TYPES
+from tinytorch._support.base.op import Op
+from tinytorch._support.compiler.scalars import TYPES, scalar_of
 from tinytorch._support.graph.ir import Graph, Node
+from tinytorch._support.tensor.reduce import AMAX, AMIN, SUM
 from tinytorch.core.tensor import Shape
 
 MAX_FUSED = 64  # ops in a kernel, since the time to compile one grows faster than its length
 
 
+def can_fuse(op: Op, inputs: Sequence[Any], result: Any) -> bool:
+    """Whether a kernel can compute this call. Its values need only a shape and a dtype."""
+    if op.backward or op.definition.backward:  # a gradient on arrays, which cannot be traced
+        return False
+    is_known = op.scalar or (op in (SUM, AMAX, AMIN) and inputs[0].dtype.kind == "f")
+    return bool(is_known) and all(map(_suits, [result, *inputs]))
+
+
+def _suits(x: Any) -> bool:
+    return x.dtype in TYPES and math.prod(x.shape) > 0
+
+
 def _is_fusible(graph: Graph, name: str) -> bool:
     node = graph.nodes[name]
-    if node.op not in ELEMENTWISE and node.op not in REDUCTIONS:
+    op, inputs = node.function, [graph.nodes[each] for each in node.inputs]
+    if not isinstance(op, Op):
+        return bool(scalar_of(node)) and _suits(node)
+    if op.result is None or not can_fuse(op, inputs, node):
         return False
-    inputs = [graph.nodes[each] for each in node.inputs]
-    usable = all(each.dtype in TYPES and math.prod(each.shape) for each in (node, *inputs))
-    return usable and (node.op in ON_BOOLS_TOO or inputs[0].dtype.kind == "f")
+    return op.result(*inputs, **node.attrs) is not None
+
+
+def fold_of(node: Node) -> str | None:
+    """None, unless its op is a reduction."""
+    return getattr(node.function, "fold", None)
 
 
 def loop_shape(graph: Graph, name: str) -> Shape:
     """What a kernel that ends with this node loops over."""
     node = graph.nodes[name]
-    return graph.nodes[node.inputs[0]].shape if node.op in REDUCTIONS else node.shape
+    return graph.nodes[node.inputs[0]].shape if fold_of(node) else node.shape
 
 
 def can_join(graph: Graph, name: str, root: str) -> bool:
     """Whether a node is elementwise, and has one element for each turn of the root's loop."""
     node = graph.nodes[name]
-    fits = node.op in ELEMENTWISE and node.shape == loop_shape(graph, root)
+    fits = bool(scalar_of(node)) and node.shape == loop_shape(graph, root)
     return fits and _is_fusible(graph, name) and _is_fusible(graph, root)
 
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numba
 import numpy as np
 
-from tinytorch._support.compiler.groups import loop_shape
-from tinytorch._support.compiler.scalars import NAMES, REDUCTIONS, from_rank
+from tinytorch._support.compiler.groups import fold_of, loop_shape
+from tinytorch._support.compiler.scalars import NAMES, from_rank
 from tinytorch._support.fast.launching import launch, threads
 from tinytorch._support.graph.ir import Graph
 from tinytorch._support.kernels.simd import WideCompiler
 from tinytorch._support.lessons import Deferred
+from tinytorch._support.tensor.reduce import AMAX, SUM
 from tinytorch.core.tensor import Array, Shape, reduced_shape
 
 lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.compiler")
@@ -28,8 +29,8 @@ class Kernel:
     def __init__(self, body: Graph) -> None:
         self.body, (last,) = body, body.outputs
         self.root = root = body.nodes[last]
-        self.backward: Any = None  # a compiled function, from the first backward pass on
-        space, self.is_reduction = loop_shape(body, last), root.op in REDUCTIONS
+        self.backward: Any = None  # a CompiledBackward, from the first backward pass on
+        space, self.is_reduction = loop_shape(body, last), bool(fold_of(root))
         result = reduced_shape(space, root.attrs["dims"], True) if self.is_reduction else space
         shapes = [space, result, *(body.nodes[name].shape for name in body.inputs)]
         padded = [(1,) * (len(space) - len(shape)) + shape for shape in shapes]
@@ -56,7 +57,7 @@ class Kernel:
         in_register = self.result[-1] < self.space[-1]
         total = "total" if in_register else target
         if self.is_reduction:
-            value = REDUCTIONS[self.root.op].format(total, value)
+            value = str(fold_of(self.root)).format(total, value)
         text = "\n".join([*lines, f"{total} = {value}"])
         for dim in reversed(range(len(self.space))):
             count = f"n{dim}" if dim else "min(size, n0 - block * size)"
@@ -78,12 +79,12 @@ class Kernel:
             self._run(function, arrays, out.reshape(self.result))
             return out
         shape = (self.blocks if self.has_partials else self.result[0], *self.result[1:])
-        out = np.zeros(shape) if root.op == "sum" else np.full(shape, np.iinfo(np.int64).min)
+        out = np.zeros(shape) if root.function == SUM else np.full(shape, np.iinfo(np.int64).min)
         self._run(function, arrays, out)
         if self.has_partials:
-            out = out.sum(0, keepdims=True) if root.op == "sum" else out.max(0, keepdims=True)
-        if root.op != "sum":
-            out = from_rank(out) if root.op == "amax" else -from_rank(out)
+            out = out.sum(0, keepdims=True) if root.function == SUM else out.max(0, keepdims=True)
+        if root.function != SUM:
+            out = from_rank(out) if root.function == AMAX else -from_rank(out)
         return out.reshape(root.shape).astype(root.dtype)
 
     def _run(self, function: Any, arrays: Sequence[Array], out: Array) -> None:

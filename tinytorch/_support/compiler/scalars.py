@@ -11,33 +11,9 @@ from numba.extending import overload, register_jitable
 from tinytorch._support.fast import arithmetic, elementwise
 from tinytorch._support.fast.arithmetic import LN2_HIGH, LN2_LOW, f32, portion
 from tinytorch._support.graph.ir import Node
+from tinytorch.core.tensor import Tensor
 
 TYPES = {np.dtype(np.float32): "f32", np.dtype(np.float64): "f64", np.dtype(np.bool_): "bool"}
-ON_FLOATS = {
-    "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "div": "{0} / {1}", "neg": "-{0}",
-    "pow": "power({0}, {1})", "sqrt": "np.sqrt({0})", "abs": "abs({0})", "exp": "exp({0})",
-    "log": "log({0})", "log1p": "np.log1p({0})", "sin": "np.sin({0})", "cos": "np.cos({0})",
-    "sign": "{type}({0} > 0) - {type}({0} < 0)",
-    "floor": "np.floor({0})", "round": "np.rint({0})",
-    "maximum": "{0} if ({0} >= {1}) | ({0} != {0}) else {1}",
-    "minimum": "{0} if ({0} <= {1}) | ({0} != {0}) else {1}",
-    "less": "{0} < {1}", "less_equal": "{0} <= {1}",
-    "relu": "{type}(0) if {0} <= 0 else {0}",
-    "leaky_relu": "{0} if {0} > 0 else {0} * {type}({slope!r})",
-    "sigmoid": "{type}(1) / ({type}(1) + exp(-{0}))", "silu": "{0} / ({type}(1) + exp(-{0}))",
-    "tanh": "tanh({0})", "keep_where": "{0} if {1} else {type}(0)",
-}  # fmt: skip
-ON_BOOLS_TOO = {
-    "equal": "{0} == {1}", "not_equal": "{0} != {1}", "where": "{1} if {0} else {2}",
-    "and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}", "invert": "not {0}",
-    "cast": "{type}({0})", "detach": "{0}", "expand": "{0}",
-}  # fmt: skip
-ELEMENTWISE = ON_FLOATS | ON_BOOLS_TOO
-REDUCTIONS = {
-    "sum": "add({0}, {1})",
-    "amax": "max({0}, rank({1}))",
-    "amin": "max({0}, rank(-{1}))",
-}
 LOG_SERIES = tuple(f32(2 / n) for n in (9, 7, 5, 3, 1))
 ROOT_HALF_BITS, NAN_BITS, ALL_BUT_SIGN = 0x3F3504F3, 0x7FF8 << 48, 2**63 - 1
 with np.errstate(invalid="ignore"):  # an older NumPy gives infinity here, as C does
@@ -45,11 +21,16 @@ with np.errstate(invalid="ignore"):  # an older NumPy gives infinity here, as C 
 INLINED: dict[str, Any] = {"forceinline": True, "error_model": "numpy"}
 
 
+def scalar_of(node: Node) -> str:
+    """Empty, unless its op is elementwise."""
+    return "{0}" if node.function is Tensor.detach else getattr(node.function, "scalar", None) or ""
+
+
 def expression(node: Node) -> str:
     """Python for one element of a constant or an elementwise op, in terms of its inputs' names."""
     if node.value is not None:
         return f"{TYPES[node.dtype]}({node.value._array[()]!s})"
-    return ELEMENTWISE[node.op].format(*node.inputs, type=TYPES[node.dtype], **node.attrs)
+    return scalar_of(node).format(*node.inputs, type=TYPES[node.dtype], **node.attrs)
 
 
 def _for_float32(single: Any, usual: Any) -> Callable[[Any], Any]:

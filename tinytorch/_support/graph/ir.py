@@ -1,4 +1,4 @@
-"""The compiler's intermediate representation."""
+"""The graph that a trace gives, which the compiler and ONNX export both work on."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch.core.tensor import DType, Shape, Tensor
 
@@ -26,11 +25,12 @@ class Node:
     function: Callable[..., Tensor] | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
     value: Tensor | None = None  # of a constant, or a captured tensor itself
-    has_effect: bool = False  # it draws random numbers or checks values, so it must run each time
+    has_effect: bool = False  # it draws random numbers or fills a tensor, so it must run each time
+    leads_to: frozenset[str] = frozenset()  # the outputs whose gradients come back through it
 
     def run(self, *inputs: Tensor) -> Tensor:
         if self.value is not None:
-            return hooks.literal(self.value) if self.op == "constant" else self.value
+            return self.value
         if self.function is None:
             raise ValueError("an input cannot be run: its tensor is one of the graph's arguments")
         token = grad_mode.set(self.requires_grad)
@@ -47,7 +47,8 @@ class Node:
             return self.shape, self.dtype, self.value._array.tobytes()
         if self.function is None:
             return self
-        return self.op, self.inputs, self.requires_grad, _frozen(tuple(self.attrs.items()))
+        role = self.requires_grad, self.has_effect, self.leads_to
+        return self.op, self.inputs, role, _frozen(tuple(self.attrs.items()))
 
     def __str__(self) -> str:
         settings = (f"{name}={_short(x)}" for name, x in self.attrs.items())
@@ -102,6 +103,11 @@ class Graph:
     def ops(self) -> list[str]:
         """The op of each node that computes something."""
         return [node.op for node in self.nodes.values() if node.function]
+
+    @property
+    def kernels(self) -> list[Any]:
+        """That of each fused node."""
+        return [node.attrs["kernel"] for node in self.nodes.values() if "kernel" in node.attrs]
 
     def __str__(self) -> str:
         width = max(map(len, self.nodes), default=0)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import require_one_float_dtype
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Array, Shape, Tensor, broadcast_shape
@@ -47,7 +46,6 @@ def as_allowed(mask: Any, scores: Shape) -> Tensor | None:
     return allowed.bool()
 
 
-@hooks.rechecked
 def _require_ones_and_zeros(values: Array) -> None:
     if (other := values[(values != 0) & (values != 1)]).size:
         raise ValueError(
@@ -64,7 +62,6 @@ def for_heads(mask: Any, scores: Shape) -> Tensor | None:
     return None if allowed is None else allowed.unsqueeze(1)
 
 
-@hooks.rechecked
 def require_our_convention(mask: Array, queries: int) -> None:
     if mask.size and _seems_inverted(np.atleast_2d(mask), queries):
         raise ValueError(

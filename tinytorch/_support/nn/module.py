@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import hooks
 from tinytorch._support.lessons import Deferred, from_lesson
 from tinytorch._support.nn import weight_masks
 from tinytorch._support.tensor.conversion import Conversion, target_dtype
@@ -24,7 +23,7 @@ else:
     layers = Deferred("tinytorch.core.layers")
 
 
-revision = 0  # counts changes to any module, after each of which compiled functions trace again
+changes = 0  # to any module's attributes, apart from its mode. A `WeightWatch` looks after each.
 
 
 class KeyMismatch(NamedTuple):
@@ -49,6 +48,7 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        global changes
         # A plain tensor in a parameter's place would work, but never be trained or saved.
         old = vars(self).get(name)
         replaces_tensor = isinstance(old, Conversion) and value is not None
@@ -59,7 +59,7 @@ class Module:
             )
         is_new = name not in vars(self) and not hasattr(type(self), name)
         if type(value) is core.Tensor if is_new else vars(self).get(name, True) is not value:
-            _note_change(f"{type(self).__name__}.{name}")
+            changes += name != "training"
         super().__setattr__(name, value)
 
     def add_module(self, name: str, module: Module) -> None:
@@ -257,13 +257,6 @@ def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
             if parameter.grad.requires_grad:
                 parameter.grad = parameter.grad.detach()
             parameter.grad.zero_()
-
-
-def _note_change(attribute: str) -> None:
-    global revision
-    if tracer := hooks.tracer.get():
-        tracer.refuse(f"sets {attribute}", "Set it outside, or change a buffer with copy_")
-    revision += 1
 
 
 def _is_parameter(value: object) -> bool:

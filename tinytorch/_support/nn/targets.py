@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.ops.losses import COUNTED_TOTAL, USABLE_LABELS
 from tinytorch._support.tensor.creation import as_tensor
@@ -34,7 +33,6 @@ def require_probabilities(values: Tensor, what: str, advice: str = "") -> None:
     _require_from_0_to_1(values._array, what, advice)
 
 
-@hooks.rechecked
 def _require_from_0_to_1(array: Array, what: str, advice: str) -> None:
     valid = (array >= 0) & (array <= 1)
     if not valid.all():

@@ -1,7 +1,6 @@
 """Noticing that a model is no longer the one that a cache was filled by."""
 
 import zlib
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from tinytorch.core.tensor import Tensor
 # These change the keys and values as a weight does.
 SETTINGS = ("theta", "eps", "approximate", "forward")
 MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=512, dtype=np.uint64) | np.uint64(1)
-_mode_changes = 0
 
 
 class WeightWatch:
@@ -27,10 +25,10 @@ class WeightWatch:
 
     def unchanged(self, model: Module) -> bool:
         """It costs next to nothing, unless some module or tensor, anywhere, has changed lately."""
-        (revision, writes, version), now = self.seen, _counters()
+        (changes, writes, version), now = self.seen, _counters()
         if model is not self.model:
             return False
-        if revision != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
+        if changes != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
             return False
         if writes != now[1] and any(storage.written_since(x, version) for x in _arrays(self.parts)):
             return False
@@ -49,19 +47,10 @@ def checksums(model: Module) -> list[int]:
     return [_checksum(array) for array in _arrays(_parts(model))]
 
 
-def set_mode(modules: Iterable[Module], training: bool) -> None:
-    """Generating does this around each token, so a watch must not take it for a change."""
-    global _mode_changes
-    before = module.revision
-    for each in modules:
-        each.training = training
-    _mode_changes += module.revision - before
-
-
 def _counters() -> tuple[int, int, int]:
     """Changes to modules and to tensors, without those that each token makes; and the version."""
     version = storage.last_write
-    return module.revision - _mode_changes, version - CacheAppend.calls, version
+    return module.changes, version - CacheAppend.calls, version
 
 
 def _parts(model: Module) -> list[Any]:

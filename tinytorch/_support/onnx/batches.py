@@ -17,9 +17,12 @@ import numpy as np
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.base.op import Op
+from tinytorch._support.graph.ir import Node
 from tinytorch._support.nn.module import Module
 from tinytorch._support.onnx.builder import all_outputs
-from tinytorch._support.onnx.tracing import Sizes, Step, Trace, Unconnected, traced
+from tinytorch._support.onnx.tracing import INPUT, Run, Sizes, Unconnected, traced
+from tinytorch._support.tensor.conversion import CAST
+from tinytorch._support.tensor.movement import RESHAPE
 from tinytorch.core.tensor import Shape, Tensor
 
 USUAL_SIZES = {*range(4, 33), *(2**n for n in range(6, 21))}
@@ -90,63 +93,69 @@ def rows_match(rows: Array, row: Array) -> bool:
 class Expected:
     """What the exported graph does with a batch of any size, from the traces at 2 and at 3."""
 
-    def __init__(self, x: Array, two: Trace, three: Trace, sizes: Sizes) -> None:
-        self.two, self.pairs, self.sizes = two, list(zip(two.steps, three.steps)), sizes
-        self.arrays = [x, *(step.output for step in two.steps)]
+    def __init__(self, two: Run, three: Run, sizes: Sizes) -> None:
+        self.two, self.three, self.sizes = two, three, sizes
         # The largest is as good an id, or a mask, as any that the model has passed already.
-        self.fillers = [
-            np.array(each.max() if each.size else 0, each.dtype) for each in self.arrays
-        ]
+        self.fillers = {
+            name: np.array(each.max() if each.size else 0, each.dtype)
+            for name, each in two.arrays.items()
+            if not two.is_constant(name)
+        }
 
-    def shape(self, own: Shape, other: Shape, batch: int) -> Shape:
+    def _scaled(self, own: Shape, other: Shape, batch: int) -> Shape:
         return tuple(fixed + factor * batch for fixed, factor in self.sizes(own, other))
 
+    def shape(self, name: str, batch: int) -> Shape:
+        return self._scaled(self.two.arrays[name].shape, self.three.arrays[name].shape, batch)
+
     def largest_batch(self) -> int:
-        read = [each.size for each in self.arrays if each.dtype.kind != "f"]
-        for step, other in self.pairs:
-            constants = (pair for pair in zip(step.inputs, other.inputs) if np.ndim(pair[0]))
-            read += [own.size for own, larger in constants if own.shape != larger.shape]
+        read = [
+            x.size
+            for name, x in self.two.arrays.items()
+            if (x.dtype.kind != "f" if name in self.fillers else x.shape != self.shape(name, 3))
+        ]
         return MAX_ELEMENTS // max([16, *read])
 
-    def placeholder(self, number: int, shape: Shape) -> Array:
-        return np.broadcast_to(self.fillers[number].copy(), shape)
+    def placeholder(self, name: str, batch: int) -> Array:
+        return np.broadcast_to(self.fillers[name].copy(), self.shape(name, batch))
 
-    def fits(self, trace: Trace, batch: int) -> bool:
-        if trace.wiring != self.two.wiring:
+    def fits(self, run: Run, batch: int) -> bool:
+        if run.wiring != self.two.wiring:
             return False
-        for (own, other), step in zip(self.pairs, trace.steps):
+        for name in run.steps:
+            own, other, found = (each.graph.nodes[name] for each in (self.two, self.three, run))
             attrs = dict(own.attrs)
             if "shape" in attrs:
-                attrs["shape"] = self.shape(attrs["shape"], other.attrs["shape"], batch)
-            shape = self.shape(own.output.shape, other.output.shape, batch)
-            if (step.attrs, step.output.shape) != (attrs, shape):
+                attrs["shape"] = self._scaled(attrs["shape"], other.attrs["shape"], batch)
+            if (found.attrs, found.shape) != (attrs, self.shape(name, batch)):
                 return False
-        return self.has_its_constants(trace, batch)
+        return self.has_its_constants(run, batch)
 
-    def has_its_constants(self, trace: Trace, batch: int) -> bool:
+    def has_its_constants(self, run: Run, batch: int) -> bool:
         """And the same ops, apart from reshapes, with the same settings, apart from dimensions."""
-        pairs = [pair for pair in self.pairs if pair[0].name != "reshape"]
-        steps = [step for step in trace.steps if step.name != "reshape"]
-        if [_kind(step) for step in steps] != [_kind(own) for own, _ in pairs]:
-            return False
-        return all(
-            self._same_constant(*three, batch)
-            for (own, other), step in zip(pairs, steps)
-            for three in zip(own.inputs, other.inputs, step.inputs)
+        expected, found = _without_reshapes(self.two), _without_reshapes(run)
+        return list(map(_kind, expected)) == list(map(_kind, found)) and all(
+            self._same_constant(name, run.arrays[other] if run.is_constant(other) else None, batch)
+            for own, node in zip(expected, found)
+            for name, other in zip(own.inputs, node.inputs)
         )
 
-    def _same_constant(self, own: Any, other: Any, found: Any, batch: int) -> bool:
-        if isinstance(own, int) or isinstance(found, int):
-            return type(own) is type(found)
-        if own.shape != other.shape:  # one row, repeated
-            shape = self.shape(own.shape, other.shape, batch)
-            return found.shape == shape and rows_match(found, own[:1])
+    def _same_constant(self, name: str, found: Array | None, batch: int) -> bool:
+        if found is None or not self.two.is_constant(name):
+            return found is None and not self.two.is_constant(name)
+        own = self.two.arrays[name]
+        if own.shape != self.three.arrays[name].shape:  # one row, repeated
+            return found.shape == self.shape(name, batch) and rows_match(found, own[:1])
         same_memory = own.__array_interface__ == found.__array_interface__
         return same_memory or np.array_equal(own, found, equal_nan=True)
 
 
-def _kind(step: Step) -> Any:
-    return step.name, len(step.inputs), [x for x in step.attrs.values() if isinstance(x, float)]
+def _without_reshapes(run: Run) -> list[Node]:
+    return [node for node in run.graph.nodes.values() if node.inputs and node.op != RESHAPE.name]
+
+
+def _kind(node: Node) -> Any:
+    return node.op, len(node.inputs), [x for x in node.attrs.values() if isinstance(x, float)]
 
 
 class Rehearsal(Hook):
@@ -154,24 +163,24 @@ class Rehearsal(Hook):
 
     def __init__(self, expected: Expected, batch: int) -> None:
         self.expected, self.batch, self.number = expected, batch, 0
-        self.input = expected.placeholder(0, (batch, *expected.arrays[0].shape[1:]))
+        self.input = expected.placeholder(INPUT, batch)
         self.placeholders = {id(self.input): self.input}
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         if self.placeholders.keys().isdisjoint(map(id, inputs)):
             return proceed(op, inputs, attrs)
-        if op.name == "cast" and attrs["dtype"] == inputs[0].dtype:
+        if op == CAST and attrs["dtype"] == inputs[0].dtype:
             out = np.broadcast_to(inputs[0].flat[:1].sum(dtype=attrs["dtype"]), inputs[0].shape)
         else:
-            steps, self.number = self.expected.pairs[self.number : self.number + 1], self.number + 1
-            if not steps or steps[0][0].name != op.name:
+            self.number += 1
+            name, (graph, arrays) = f"v{self.number}", self.expected.two
+            if name not in graph.nodes or graph.nodes[name].op != op.name:
                 raise Differs
-            if self.number in self.expected.two.views:  # it is free, and a slice may stop growing
+            # A view is free, and a slice may stop growing.
+            if np.may_share_memory(arrays[name], arrays[graph.nodes[name].inputs[0]]):
                 (out,) = proceed(op, inputs, attrs)
             else:
-                own, other = steps[0]
-                shape = self.expected.shape(own.output.shape, other.output.shape, self.batch)
-                out = self.expected.placeholder(self.number, shape)
+                out = self.expected.placeholder(name, self.batch)
         self.placeholders[id(out)] = out
         return (out,)
 
@@ -218,8 +227,8 @@ def _same_numbers(model: Module, x: Array, new_tracer: Any, file: bytes) -> bool
     """For a batch of one, whose dimension `squeeze()` removes, while the file keeps it."""
     uneven = np.linspace(1, 2, x.size).reshape(x.shape)  # the example may be all zeros
     for each in [x, (x + uneven).astype(x.dtype)] if x.dtype.kind == "f" else [x]:
-        steps, ends, _ = traced(model, each, new_tracer)
-        values, theirs = [each, *(step.output for step in steps)], all_outputs(file, each)
+        graph, values = traced(model, each, new_tracer)
+        ends, theirs = graph.outputs, all_outputs(file, each)
         if len(ends) != len(theirs):
             return False
         for ours, found in zip((values[n].squeeze() for n in ends), map(np.squeeze, theirs)):

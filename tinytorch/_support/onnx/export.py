@@ -11,9 +11,7 @@ from tinytorch._support.nn.module import Module
 from tinytorch._support.onnx.batches import Expected, first_odd_size, numbers_named, rows_match
 from tinytorch._support.onnx.builder import Graph, Operand, Value
 from tinytorch._support.onnx.onnx_ops import Converter
-from tinytorch._support.onnx.tracing import Sizes, Step, Trace, traced
-
-__all__ = ["Step", "to_onnx"]
+from tinytorch._support.onnx.tracing import INPUT, Run, Sizes, traced
 
 BATCHES = (2, 3)  # not 1, which broadcasts, and which `squeeze` removes
 
@@ -41,8 +39,8 @@ def to_onnx(
         with numbers_named() as named:
             two = traced(model, inputs[0], new_tracer)
         three = traced(model, inputs[1], new_tracer)
-        file = _converted(inputs, two, three, sizes, converters)
-        expected = Expected(inputs[0], two, three, sizes)
+        file = _converted(two, three, sizes, converters)
+        expected = Expected(two, three, sizes)
         if odd := first_odd_size(model, example, new_tracer, expected, named, file):
             raise ValueError(
                 f"this model cannot take any batch size in ONNX: for a batch of {odd}, which ops "
@@ -52,26 +50,21 @@ def to_onnx(
     return file
 
 
-def _converted(
-    inputs: Sequence[Array],
-    two: Trace,
-    three: Trace,
-    sizes: Sizes,
-    converters: Mapping[str, Converter],
-) -> bytes:
-    steps, ends, others = two.steps, two.ends, three.steps
-    if unknown := [step.name for step in steps if step.name not in converters]:
+def _converted(two: Run, three: Run, sizes: Sizes, converters: Mapping[str, Converter]) -> bytes:
+    nodes, others = two.graph.nodes, three.graph.nodes
+    if unknown := [nodes[name].op for name in two.steps if nodes[name].op not in converters]:
         raise NotImplementedError(
             f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"
         )
     if two.wiring != three.wiring:
         raise _differs("which ops it runs")
-    graph = Graph(inputs[0])
-    values, constants = [graph.input], dict[int, Value]()
+    graph = Graph(two.arrays[INPUT])
+    values, constants = {INPUT: graph.input}, dict[int, Value]()
 
-    def operand(own: Any, other: Any, op: str) -> Operand:
-        if isinstance(own, int):
-            return values[own]
+    def operand(source: str, op: str) -> Operand:
+        if source in values:
+            return values[source]
+        own, other = two.arrays[source], three.arrays[source]
         if own.shape == other.shape and (
             own is other or np.array_equal(own, other, equal_nan=True)
         ):
@@ -83,25 +76,24 @@ def _converted(
         name = graph.node("Expand", own[:1], graph.shape(sizes(own.shape, other.shape)))
         return Value(name, own.shape, own.dtype)
 
-    for step, other in zip(steps, others):
-        graph.floats = step.output.dtype if step.output.dtype.kind == "f" else graph.floats
-        attrs = dict(step.attrs)
+    for step in two.steps:
+        node, other = nodes[step], others[step]
+        graph.floats = node.dtype if node.dtype.kind == "f" else graph.floats
+        attrs = dict(node.attrs)
         if any(key != "shape" and other.attrs[key] != value for key, value in attrs.items()):
-            raise _differs(f"a setting of its {step.name}")
+            raise _differs(f"a setting of its {node.op}")
         if "shape" in attrs:
             attrs["shape"] = graph.shape(sizes(attrs["shape"], other.attrs["shape"]))
-        operands = [operand(*pair, step.name) for pair in zip(step.inputs, other.inputs)]
+        operands = [operand(source, node.op) for source in node.inputs]
         try:
-            name = converters[step.name](graph, *operands, **attrs)
+            name = converters[node.op](graph, *operands, **attrs)
         except NotImplementedError as error:
             if not error.args:  # an exercise that is still blank
                 raise
             raise NotImplementedError(f"ONNX export does not support the op {error}") from None
-        values.append(Value(name, step.output.shape, step.output.dtype))
-    shapes = [inputs[1].shape, *(step.output.shape for step in others)]
-    return graph.to_bytes(
-        [(values[n].name, _axes(values[n].shape, shapes[n]), values[n].dtype) for n in ends]
-    )
+        values[step] = Value(name, node.shape, node.dtype)
+    ends = [(values[end], others[end]) for end in two.graph.outputs]
+    return graph.to_bytes([(x.name, _axes(x.shape, other.shape), x.dtype) for x, other in ends])
 
 
 def _axes(shape: Sequence[int], other: Sequence[int]) -> list[int | str | None]:

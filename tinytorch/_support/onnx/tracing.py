@@ -1,5 +1,6 @@
-"""Running a model under the lesson's tracer."""
+"""Running a model under the lesson's tracer, and making a graph of the steps that it wrote down."""
 
+import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -7,15 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.grad_mode import no_grad
 from tinytorch._support.base.hooks import Hook
-from tinytorch._support.base.switch import Switched
+from tinytorch._support.base.op import Op
+from tinytorch._support.graph.ir import Graph, Node
+from tinytorch._support.graph.tracing import TraceError, Tracing
 from tinytorch._support.measure.probing import outputs_of
 from tinytorch._support.nn.module import Module
+from tinytorch._support.tensor.conversion import CAST
 from tinytorch.core.tensor import Tensor
 
-ASSIGNS = "it assigns to a tensor's elements, or through a view. Use `cat` or `where` instead"
 Sizes = Callable[[Any, Any], list[tuple[int, int]]]
+INPUT = "v0"
 
 
 class Step(NamedTuple):
@@ -25,59 +29,96 @@ class Step(NamedTuple):
     output: Array
 
 
-class Trace(NamedTuple):
+class ArrayTracing(Tracing):
+    """Follows only what comes from the input. The lesson's `around` numbers those arrays."""
+
+    numbers: dict[int, int]  # by the id of each
     steps: list[Step]
-    ends: list[int]  # the numbers of the values that the model returns
-    views: set[int]  # and of those that share an input's memory
+
+    def varies(self, array: Array) -> bool:
+        return id(array) in self.numbers
+
+    def after(
+        self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any], output: Tensor
+    ) -> None:
+        if op.is_random:
+            raise TraceError(f"the model is random ({op.name}), and a file would hold one draw")
+
+
+class Run(NamedTuple):
+    """Step n of a run is the node `v{n}`. Its constants come just before it."""
+
+    graph: Graph
+    arrays: dict[str, Array]  # what each node gave
+
+    @property
+    def steps(self) -> list[str]:
+        return [name for name, node in self.graph.nodes.items() if node.inputs]
 
     @property
     def wiring(self) -> Any:
-        sources = ([n if isinstance(n, int) else None for n in s.inputs] for s in self.steps)
-        return [(s.name, s.output.ndim, n) for s, n in zip(self.steps, sources)], self.ends
+        nodes = map(self.graph.nodes.__getitem__, self.steps)
+        return [(node.op, len(node.shape), node.inputs) for node in nodes], self.graph.outputs
 
-
-def traced(model: Module, x: Array, new_tracer: Any, inner: Hook | None = None) -> Trace:
-    """In eval mode, and without plain copies, which depend on how memory happens to lie."""
-    # While recording, a change in place is an ordinary op, which the tracer sees.
-    start, modes = (
-        Tensor.wrap(x).requires_grad_(x.dtype.kind == "f"),
-        {m: m.training for m in model.modules()},
-    )
-    with Switched(grad_mode, True):
-        try:
-            with new_tracer(x) as tracer, inner or nullcontext():
-                outputs = outputs_of(model.eval()(start.clone() if start.requires_grad else start))
-        except (ValueError, RuntimeError) as error:
-            if isinstance(error, NotImplementedError):
-                raise
-            cause = ASSIGNS if "in place while recording" in str(error) else error
-            raise ValueError(
-                f"cannot trace the model on a batch of shape {x.shape}, made from the "
-                f"example's first dimension: {cause}"
-            ) from error
-        finally:
-            for module, training in modes.items():
-                module.training = training
-    if not outputs or any(id(each._array) not in tracer.numbers for each in outputs):
-        raise Unconnected("the model must return tensors that are computed from its input")
-    return _without_copies(x, tracer.steps, [tracer.numbers[id(y._array)] for y in outputs])
+    def is_constant(self, name: str) -> bool:
+        return self.graph.nodes[name].op == "constant"
 
 
 class Unconnected(ValueError):
     """An output does not come from the input."""
 
 
-def _without_copies(x: Array, steps: list[Step], ends: list[int]) -> Trace:
-    kept: list[Step] = []
-    numbers, views, arrays = [0], set(), [x, *(step.output for step in steps)]
+def traced(model: Module, x: Array, new_tracer: Any, inner: Hook | None = None) -> Run:
+    """In eval mode, and without plain copies, which depend on how memory happens to lie."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        with no_grad(), new_tracer(x) as tracer, inner or nullcontext():
+            outputs = outputs_of(model.eval()(Tensor.wrap(x)))
+            tracer.require_current(outputs)
+            ends = [tracer.numbers.get(id(each._array)) for each in outputs]
+        del outputs
+        _require_no_state(model, tracer)
+    except (ValueError, RuntimeError) as error:
+        if isinstance(error, NotImplementedError):
+            raise
+        raise ValueError(
+            f"cannot trace the model on a batch of shape {x.shape}, made from the "
+            f"example's first dimension: {error}"
+        ) from error
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    if not ends or None in ends:
+        raise Unconnected("the model must return tensors that are computed from its input")
+    return _as_graph(x, tracer.steps, ends)
+
+
+def _require_no_state(model: Module, tracer: Tracing) -> None:
+    """A constant that was overwritten must have been made, and dropped, during the call."""
+    written = [(weakref.ref(x), old) for x, old in tracer.overwritten if not tracer.varies(old)]
+    tracer.overwritten.clear()
+    for tensor, old in written:
+        held = (x for each in model.modules() for x in outputs_of(vars(each)))
+        if tensor() is not None or any(np.may_share_memory(x._array, old) for x in held):
+            raise TraceError("the model keeps something of its input for the next call")
+
+
+def _as_graph(x: Array, steps: list[Step], ends: list[int]) -> Run:
+    nodes, arrays = {INPUT: Node("input", (), x.shape, x.dtype)}, {INPUT: x}
+    names, count = [INPUT], 0  # for each number
     for step in steps:
-        inputs = [numbers[n] if isinstance(n, int) else n for n in step.inputs]
-        source = arrays[step.inputs[0]] if isinstance(inputs[0], int) else inputs[0]
-        if step.name == "cast" and step.output.dtype == source.dtype:
-            numbers.append(inputs[0])
-        else:
-            kept.append(step._replace(inputs=inputs))
-            numbers.append(len(kept))
-            if np.may_share_memory(source, step.output):
-                views.add(len(kept))
-    return Trace(kept, [numbers[n] for n in ends], views)
+        first = step.inputs[0]
+        is_cast = step.name == CAST.name and isinstance(first, int)
+        if is_cast and nodes[names[first]].dtype == step.output.dtype:
+            names.append(names[first])
+            continue
+        inputs = []
+        for each in step.inputs:
+            inputs.append(names[each] if isinstance(each, int) else f"c{len(nodes)}")
+            if not isinstance(each, int):
+                arrays[inputs[-1]], value = each, Tensor.wrap(each)
+                nodes[inputs[-1]] = Node("constant", (), each.shape, each.dtype, value=value)
+        names.append(name := f"v{(count := count + 1)}")
+        arrays[name] = out = step.output
+        nodes[name] = Node(step.name, tuple(inputs), out.shape, out.dtype, attrs=step.attrs)
+    return Run(Graph(nodes, (INPUT,), tuple(names[n] for n in ends)), arrays)

@@ -1,4 +1,4 @@
-"""The ops that belong to the autograd engine itself."""
+"""The ops that belong to the autograd engine and the compiler themselves."""
 
 import numpy as np
 
@@ -11,3 +11,4 @@ START = Op(
     gradient=lambda grad, out, *outputs, seeds: seeds,
 )
 ACCUMULATE = Op("accumulate", lambda total, more: np.add(total, more, out=total), writes=(0,))
+FUSED = Op("fused")  # a group of ops that the compiler runs as one kernel

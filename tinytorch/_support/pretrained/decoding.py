@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from tinytorch._support.base.arguments import as_indices, at_least
 from tinytorch._support.base.grad_mode import no_grad
 from tinytorch._support.nn.module import Module
-from tinytorch._support.nn.weight_watch import WeightWatch, set_mode
+from tinytorch._support.nn.weight_watch import WeightWatch
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Tensor
 
@@ -70,9 +70,11 @@ def require_sampling(temperature: float, top_k: int | None, top_p: float | None)
 def predicting(modules: Sequence[Module]) -> Iterator[None]:
     """No dropout and no recording. Afterwards each module has the mode that it had."""
     training = [module for module in modules if module.training]
-    set_mode(training, False)
+    for module in training:
+        module.training = False
     try:
         with no_grad():
             yield
     finally:
-        set_mode(training, True)
+        for module in training:
+            module.training = True

@@ -65,8 +65,6 @@ class Conversion:
             return  # the end of `p.data -= step`, which has written already
         if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
             raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
-        if tracer := hooks.tracer.get():
-            tracer.refuse("sets a tensor's .data", "Use copy_, or make a new tensor")
         self._array, self._base = array, None
         storage.mark_written(array)
 
@@ -142,8 +140,6 @@ class Conversion:
     def detach(self: Tensor) -> Tensor:
         """The same memory, without its record."""
         result = core.Tensor.wrap(self._array)
-        if tracer := hooks.tracer.get():
-            tracer.detached(self, result)
         return result
 
     def clone(self: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import arguments, hooks
+from tinytorch._support.base import arguments
 from tinytorch._support.base.arguments import as_sizes, fitting, new_array
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.tensor.lesson import core
@@ -36,7 +36,7 @@ def _made(
 ) -> Tensor:
     arguments.device(device)
     array = np.asarray(array, dtype=arguments.as_dtype(default if dtype is None else dtype))
-    return hooks.literal(core.Tensor.wrap(array)).requires_grad_(requires_grad)
+    return core.Tensor.wrap(array).requires_grad_(requires_grad)
 
 
 def dtype_in(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import fitting
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
@@ -145,7 +144,6 @@ def _whole_division(op: Op, reflected: bool = False) -> Callable[[Any, Any], Ten
     return method
 
 
-@hooks.rechecked
 def _require_no_zero(divisors: Array) -> None:
     if not divisors.all():
         raise ZeroDivisionError("integers cannot be divided by 0: they have no infinity")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import as_dim, as_indices
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
@@ -87,7 +86,7 @@ def _part(part: Any) -> Any:
         return part
     index: Any = part
     if not isinstance(part, Indexing):
-        index = hooks.literal(core.Tensor.wrap(np.array(part)))
+        index = core.Tensor.wrap(np.array(part))
     if index.dtype == np.uint8 and not isinstance(part, np.uint8):
         raise IndexError(
             "a uint8 index could be a mask, as PyTorch reads it, or positions, as NumPy does: "

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import new_array
 from tinytorch._support.base.precision import HALF
 from tinytorch._support.tensor.conversion import CAST, Conversion
@@ -26,7 +25,8 @@ WRAPPING = {"add", "sub", "mul", "and", "or", "xor"}
 def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
     """How much say an operand has in the result's dtype, and the dtype that it asks for."""
     if isinstance(value, Conversion):
-        return (FULL if value._array.ndim else SINGLE), value._array.dtype
+        value = cast("Tensor", value)
+        return (FULL if value.ndim else SINGLE), value.dtype
     if type(value) in PYTHON_NUMBERS:
         return PLAIN, PYTHON_NUMBERS[type(value)]
     array = np.asarray(value)
@@ -50,10 +50,10 @@ def common_dtype(a: Any, b: Any) -> np.dtype[Any]:
 def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
     if isinstance(value, Conversion):
         tensor = cast("Tensor", value)
-        return tensor if tensor._array.dtype == dtype else CAST(tensor, dtype=dtype)
+        return tensor if tensor.dtype == dtype else CAST(tensor, dtype=dtype)
     if isinstance(value, bool | int | float):
-        return hooks.literal(core.Tensor.wrap(np.asarray(value, dtype)))  # or it does not fit
-    return hooks.literal(core.Tensor.wrap(new_array(value, dtype)))
+        return core.Tensor.wrap(np.asarray(value, dtype))  # or it does not fit
+    return core.Tensor.wrap(new_array(value, dtype))
 
 
 def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
@@ -67,12 +67,12 @@ def operands_for(op: str, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tenso
     The flag says that they were widened, so that the result must be rounded to float16.
     """
     if isinstance(a, Conversion):  # the usual cases, which every op would otherwise pay for
-        dtype = a._array.dtype
+        dtype = a.dtype  # type: ignore[attr-defined]
         if isinstance(b, Conversion):
-            if dtype == b._array.dtype and (not floating or dtype.kind == "f"):
+            if dtype == b.dtype and (not floating or dtype.kind == "f"):  # type: ignore[attr-defined]
                 return a, b, False  # type: ignore[return-value]
         elif type(b) in PYTHON_NUMBERS and dtype == DEFAULTS[2]:
-            return a, hooks.literal(core.Tensor.wrap(np.asarray(b, dtype))), False  # type: ignore[return-value]
+            return a, core.Tensor.wrap(np.asarray(b, dtype)), False  # type: ignore[return-value]
     dtype, widened = common_dtype(a, b), False
     if dtype.kind != "f":
         if floating:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinytorch._support.tensor.lesson import core
@@ -10,12 +10,11 @@ from tinytorch._support.tensor.lesson import core
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
-# None for a tensor; (a container's type, its keys, its parts); or (a type, a value, its sign)
+# None for a tensor; (a container's type, its keys, its parts); or (a type, a value, None)
 TreeSpec = tuple[Any, ...] | None
 
 
-def flatten(value: Any, check: Callable[[object], None]) -> tuple[list[Tensor], TreeSpec]:
-    """`check` sees each part that is neither a tensor nor a container."""
+def flatten(value: Any) -> tuple[list[Tensor], TreeSpec]:
     tensors: list[Tensor] = []
 
     def visit(part: Any) -> TreeSpec:
@@ -26,8 +25,7 @@ def flatten(value: Any, check: Callable[[object], None]) -> tuple[list[Tensor], 
             return type(part), tuple(part), tuple(map(visit, part.values()))
         if isinstance(part, tuple | list):
             return type(part), None, tuple(map(visit, part))
-        check(part)
-        return type(part), part, isinstance(part, float) and repr(part)  # -0.0 is not 0.0
+        return type(part), part, None
 
     return tensors, visit(value)
 

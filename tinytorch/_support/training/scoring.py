@@ -123,7 +123,7 @@ class _Watcher(Hook):
     """Makes records of what a loss does with the outputs, though nothing is being recorded."""
 
     def __init__(self, outputs: Any) -> None:
-        tensors, _ = flatten(outputs, lambda other: None)
+        tensors, _ = flatten(outputs)
         self.outputs = [Tensor.wrap(x._array).requires_grad_(x.dtype.kind == "f") for x in tensors]
         self.copies = {id(x._array): x for x in self.outputs}
         # Of the first loss of class labels

@@ -107,7 +107,7 @@ class Step(list[Batch]):
     def __call__(self, outputs: Any, targets: Tensor) -> Tensor:
         place = self._place = self._places.get(id(targets), self._place + 1)
         loss, expected = self._loss_fn(outputs, targets), self._expected[place]
-        tensors, _ = flatten(outputs, lambda other: None)
+        tensors, _ = flatten(outputs)
         terms, seen = read_loss(loss, tensors, expected, self.stated_reduction)
         if not seen.main.count:
             _require_one_process(self.model)
