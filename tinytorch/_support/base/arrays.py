@@ -1,7 +1,7 @@
 """Strides, and views of an array's memory."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,10 @@ def _reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
     return low, high
 
 
-def in_blocks(*arrays: Array, size: int) -> Iterator[Sequence[Array]]:
+def in_blocks(*arrays: Array, size: int) -> list[Sequence[Array]]:
     """Matching pieces of arrays of one shape, as views of about `size` elements."""
     if arrays[0].size <= size or not all(array.flags.c_contiguous for array in arrays):
-        yield arrays if arrays[0].ndim else [array[None] for array in arrays]
-        return
+        return [arrays if arrays[0].ndim else [array[None] for array in arrays]]
     flat = [array.reshape(-1) for array in arrays]
     step = math.ceil(arrays[0].size / round(arrays[0].size / size))  # leaves no tiny last piece
-    for start in range(0, arrays[0].size, step):
-        yield [array[start : start + step] for array in flat]
+    return [[x[start : start + step] for x in flat] for start in range(0, arrays[0].size, step)]

@@ -8,11 +8,23 @@ import numpy as np
 
 from tinytorch._support.base.arrays import Array
 
+
+class _Writes(weakref.ref[Array]):
+    """Those to one array's memory: the time of the last, and how many. It goes with the array."""
+
+    __slots__ = ("count", "key", "last")
+    count: int
+    key: int
+    last: int
+
+
 _clock = itertools.count(1)
-# By the id of the array that owns the memory: the time of the last write, and how many there were
-_written: dict[int, tuple[int, int]] = {}
-_NEVER = 0, 0
+_written: dict[int, _Writes] = {}  # by the id of the array that owns the memory
 last_write = 0
+
+
+def _forget(writes: _Writes, written: dict[int, _Writes] = _written) -> None:
+    del written[writes.key]
 
 
 def owner_of(array: Array) -> Array:
@@ -26,17 +38,21 @@ def owner_of(array: Array) -> Array:
 def mark_written(array: Array) -> None:
     """Note a change in place, so that work recorded from the old values can refuse to use it."""
     global last_write
-    owner = owner_of(array)
-    if id(owner) not in _written:
-        weakref.finalize(owner, _written.pop, id(owner), None).atexit = False
-    last_write = next(_clock)
-    _written[id(owner)] = last_write, _written.get(id(owner), _NEVER)[1] + 1
+    owner = array if array.base is None else owner_of(array)
+    if (writes := _written.get(id(owner))) is None:
+        writes = _Writes(owner, _forget)
+        writes.key, writes.count, writes.last = id(owner), 0, 0
+        _written[writes.key] = writes
+    writes.last = last_write = next(_clock)
+    writes.count += 1
 
 
 def written_since(array: Array, version: int) -> bool:
     """`version` is what `last_write` was at the time."""
-    return _written.get(id(owner_of(array)), _NEVER)[0] > version
+    writes = _written.get(id(owner_of(array)))
+    return writes is not None and writes.last > version
 
 
 def write_count(array: Array) -> int:
-    return _written.get(id(owner_of(array)), _NEVER)[1]
+    writes = _written.get(id(owner_of(array)))
+    return 0 if writes is None else writes.count

@@ -208,7 +208,7 @@ class Module:
         for tensor in [*self.parameters(), *self.buffers()]:
             for held in (tensor, tensor.grad):
                 if held is not None and held.is_floating_point() and held.dtype != dtype:
-                    held.data = held.numpy().astype(dtype)
+                    held.data = held.detach().to(dtype)
         return self
 
     def cpu(self) -> Self:
