@@ -1,5 +1,7 @@
 """Whole trajectories, since an error in a buffer or a correction shows only after some steps."""
 
+from importlib import import_module
+
 import pytest
 
 from tests.parity.compare import compare, normal
@@ -100,3 +102,37 @@ def test_clip_grad_norm(max_norm):
         return norm, alone, [parameter.grad for parameter in parameters]
 
     compare(clip, *problem("float32"))
+
+
+@pytest.mark.parametrize("clip_value", [0, 0.5, float("inf")])
+def test_clip_grad_value(clip_value):
+    def clip(lib, *gradients):
+        parameters = [lib.nn.Parameter(lib.zeros_like(each)) for each in gradients]
+        for parameter, gradient in zip(parameters[1:], gradients[1:]):
+            parameter.grad = gradient.clone()
+        lib.nn.utils.clip_grad_value_(iter(parameters), clip_value)
+        return [parameter.grad for parameter in parameters]
+
+    compare(clip, *problem("float32"))
+
+
+def test_step_hooks():
+    def calls(lib):
+        hooks, seen = import_module(f"{lib.__name__}.optim.optimizer"), []
+        optimizer = lib.optim.Adam([lib.nn.Parameter(lib.ones(2))])
+
+        def note(number):
+            return lambda given, args, kwargs: seen.append([number, len(args), len(kwargs)])
+
+        with (
+            hooks.register_optimizer_step_post_hook(note(0)),
+            optimizer.register_step_post_hook(note(1)),
+            optimizer.register_step_pre_hook(note(2)),
+            hooks.register_optimizer_step_pre_hook(note(3)),
+        ):
+            optimizer.step(None)
+            optimizer.step(closure=None)
+        optimizer.step()
+        return lib.tensor(seen)
+
+    compare(calls)

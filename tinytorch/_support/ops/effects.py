@@ -6,12 +6,15 @@ runs the very same ops.
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
+from tinytorch._support.tensor.conversion import Conversion
+from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -28,12 +31,18 @@ ADAM_UPDATE = Op("adam_update", writes=(0, 2, 3, 4), wide_forward=True)
 CLIP_GRAD_NORM = Op("clip_grad_norm", writes=(0,))
 
 
+@functools.lru_cache(maxsize=1)
+def _position(filled: int) -> Tensor:
+    """Read-only, since every layer shares it."""
+    return core.Tensor.wrap(np.broadcast_to(np.int64(filled), ()))
+
+
 class CacheAppend(Op):
     calls = 0  # so that whoever watches for writes to weights can discount these
 
     def __call__(self, store: Tensor, new: Tensor, filled: Any) -> Tensor:  # type: ignore[override]
         """`filled` may be a plain number, which becomes an input like the others."""
-        position = filled if hasattr(filled, "_array") else store.wrap(np.array(filled))
+        position = filled if isinstance(filled, Conversion) else _position(filled)
         held = Op.__call__(self, store, new, position)
         CacheAppend.calls += 1
         if is_recorded(new):  # it has no rule, so `backward` will raise, and not leave `new` out
