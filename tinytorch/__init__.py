@@ -28,13 +28,15 @@ if TYPE_CHECKING:
         uint8,
     )  # fmt: skip
     from tinytorch._support.tensor.functions import (
-        abs, add, all, allclose, amax, amin, any, argmax, argmin, argsort, bmm, cat, ceil, chunk,
-        clamp, clip, clone, cos, cumsum, div, dot, enable_grad, eq, equal, exp, flatten, flip,
-        floor, gather, ge, gt, index_select, is_grad_enabled, is_tensor, isfinite, isinf, isnan,
-        le, log, log1p, log_softmax, logsumexp, lt, masked_fill, matmul, max, maximum, mean, min,
-        minimum, mm, mul, ne, neg, norm, numel, outer, permute, pow, reciprocal, relu,
-        repeat_interleave, reshape, round, rsqrt, sigmoid, sign, sin, softmax, sort, split, sqrt,
-        square, squeeze, stack, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
+        allclose, cat, enable_grad, equal, is_grad_enabled, is_tensor, pow, stack,
+    )  # fmt: skip
+    from tinytorch._support.tensor.function_forms import (
+        abs, add, all, amax, amin, any, argmax, argmin, argsort, bmm, ceil, chunk, clamp, clip,
+        clone, cos, cumsum, div, dot, eq, exp, flatten, flip, floor, gather, ge, gt, index_select,
+        isfinite, isinf, isnan, le, log, log1p, log_softmax, logsumexp, lt, masked_fill, matmul,
+        max, maximum, mean, min, minimum, mm, mul, ne, neg, norm, numel, outer, permute, reciprocal,
+        relu, repeat_interleave, reshape, round, rsqrt, sigmoid, sign, sin, softmax, sort, split,
+        sqrt, square, squeeze, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
         unflatten, unsqueeze, var,
     )  # fmt: skip
     from tinytorch._support.base.hooks import Hook
@@ -43,5 +45,5 @@ if TYPE_CHECKING:
     from tinytorch.core.training import load, save
     from tinytorch.optimization.compiler import compile
 else:
-    __getattr__, __dir__ = deferred_names(__name__)
+    __getattr__, __dir__ = deferred_names(__name__, "tinytorch._support.tensor.function_forms")
     _sys.meta_path.append(_UnbuiltLessonFinder)

@@ -60,10 +60,13 @@ def Deferred(module_name: str) -> Any:
     return StandIn()
 
 
-def deferred_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def deferred_names(
+    module_name: str, rest: str | None = None
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """`__getattr__` and `__dir__` for a module that lists its names under `if TYPE_CHECKING`.
 
     That one list then serves editors and type checkers, and is also what gets imported on use.
+    All that the module `rest` offers is there too, listed or not.
     """
     module: ModuleType = sys.modules[module_name]
     tree = ast.parse(Path(str(module.__file__)).read_bytes())
@@ -82,19 +85,25 @@ def deferred_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[],
             return False
         return True
 
+    def unlisted() -> list[str]:
+        return dir(import_module(rest)) if rest else []
+
     def names() -> list[str]:
         own = [
             name
             for name, value in vars(module).items()
             if not name.startswith("_") and name not in ("TYPE_CHECKING", "deferred_names")
         ]
-        return sorted({*own, *(name for name, (origin, _) in origins.items() if is_built(origin))})
+        built = (name for name, (origin, _) in origins.items() if is_built(origin))
+        return sorted({*own, *built, *unlisted()})
 
     def lookup(name: str) -> Any:
         if name == "__all__":
             return names()
-        if name not in origins:
-            raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
-        return from_lesson(*origins[name], f"{module_name}.{name}")
+        if name in origins:
+            return from_lesson(*origins[name], f"{module_name}.{name}")
+        if rest and not name.startswith("_") and name in unlisted():
+            return getattr(import_module(rest), name)
+        raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     return lookup, names

@@ -57,7 +57,10 @@ def _rule_of(node: Node, rules: Mapping[Op, Rule]) -> Rule | None:
             return partial(_fused, op.backward, node)
         if op.gradient:
             return op.gradient
-        op = op.replaced  # an op whose cell was run again keeps its rule, until it is given another
+        # An op whose cell was run again keeps its rule. One that lives on beside it is another op.
+        op = op.replaced
+        if op and op.origin.has_variable_for(op):
+            break
     return None
 
 

@@ -1,12 +1,11 @@
-"""Ops, their registry, and the dispatcher that every computation passes."""
+"""Ops, and the dispatcher that every computation passes."""
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from types import FrameType
+from dataclasses import KW_ONLY, dataclass, field, fields
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -14,6 +13,8 @@ import numpy as np
 from tinytorch._support.base import hooks, links, storage
 from tinytorch._support.base.arrays import DType, Shape
 from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.registry import OPS as OPS
+from tinytorch._support.base.registry import Origin, register
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
@@ -23,8 +24,6 @@ else:
     core = Deferred("tinytorch.core.tensor")
 
 InputGradients: TypeAlias = "Tensor | tuple[Tensor | None, ...]"
-
-OPS: dict[str, Op] = {}  # the registry: every op that has been defined, by name
 
 
 def unwritten(*arrays: Any, **attrs: Any) -> NoReturn:
@@ -67,30 +66,22 @@ class Op:
     is_registered: bool = True  # False for one that is made for its owner, such as a backward op
     definition: Op = field(init=False)  # itself, unless it came from `with_kernel`
     replaced: Op | None = field(init=False)  # what an earlier run of the same code defined
+    origin: Origin = field(init=False)
 
     def __post_init__(self) -> None:
-        self.definition, self.replaced = self, None
+        self.definition, self.origin = self, Origin(sys._getframe(2))
         self.backward = self._as_backward(self.backward)
-        if not self.is_registered:
-            return
-        self._origin, self.replaced = _Origin(sys._getframe(2)), OPS.get(self.name)
-        if self.replaced and not self._origin.is_rerun_of(self.replaced._origin):
-            raise ValueError(
-                f"there is already an op called {self.name!r}, from {self.replaced._origin}. "
-                "Choose another name; or, to compute that op in another way and keep its "
-                "gradient, use op.with_kernel(function)"
-            )
-        OPS[self.name] = self
+        self.replaced = register(self, self.origin) if self.is_registered else None
 
     def with_kernel(self, forward: Callable[..., Any], **facts: Any) -> Op:
         """This same op, with its gradient and its other facts, computed by another function.
 
         A function that keeps other intermediates brings its own `backward=`.
         """
-        twin = copy.copy(self)
-        for name, value in {"forward": forward, "backend": "", **facts}.items():
-            getattr(self, name)  # which refuses a misspelt fact
-            setattr(twin, name, value)
+        if unknown := facts.keys() - vars(self).keys():
+            raise TypeError(f"an op has no fact called {', '.join(sorted(unknown))}")
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self) | {"forward": forward, "backend": ""} | facts)
         twin.backward = twin._as_backward(twin.backward)
         return twin
 
@@ -129,6 +120,18 @@ class Op:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Op:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickled, it is the same op again, with the same gradient."""
+        declared = self.definition
+        if self is not declared:
+            own = {name: x for name, x in vars(self).items() if x is not vars(declared)[name]}
+            return _with_facts, (declared, _plain({"forward": self.forward} | own))
+        if self.backward_of:
+            return getattr, (self.backward_of, "backward")
+        if self.is_registered and self.origin.module.startswith("tinytorch."):
+            return _library_op, (self.origin.module, self.name)
+        return _users_op, (_plain({x.name: getattr(self, x.name) for x in fields(self) if x.init}),)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -183,6 +186,27 @@ class Op:
         return node
 
 
+def _plain(facts: dict[str, Any]) -> dict[str, Any]:
+    """A backward op refers to its owner, so only its function is pickled."""
+    return facts | {"backward": facts["backward"].forward} if facts.get("backward") else facts
+
+
+def _with_facts(op: Op, facts: dict[str, Any]) -> Op:
+    return op.with_kernel(**facts)
+
+
+def _library_op(module: str, name: str) -> Op:
+    import_module(module)
+    return OPS[name]
+
+
+def _users_op(facts: dict[str, Any]) -> Op:
+    known = OPS.get(facts["name"])
+    if known and known.forward is facts["forward"] and known.gradient is facts["gradient"]:
+        return known
+    return Op(**facts | {"is_registered": False})
+
+
 @dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Node:
     """How a tensor was made: its `grad_fn`, and its place in the computational graph."""
@@ -198,20 +222,3 @@ class Node:
     def __repr__(self) -> str:
         words = self.op.short_name.split("_")
         return f"<{''.join(word[:1].upper() + word[1:] for word in words)}Backward>"
-
-
-class _Origin:
-    """The line that defined an op."""
-
-    def __init__(self, frame: FrameType) -> None:
-        self.module = frame.f_globals.get("__name__")
-        self.code, self.line = frame.f_code, frame.f_lineno
-
-    def is_rerun_of(self, other: _Origin) -> bool:
-        """An edited cell, or a reloaded module, is new code in the same place."""
-        if self.code is other.code:
-            return self.line == other.line
-        return self.module == other.module and self.code.co_qualname == other.code.co_qualname
-
-    def __str__(self) -> str:
-        return f"line {self.line} of {self.module}"

@@ -1,8 +1,8 @@
 """Every op of the library, with its facts: `RELU` is the op "relu", and so on.
 
 Those that NumPy computes are declared in `tensor/`, beside their methods. Most of those here have
-no kernel until a lesson says `RELU = given.RELU.with_kernel(relu_forward)`. All are declared when
-lesson 01 is imported, so that nobody else can take their names.
+no kernel until a lesson says `RELU = given.RELU.with_kernel(relu_forward)`. All are declared
+before any other op can be, so that nobody else can take their names.
 """
 
 from tinytorch._support.base.op import OPS, Op, unwritten

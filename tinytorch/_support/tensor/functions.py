@@ -1,9 +1,8 @@
-"""PyTorch's functions of several tensors, and the function forms of Tensor's methods."""
+"""PyTorch's functions of several tensors, and others that are no method of one."""
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -29,7 +28,7 @@ def _cat_gradient(grad: Tensor, out: Tensor, *parts: Tensor, dim: int) -> InputG
 
 def _cat_result(*parts: Any, dim: int) -> Result:
     shape = list(parts[0].shape)
-    shape[dim] = builtins.sum(part.shape[dim] for part in parts)
+    shape[dim] = sum(part.shape[dim] for part in parts)
     return tuple(shape), parts[0].dtype
 
 
@@ -93,41 +92,8 @@ def enable_grad() -> Switched:
     return Switched(grad_mode, True)
 
 
-def _method(name: str) -> Callable[..., Any]:
-    def function(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if not is_tensor(x):
-            raise TypeError(f"{name}() needs a Tensor, not {type(x).__name__}")
-        return getattr(x, name)(*args, **kwargs)
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"`{name}(x, ...)` is `x.{name}(...)`."
-    return function
-
-
 def pow(x: Any, exponent: Any) -> Tensor:
     """`x ** exponent`, where either may be a plain number."""
     if not is_tensor(x) and not is_tensor(exponent):
         raise TypeError("pow() needs a Tensor as its base or as its exponent")
     return x**exponent
-
-
-add, sub, mul, div, neg = map(_method, ["add", "sub", "mul", "div", "neg"])
-abs, sign, floor, ceil, round = map(_method, ["abs", "sign", "floor", "ceil", "round"])
-exp, log, log1p, sin, cos = map(_method, ["exp", "log", "log1p", "sin", "cos"])
-sqrt, rsqrt, square, reciprocal = map(_method, ["sqrt", "rsqrt", "square", "reciprocal"])
-maximum, minimum, clamp, clip = map(_method, ["maximum", "minimum", "clamp", "clip"])
-eq, ne, lt, le, gt, ge = map(_method, ["eq", "ne", "lt", "le", "gt", "ge"])
-isnan, isinf, isfinite, any, all = map(_method, ["isnan", "isinf", "isfinite", "any", "all"])
-matmul, mm, bmm, dot, outer = map(_method, ["matmul", "mm", "bmm", "dot", "outer"])
-sum, mean, var, std, norm, cumsum = map(_method, ["sum", "mean", "var", "std", "norm", "cumsum"])
-max, min, amax, amin = map(_method, ["max", "min", "amax", "amin"])
-argmax, argmin, argsort, sort, topk = map(_method, ["argmax", "argmin", "argsort", "sort", "topk"])
-reshape, flatten, unflatten = map(_method, ["reshape", "flatten", "unflatten"])
-squeeze, unsqueeze, clone, numel = map(_method, ["squeeze", "unsqueeze", "clone", "numel"])
-permute, transpose, t, flip = map(_method, ["permute", "transpose", "t", "flip"])
-split, chunk, unbind, tril, triu = map(_method, ["split", "chunk", "unbind", "tril", "triu"])
-gather, index_select, masked_fill = map(_method, ["gather", "index_select", "masked_fill"])
-repeat_interleave, relu, sigmoid, tanh = map(
-    _method, ["repeat_interleave", "relu", "sigmoid", "tanh"]
-)
-softmax, log_softmax, logsumexp = map(_method, ["softmax", "log_softmax", "logsumexp"])

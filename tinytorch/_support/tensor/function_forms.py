@@ -1,0 +1,36 @@
+"""`tinytorch.exp(x)` for `x.exp()`. A new method of these mixins has its function at once."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from tinytorch._support.tensor import Activations, Elementwise, Indexing, Movement, Reduce
+from tinytorch._support.tensor.lesson import core
+
+MIXINS = Activations, Elementwise, Indexing, Movement, Reduce
+OTHERS = {"clone", "gather", "matmul", "mean", "permute", "reshape", "sum"}
+# PyTorch has no function for these.
+METHODS_ONLY = {
+    "contiguous", "dim", "expand_as", "is_contiguous", "new_full", "new_ones", "new_zeros",
+    "repeat", "reshape_as", "size", "stride", "view", "view_as",
+}  # fmt: skip
+
+
+def __dir__() -> list[str]:
+    methods = {name for mixin in MIXINS for name, x in vars(mixin).items() if callable(x)}
+    return [name for name in (methods | OTHERS) - METHODS_ONLY if not name.startswith("_")]
+
+
+@cache
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in __dir__():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def function(x: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(x, core.Tensor):
+            raise TypeError(f"{name}() needs a Tensor, not {type(x).__name__}")
+        return getattr(x, name)(*args, **kwargs)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{name}(x, ...)` is `x.{name}(...)`."
+    return function
