@@ -22,6 +22,7 @@ from tinytorch._support.compiler.function import CompiledFunction, as_compiled
 from tinytorch._support.graph.ir import Graph, Node, constant
 from tinytorch._support.compiler.groups import MAX_FUSED, can_join, cut_out
 from tinytorch._support.compiler.kernel import Kernel
+from tinytorch._support.compiler.saved_inputs import SavedInputs
 from tinytorch._support.compiler.scalars import expression
 from tinytorch._support.graph.tracing import TraceError, Tracing
 from tinytorch.benchmarking.operators import AcceleratedEngine
@@ -399,7 +400,11 @@ expect(
 
 # %%
 #| export
-FUSED = given.FUSED.with_kernel(lambda *arrays, kernel: kernel(*arrays))
+FUSED = given.FUSED.with_kernel(lambda *arrays, kernel, saved: kernel(*arrays))
+
+
+def run_fused(*inputs: Tensor, kernel: Kernel) -> Tensor:
+    return FUSED(*inputs, kernel=kernel, saved=SavedInputs(kernel, inputs))
 
 
 def fuse(graph: Graph) -> Graph:
@@ -410,7 +415,7 @@ def fuse(graph: Graph) -> Graph:
             body, inputs = cut_out(graph, group)
             attrs = {"kernel": Kernel(body)}
             nodes[root] = replace(
-                nodes[root], op="fused", inputs=inputs, function=FUSED, attrs=attrs
+                nodes[root], op="fused", inputs=inputs, function=run_fused, attrs=attrs
             )
     return replace(graph, nodes=nodes)
 
@@ -515,9 +520,10 @@ expect(shares[1], [6, 160])
 # %%
 #| export
 @gradient_of(FUSED)
-def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -> Any:
-    if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
-        return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
+def fused_rule(gradient: Tensor, out: Tensor, *_: Tensor, kernel: Kernel, saved: Any) -> Any:
+    inputs = saved.restored(out)  # as they were, even if one has been overwritten since
+    if grad_mode.get():  # for a second derivative
+        return group_gradients(kernel.body, gradient, inputs, True)
     if kernel.backward is None:
         kernel.backward = CompiledBackward(kernel.body, group_gradients)
     return kernel.backward(gradient, inputs)

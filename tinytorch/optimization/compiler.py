@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FUSED', 'Tracer', 'trace', 'evaluate', 'remove_dead_code', 'fold_constants', 'merge_duplicates', 'find_groups',
-           'merge_dims', 'statements', 'fuse', 'optimise', 'compile', 'group_gradients', 'fused_rule', 'CompiledEngine',
-           'TraceError']
+           'merge_dims', 'statements', 'run_fused', 'fuse', 'optimise', 'compile', 'group_gradients', 'fused_rule',
+           'CompiledEngine', 'TraceError']
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #_all_
 import functools
@@ -20,6 +20,7 @@ from .._support.compiler.function import CompiledFunction, as_compiled
 from .._support.graph.ir import Graph, Node, constant
 from .._support.compiler.groups import MAX_FUSED, can_join, cut_out
 from .._support.compiler.kernel import Kernel
+from .._support.compiler.saved_inputs import SavedInputs
 from .._support.compiler.scalars import expression
 from .._support.graph.tracing import TraceError, Tracing
 from ..benchmarking.operators import AcceleratedEngine
@@ -137,7 +138,11 @@ def statements(body: Graph, places: Sequence[str]) -> list[str]:
     ### END SOLUTION
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #FUSED
-FUSED = given.FUSED.with_kernel(lambda *arrays, kernel: kernel(*arrays))
+FUSED = given.FUSED.with_kernel(lambda *arrays, kernel, saved: kernel(*arrays))
+
+
+def run_fused(*inputs: Tensor, kernel: Kernel) -> Tensor:
+    return FUSED(*inputs, kernel=kernel, saved=SavedInputs(kernel, inputs))
 
 
 def fuse(graph: Graph) -> Graph:
@@ -148,7 +153,7 @@ def fuse(graph: Graph) -> Graph:
             body, inputs = cut_out(graph, group)
             attrs = {"kernel": Kernel(body)}
             nodes[root] = replace(
-                nodes[root], op="fused", inputs=inputs, function=FUSED, attrs=attrs
+                nodes[root], op="fused", inputs=inputs, function=run_fused, attrs=attrs
             )
     return replace(graph, nodes=nodes)
 
@@ -178,9 +183,10 @@ def group_gradients(
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #fused_rule
 @gradient_of(FUSED)
-def fused_rule(gradient: Tensor, out: Tensor, *inputs: Tensor, kernel: Kernel) -> Any:
-    if grad_mode.get():  # for a second derivative. Copies, as one input may come from another.
-        return group_gradients(kernel.body, gradient, [x.clone() for x in inputs], True)
+def fused_rule(gradient: Tensor, out: Tensor, *_: Tensor, kernel: Kernel, saved: Any) -> Any:
+    inputs = saved.restored(out)  # as they were, even if one has been overwritten since
+    if grad_mode.get():  # for a second derivative
+        return group_gradients(kernel.body, gradient, inputs, True)
     if kernel.backward is None:
         kernel.backward = CompiledBackward(kernel.body, group_gradients)
     return kernel.backward(gradient, inputs)

@@ -26,6 +26,7 @@ from .._support.pretrained.decoding import predicting
 from .._support.base.hooks import Hook, Inputs, Proceed, Results
 from .._support.compression.int8 import Granularity
 from .._support.measure.probing import require_module, undisturbed
+from .._support.nn.module import class_of
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Linear, Parameter, Sequential
 from ..core.losses import cross_entropy
@@ -270,21 +271,21 @@ def quantize_model(
                 model(x)
 
     # A weight that some other kind of module holds too has to stay as it is.
-    others = [module for module in model.modules() if type(module) not in kinds]
+    others = [module for module in model.modules() if class_of(module) not in kinds]
     kept = {id(value) for module in others for value in vars(module).values()}
     stand_ins: dict[int, Any] = {}
     by_weight: dict[int, Quantized] = {}
     layer: Any
     for layer in model.modules():
-        if type(layer) in kinds and id(layer.weight) not in kept:
-            new = stand_ins[id(layer)] = kinds[type(layer)](layer, granularity).train(
+        if class_of(layer) in kinds and id(layer.weight) not in kept:
+            new = stand_ins[id(layer)] = kinds[class_of(layer)](layer, granularity).train(
                 layer.training
             )
             first = by_weight.setdefault(id(layer.weight), new)
             new.codes, new.scales = first.codes, first.scales
             if new.bias is not None:
                 new.bias = stand_ins.setdefault(id(layer.bias), new.bias)
-            if type(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight._array))):
+            if class_of(layer) is Linear and (seen := watcher.ranges.get(id(layer.weight._array))):
                 new.calibrate(seen)
                 if new.input_scale > COARSEST_GRID * sizes.mean(layer.weight):
                     new.input_scale.zero_()

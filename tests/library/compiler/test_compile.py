@@ -494,6 +494,33 @@ def test_a_copy_of_a_compiled_module_is_compiled_and_apart(copied):
     assert twin.graph.ops == ["fused"] and type(twin[:2]) is nn.Sequential
 
 
+def test_a_trainer_reads_a_compiled_loss_as_it_does_the_plain_one():
+    def summed(outputs, targets):
+        return ((outputs - targets) ** 2).sum()
+
+    found = []
+    for loss_fn in (summed, torch.compile(summed)):
+        torch.manual_seed(0)
+        model, batches = nn.Linear(3, 2), [(torch.randn(n, 3), torch.randn(n, 2)) for n in (5, 2)]
+        trainer = Trainer(model, torch.optim.SGD(model.parameters(), 0.01), loss_fn)
+        loss = trainer.train_epoch(batches, accumulation_steps=2)
+        found.append([loss, trainer.evaluate(batches)[0], model.weight])
+    for wanted, ours in zip(*found):
+        expect_close(ours, wanted)
+
+
+def test_a_change_before_backward_is_refused_only_where_eager_refuses_it():
+    x = X.clone().requires_grad_()
+    for function, is_needed in ((lambda y: (y + 1).tanh(), False), (lambda y: y.sin() + 1, True)):
+        result = torch.compile(function)(y := x * 1)
+        y += 5
+        if is_needed:
+            with pytest.raises(RuntimeError, match="changed in place"):
+                result.sum().backward()
+        else:
+            expect_close(torch.autograd.grad(result.sum(), x)[0], 1 - (X + 1).tanh() ** 2)
+
+
 def test_a_change_of_mode_is_noticed_through_a_closure():
     layer = nn.Dropout(0.5)
     compiled = torch.compile(lambda x: layer(x))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tinytorch._support.measure.evaluation import evaluating, seeded
+from tinytorch._support.nn.module import class_of
 from tinytorch._support.nn.windows import as_window
 from tinytorch.core import activations, layers, spatial
 from tinytorch.core.layers import Layer, Sequential
@@ -34,10 +35,10 @@ QUANTIZED = {"Linear": QuantizedLinear, "Conv2d": QuantizedConv2d}
 
 def layers_of(model: Any) -> Iterator[Layer]:
     """In the order in which they run, without dropout, which does nothing in a prediction."""
-    if type(model) in (Sequential, spatial.SimpleCNN):
-        for part in model if type(model) is Sequential else (model.features, model.classifier):
+    if class_of(model) in (Sequential, spatial.SimpleCNN):
+        for part in model if class_of(model) is Sequential else (model.features, model.classifier):
             yield from layers_of(part)
-    elif type(model) is not layers.Dropout:
+    elif class_of(model) is not layers.Dropout:
         yield model
 
 
@@ -47,12 +48,12 @@ def describe(model: Any) -> ModelSpec:
 
 def _described(layer: Any) -> dict[str, Any]:
     kind = type(layer).__name__.removeprefix("Quantized")
-    if kind not in KINDS or type(layer) not in (KINDS[kind][0], QUANTIZED.get(kind)):
+    if kind not in KINDS or class_of(layer) not in (KINDS[kind][0], QUANTIZED.get(kind)):
         raise ValueError(
             f"a {type(layer).__name__} cannot be submitted, because no code comes with a "
             f"submission. Use a Sequential of these, quantized or not: {', '.join(KINDS)}"
         )
-    if type(layer) is QuantizedConv2d:
+    if class_of(layer) is QuantizedConv2d:
         (out, each, *kernel), (*window, groups) = layer.weight_shape, layer.settings
         entry = dict(zip(KINDS[kind][1], [each * groups, out, tuple(kernel), *window, groups]))
     else:

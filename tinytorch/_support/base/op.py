@@ -151,6 +151,8 @@ class Op:
             raise TypeError(
                 f"the op {self.name} takes Tensors by position, not ({kinds})"
             ) from None
+        for position in self.writes:
+            storage.Kept.before_write(arrays[position])
         recorded = not self.writes and is_recorded(*inputs)
         if recorded and hooks.active():
             ran, results = hooks.run_for_gradient(self, arrays, attrs)

@@ -1,5 +1,7 @@
 """Which memory was changed in place, and when. Every view of an array shares its version."""
 
+from __future__ import annotations
+
 import itertools
 import weakref
 from typing import Any
@@ -56,3 +58,22 @@ def written_since(array: Array, version: int) -> bool:
 def write_count(array: Array) -> int:
     writes = _written.get(id(owner_of(array)))
     return 0 if writes is None else writes.count
+
+
+class Kept:
+    """An array's present values, at no cost until an op is about to overwrite them."""
+
+    _by_owner: weakref.WeakValueDictionary[int, weakref.WeakSet[Kept]]
+    _by_owner = weakref.WeakValueDictionary()
+
+    def __init__(self, array: Array) -> None:
+        self.array, key = array, id(owner_of(array))
+        self._group = self._by_owner.get(key) or weakref.WeakSet()
+        self._group.add(self)
+        self._by_owner[key] = self._group
+
+    @classmethod
+    def before_write(cls, array: Array) -> None:
+        if cls._by_owner:
+            for kept in cls._by_owner.pop(id(owner_of(array)), ()):
+                kept.array = kept.array.copy()

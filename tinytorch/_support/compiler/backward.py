@@ -23,10 +23,8 @@ class CompiledBackward:
         self._traced: tuple[Hashable, Graph | None, Any] = None, None, None
 
     def __call__(self, gradient: Tensor, inputs: Sequence[Tensor]) -> Any:
-        tensors = [gradient, *(Tensor.wrap(x._array) for x in inputs)]
-        for x, name in zip(tensors[1:], self._body.inputs):
-            x.requires_grad = self._body.nodes[name].requires_grad  # as in the forward pass
-        key = gradient.requires_grad, *map(RULES.get, self._ops)  # a rule may be replaced
+        tensors = [gradient, *inputs]
+        key = *[x.requires_grad for x in tensors], *map(RULES.get, self._ops)  # rules may change
         if self._traced[0] != key:
             self._traced = key, *self._trace(tensors)
         _, graph, results = self._traced

@@ -37,7 +37,8 @@ class CompiledFunction:
         self.traces = 0  # how many calls have needed a new graph, with the first always counted
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if hooks.on_tensors.get():  # so it becomes part of whatever is being compiled or traced
+        # Inside another compiled function, or a trace, its ops become part of that.
+        if hooks.on_tensors.get() or any(hook.needs_each_op for hook in hooks.active()):
             return self._function(*args, **kwargs)
         made = self._plans.made
         with Deferring(self._plans, (*args, *kwargs.values())) as deferring:
@@ -100,9 +101,10 @@ class CompiledModule(Module):
     """Of a subclass of the original's class, and with the very same dict of attributes."""
 
     _compiled: CompiledFunction
+    _compiled_from: type
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls.__bases__[1](*args, **kwargs)  # for `type(self)(...)`, as in a slice
+        return cls._compiled_from(*args, **kwargs)  # for `type(self)(...)`, as in a slice
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
@@ -125,5 +127,5 @@ class CompiledModule(Module):
 
 
 def _compiled_class(kind: type) -> type:
-    names = {"__slots__": ("_compiled",), "__module__": kind.__module__}
+    names = {"__slots__": ("_compiled",), "__module__": kind.__module__, "_compiled_from": kind}
     return type(kind)(kind.__name__, (CompiledModule, kind), names)

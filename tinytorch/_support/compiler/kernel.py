@@ -30,6 +30,7 @@ class Kernel:
         self.body, (last,) = body, body.outputs
         self.root = root = body.nodes[last]
         self.backward: Any = None  # a CompiledBackward, from the first backward pass on
+        self.harmless_changes: set[tuple[bool, ...]] = set()  # which `SavedInputs` has tried
         space, self.is_reduction = loop_shape(body, last), bool(fold_of(root))
         result = reduced_shape(space, root.attrs["dims"], True) if self.is_reduction else space
         shapes = [space, result, *(body.nodes[name].shape for name in body.inputs)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base import storage
 from tinytorch._support.base.op import Node
 from tinytorch._support.compiler.plans import Call, Plan, Plans
 from tinytorch.core.tensor import Array, DType, Shape, Tensor
@@ -142,6 +143,9 @@ class Batch:
             finally:
                 _put(now)
                 self.is_running.reset(token)
+            for x, array, _ in now:
+                if array is not self._states[self._positions[x]][0]:
+                    storage.mark_written(array)  # `.data` was set after the ops were called
             self._when_run(plan, tensors)
 
     def _changed_inputs(self) -> list[tuple[Tensor, Array, bool]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tinytorch._support.base.step_hooks import register_optimizer_step_pre_hook
 from tinytorch._support.nn.containers import Identity
-from tinytorch._support.nn.module import Module
+from tinytorch._support.nn.module import Module, class_of
 from tinytorch._support.nn.weight_masks import apply_mask, current_mask
 from tinytorch.core import activations, spatial
 from tinytorch.core.layers import Dropout, Flatten, Linear, Parameter, Sequential
@@ -60,7 +60,7 @@ class Link(NamedTuple):
         for norm in self.norms:
             norm.num_features = len(kept)
         for layer in (self.first, self.second):
-            word = "features" if type(layer) is Linear else "channels"
+            word = "features" if class_of(layer) is Linear else "channels"
             vars(layer).update(zip([f"out_{word}", f"in_{word}"], layer.weight.shape))
 
 
@@ -81,7 +81,7 @@ def replaceable_linears(model: Module) -> list[tuple[Module, str, Linear]]:
     found = [
         (owner, name, layer)
         for owner, name, layer in held
-        if type(layer) is Linear and uses[id(layer)] == uses[id(layer.weight)] == 1
+        if class_of(layer) is Linear and uses[id(layer)] == uses[id(layer.weight)] == 1
     ]
     if not found:
         raise ValueError(
@@ -146,7 +146,7 @@ def _links_in(chain: list[Any]) -> Iterator[Link]:
     norms: list[Any] = []
     images = False  # whether the units are still the channels of images
     for layer in chain:
-        kind = type(layer)
+        kind = class_of(layer)
         if kind in (Linear, spatial.Conv2d):
             plain = getattr(layer, "groups", 1) == 1
             if first is not None and plain and _feeds(first, layer, images):

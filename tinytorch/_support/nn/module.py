@@ -249,6 +249,11 @@ class ParameterSequence(list[Any]):
         return self[self._taken - 1]
 
 
+def class_of(module: Module) -> Any:
+    """Its exact class; or the original's, if it is compiled."""
+    return vars(type(module)).get("_compiled_from", type(module))
+
+
 def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
     for parameter in parameters:
         if set_to_none:

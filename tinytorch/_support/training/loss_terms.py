@@ -15,6 +15,7 @@ import numpy as np
 
 from tinytorch._support.base.op import Op
 from tinytorch._support.ops.activations import SOFTMAX
+from tinytorch._support.ops.engine import FUSED
 from tinytorch._support.ops.linear import LINEAR
 from tinytorch._support.ops.losses import COUNTED_TOTAL, LOG_SOFTMAX, LOGSUMEXP
 from tinytorch._support.tensor.conversion import CAST
@@ -356,6 +357,8 @@ def _shares(terms: Sequence[Summary]) -> list[float]:
 
 
 def _step(tensor: Tensor) -> tuple[Op | None, tuple[Tensor, ...], dict[str, Any]]:
+    if tensor.grad_fn and tensor.grad_fn.op == FUSED and tensor.grad_fn.inputs:
+        tensor.grad_fn.attrs["saved"].unfuse(tensor)
     record = without_hub(tensor.grad_fn)
     return (record.op, record.inputs, record.attrs) if record and record.inputs else (None, (), {})
 

@@ -122,6 +122,8 @@ def _nothing_to_evaluate() -> ValueError:
 class _Watcher(Hook):
     """Makes records of what a loss does with the outputs, though nothing is being recorded."""
 
+    needs_each_op = True
+
     def __init__(self, outputs: Any) -> None:
         tensors, _ = flatten(outputs)
         self.outputs = [Tensor.wrap(x._array).requires_grad_(x.dtype.kind == "f") for x in tensors]
