@@ -28,16 +28,16 @@ calls:
         abs | accumulate | adam_update | adaptive_avg_pool2d | add | amax | amin | and | argmax
         | argmin | argsort | as_strided | assign | attention | avg_pool2d | batch_norm |
         binary_cross_entropy | binary_cross_entropy_with_logits | cache_append | cast | cat |
-        choose_tokens | clip_grad_norm | conv2d | conv_transpose2d | copy_slices | cos |
-        counted_total | cross_entropy | cumsum | div | dropout_mask | embedding | equal | exp |
-        expand | fast | floor | floor_div | function | fused | gather | gelu | gelu_tanh | index
-        | instance_norm | int8_matmul | invert | keep_where | layer_norm | leaky_relu | less |
+        choose_tokens | clip_grad_norm | conv2d | conv2d_custom | conv_transpose2d | copy_slices
+        | cos | counted_total | cross_entropy | cumsum | div | dropout_mask | embedding | equal
+        | exp | expand | floor | floor_div | fused | gather | gelu | gelu_tanh | index |
+        instance_norm | int8_matmul | invert | keep_where | layer_norm | leaky_relu | less |
         less_equal | linear | log | log1p | log_softmax | logsumexp | lost_view | matmul |
         max_pool2d | maximum | minimum | mod | mul | multinomial | neg | normal | not_equal | or
-        | permute | piece | pow | quantized_linear | rand | randint | randn | randperm | relu |
-        reshape | rms_norm | rope | round | scatter | sgd_momentum_update | sgd_update | sigmoid
-        | sign | silu | sin | softmax | split | sqrt | start | sub | sum | tanh | uniform |
-        usable_labels | where | xor
+        | permute | piece | pow | pruned_conv2d | quantized_linear | quantized_matmul | rand |
+        randint | randn | randperm | relu | reshape | rms_norm | rope | round | scatter |
+        sgd_momentum_update | sgd_update | sigmoid | sign | silu | sin | softmax | sparse_matmul
+        | split | sqrt | start | sub | sum | tanh | uniform | usable_labels | where | xor
       )(_backward)?').*
     helper: |
       def op_called(name, forward):
@@ -56,12 +56,10 @@ moved:
   tinytorch._support.blueprints.MOST_WEIGHTS: tinytorch._support.apps.model_spec.MAX_WEIGHTS
   tinytorch._support.blueprints.MOST_ACTIVATIONS: tinytorch._support.apps.model_spec.MAX_ACTIVATIONS
   tinytorch._support.blueprints.LARGEST_SETTING: tinytorch._support.apps.model_spec.MAX_SETTING
-  tinytorch._support.blueprints.name: tinytorch._support.apps.model_spec.name
   tinytorch._support.bundles: tinytorch._support.apps.bundles
   tinytorch._support.chat_format: tinytorch._support.pretrained.chat_format
   tinytorch._support.checkpoints: tinytorch._support.training.checkpoints
   tinytorch._support.compiling.function: tinytorch._support.compiler.function
-  tinytorch._support.compiling.function.MOST_TRACES: tinytorch._support.compiler.function.MAX_TRACES
   tinytorch._support.compiling.graph: tinytorch._support.graph.ir
   tinytorch._support.compiling.groups: tinytorch._support.compiler.groups
   tinytorch._support.compiling.groups.MOST_FUSED: tinytorch._support.compiler.groups.MAX_FUSED
@@ -127,10 +125,9 @@ moved:
   tinytorch._support.nesting.Nest: tinytorch._support.tensor.pytree.TreeSpec
   tinytorch._support.norms: tinytorch._support.nn.norms
   tinytorch._support.onnx_export: tinytorch._support.onnx.export
-  tinytorch._support.onnx_export.ASSIGNS: tinytorch._support.onnx.tracing.ASSIGNS
+  tinytorch._support.onnx_export.Step: tinytorch._support.onnx.tracing.Step
   tinytorch._support.onnx_graph: tinytorch._support.onnx.builder
   tinytorch._support.onnx_ops: tinytorch._support.onnx.onnx_ops
-  tinytorch._support.onnx_ops.name: tinytorch._support.apps.model_spec.name
   tinytorch._support.optimizer: tinytorch._support.training.optimizer
   tinytorch._support.optimizer.Bookkeeping: tinytorch._support.training.optimizer.OptimizerBase
   tinytorch._support.pictures: tinytorch._support.notebook.pictures
@@ -145,10 +142,10 @@ moved:
   tinytorch._support.reporting: tinytorch._support.training.reporting
   tinytorch._support.reports: tinytorch._support.measure.reports
   tinytorch._support.reverse: tinytorch._support.autograd.backward_pass
-  tinytorch._support.reverse.new_share: tinytorch._support.autograd.backward_pass.new_gradient
+  tinytorch._support.reverse.new_share: tinytorch._support.autograd.rules.new_gradient
   tinytorch._support.rewiring: tinytorch._support.compression.structured_pruning
   tinytorch._support.rules: tinytorch._support.autograd.rules
-  tinytorch._support.rules.Shares: tinytorch._support.autograd.rules.InputGradients
+  tinytorch._support.rules.Shares: tinytorch._support.base.op.InputGradients
   tinytorch._support.rules.KEEP_WHERE: tinytorch._support.tensor.elementwise.KEEP_WHERE
   tinytorch._support.samples: tinytorch._support.data.collation
   tinytorch._support.scoring: tinytorch._support.training.scoring
@@ -163,15 +160,13 @@ moved:
   tinytorch._support.tensor.later: tinytorch._support.tensor.gradients
   tinytorch._support.tensor.later.FromLaterLessons: tinytorch._support.tensor.gradients.Gradients
   tinytorch._support.tensor.operators: tinytorch._support.tensor.elementwise
+  tinytorch._support.tensor.operators.Operators: tinytorch._support.tensor.elementwise.Elementwise
   tinytorch._support.tensor.shaping: tinytorch._support.tensor.movement
   tinytorch._support.tensor.summaries: tinytorch._support.tensor.reduce
   tinytorch._support.tensor.summaries.Summaries: tinytorch._support.tensor.reduce.Reduce
   tinytorch._support.timeline: tinytorch._support.measure.timeline
   tinytorch._support.timeline.MOST_EVENTS: tinytorch._support.measure.timeline.MAX_EVENTS
   tinytorch._support.vocabularies: tinytorch._support.pretrained.vocabularies
-  tinytorch._support.vocabularies.RARE_BYTES: tinytorch._support.pretrained.bpe_vocabulary.RARE_BYTES
-  tinytorch._support.vocabularies.byte: tinytorch._support.pretrained.bpe_vocabulary.byte
-  tinytorch._support.vocabularies.spelling: tinytorch._support.pretrained.bpe_vocabulary.spelling
   tinytorch._support.windows: tinytorch._support.nn.windows
   tinytorch.benchmarking.benchmark.LEAST_QUERIES: tinytorch.benchmarking.benchmark.MIN_QUERIES
   tinytorch.core.autograd.shares_of: tinytorch.core.autograd.input_gradients
@@ -181,3 +176,7 @@ moved:
 
 # Each with what to write instead
 gone:
+  tinytorch._support.hooks.tracer: Take that part out. The compiler now hears of everything as a hook does.
+  tinytorch._support.rules.PLAIN_RULES: An op's given rule is `op.gradient`.
+  tinytorch._support.rules.FUSED_RULES: An op's given fused rule is `op.backward`.
+  tinytorch._support.onnx_ops.CONVERTERS: Call `onnx_ops.declared_converters()`.
