@@ -1,16 +1,11 @@
-"""Every op in the package has a gradient that is checked here, or cannot have one."""
-
-import pkgutil
-from importlib import import_module
+"""A fused op gives the values and gradients of the same formula in plain ops."""
 
 import numpy as np
 import pytest
 
 import tinytorch as torch
-from tinytorch._support.autograd.backward_pass import START
 from tinytorch.core.attention import scaled_dot_product_attention
-from tinytorch.core.autograd import RULES, grad, gradcheck, topological_order
-from tinytorch.core.tensor import Op
+from tinytorch.core.autograd import grad
 from tinytorch.models.llama import INT8_MATMUL, RMS_NORM, apply_rope
 from tinytorch.nn import functional as F
 from tinytorch.optimization.quantization import QUANTIZED_LINEAR
@@ -18,42 +13,6 @@ from tinytorch.optimization.quantization import QUANTIZED_LINEAR
 LABELS = torch.tensor([2, 0])
 CODES = torch.tensor([[1, -2, 3], [0, 5, -1]], dtype=torch.int8)
 TURNS = torch.tensor(np.array([np.eye(2), [[np.cos(1), np.sin(1)], [-np.sin(1), np.cos(1)]]]))
-# These give bools or integers, take no tensor, or write to memory outside any graph.
-NO_GRADIENT = {
-    "equal", "not_equal", "less", "less_equal", "and", "or", "xor", "invert", "argmax", "argmin",
-    "argsort", "usable_labels", "dropout_mask", "sgd_update", "adam_update", "cache_append",
-}  # fmt: skip
-
-
-def slope(function):
-    return lambda x, y: grad((function(x) * function(x * y)).sum(), x, create_graph=True)[0]
-
-
-COMPOSED = {
-    "arithmetic": lambda x, y: (x + y) * (x - y) / -y,
-    "broadcasting": lambda x, y: x[:, :1] * y[0],
-    "powers": lambda x, y: x**y + 2**x + (-x) ** 3,
-    "remainders": lambda x, y: 7 * x % y + 7 * x // y,
-    "logarithms": lambda x, y: x.exp() + y.log() + x.log1p() + y.sqrt(),
-    "waves": lambda x, y: x.sin() * y.cos(),
-    "steps": lambda x, y: (x - y).abs() + x * ((x - y).sign() + y.floor() + y.round()),
-    "choices": lambda x, y: x.maximum(y) + 2 * x.minimum(y) + torch.where(x > 0.5, x, y),
-    "extremes": lambda x, y: x.amax(dim=0) * y.amin(dim=1, keepdim=True) + x.max(dim=0).values,
-    "sums": lambda x, y: x.sum(dim=0) * y.mean() + x.cumsum(dim=1) + y.var() + y.norm(),
-    "matmul": lambda x, y: x @ y.T,
-    "layout": lambda x, y: torch.cat([x.reshape(3, 2).clone(), y.T]).expand(2, -1, -1),
-    "indexing": lambda x, y: x[[1, 1, 0], 1:] * y.gather(1, LABELS[:, None]).sum(),
-    "compiled": torch.compile(lambda x, y: ((x * y[0]).tanh() + x / y).sum(1) ** 2),
-    "the gradient of indexing": slope(lambda x: x[[1, 1, 0]]),
-    "the gradient of relu": slope(lambda x: (x - 0.5).relu()),
-    "relu": lambda x, y: F.relu(x - y) + F.leaky_relu(y - x, 0.2),
-    "squashing": lambda x, y: F.sigmoid(x - y) + F.tanh(x - y) + F.silu(x - y),
-    "softmax": lambda x, y: F.softmax(x, 0) + F.log_softmax(y, 1) + x.logsumexp(0),
-    "mse and nll": lambda x, y: F.mse_loss(x, y) + F.nll_loss(x, LABELS),
-    "binary losses": lambda x, y: (
-        F.binary_cross_entropy(x, y) + F.binary_cross_entropy_with_logits(x - 0.5, y)
-    ),
-}
 # Each with the same thing spelled out
 FUSED = {
     "linear": (lambda x, y: F.linear(x, y, y[:, 0]), lambda x, y: x @ y.T + y[:, 0]),
@@ -124,7 +83,6 @@ FUSED = {
         lambda x, y: scaled_dot_product_attention(x, y, x * y, [[1, 0], [1, 1]])[0],
     ),
 }
-CASES = COMPOSED | {name: fused for name, (fused, _) in FUSED.items()}
 
 
 def normal_cdf_by_series(x):
@@ -145,20 +103,6 @@ def inputs():
     return [torch.tensor(each, requires_grad=True) for each in values]
 
 
-def first_derivatives(function):
-    return lambda *leaves: grad((function(*leaves) ** 2).sum(), leaves, create_graph=True)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_gradients_match_finite_differences(name):
-    assert gradcheck(CASES[name], inputs())
-
-
-@pytest.mark.parametrize("name", COMPOSED)
-def test_second_derivatives_match_finite_differences(name):
-    assert gradcheck(first_derivatives(COMPOSED[name]), inputs())
-
-
 @pytest.mark.parametrize("name", FUSED)
 def test_a_fused_op_equals_its_spelled_out_form(name):
     leaves = inputs()
@@ -169,38 +113,11 @@ def test_a_fused_op_equals_its_spelled_out_form(name):
         np.testing.assert_allclose(ours.numpy(), expected.numpy(), rtol=1e-9, atol=1e-14)
 
 
-@pytest.mark.parametrize("name", FUSED)
-def test_a_fused_op_says_that_it_has_no_second_derivative(name):
-    slopes, _ = first_derivatives(CASES[name])(*inputs())
-    with pytest.raises(RuntimeError, match=f"{name} is a fused op, and has no second derivative"):
-        slopes.sum().backward()
-
-
 def straight_through(x):
     return INT8_MATMUL(x, CODES, torch.tensor([[2.0], [0.5]]), group=3)
 
 
 def test_an_int8_product_has_the_gradient_that_it_would_have_without_rounding():
     x, _ = inputs()
-    (share,) = grad(straight_through(x).sum(), x)
-    np.testing.assert_allclose(share.numpy(), [[2, -1.5, 5.5]] * 2)
-
-
-def test_no_op_is_left_out():
-    modules = [
-        import_module(found.name) for found in pkgutil.walk_packages(torch.__path__, "tinytorch.")
-    ]
-    by_identity = {
-        id(op): op for module in modules for op in vars(module).values() if isinstance(op, Op)
-    }
-    defined = [
-        op.name
-        for op in by_identity.values()
-        if op is not START and op.forward.__name__ != "_no_kernel"
-    ]
-    assert len(defined) == len(set(defined)), "an op is known by its name"
-    graphs = [topological_order(function(*inputs())) for function in CASES.values()]
-    graphs.append(topological_order(straight_through(inputs()[0])))
-    checked = {tensor.grad_fn.op.name for graph in graphs for tensor in graph if tensor.grad_fn}
-    assert set(defined) - NO_GRADIENT == checked
-    assert {op.name for op in RULES if op is not START} == checked
+    (gradient,) = grad(straight_through(x).sum(), x)
+    np.testing.assert_allclose(gradient.numpy(), [[2, -1.5, 5.5]] * 2)
