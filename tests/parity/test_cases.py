@@ -10,7 +10,7 @@ import tests.parity.tensor_cases  # noqa: F401
 from tests.library.ops.samples import SAMPLES, inputs
 from tests.parity.compare import compare
 from tests.parity.generate import CASES, run
-from tinytorch._support.base.op import OPS
+from tinytorch._support.base.registry import OPS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 

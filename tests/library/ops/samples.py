@@ -226,7 +226,7 @@ SAMPLES = {
         lambda x, w: QUANTIZED_LINEAR(x, codes(tinytorch), scales(tinytorch, x), w[0, :2], group=4),
         lambda lib, x, w: x @ dequantized(lib, x).T + w[0, :2],
     ),
-    # Rounding leaves signs as they are. test_fused_rules.py has the gradient that passes through it.
+    # Rounding leaves signs as they are. test_fused_rules.py checks its gradient.
     "int8_matmul": ours(
         lambda x, w: INT8_MATMUL(
             (x - w).sign().detach(), codes(tinytorch), scales(tinytorch, x), group=4

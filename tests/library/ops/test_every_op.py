@@ -12,7 +12,7 @@ import pytest
 
 import tinytorch as torch
 from tests.library.ops.samples import SAMPLES, WITHOUT_SAMPLE, inputs
-from tinytorch._support.base.op import OPS
+from tinytorch._support.base.registry import OPS
 from tinytorch._support.compiler import kernel
 from tinytorch._support.fast.backend import FAST
 from tinytorch._support.onnx.builder import runtime
@@ -69,7 +69,7 @@ class Audit(torch.Hook):
 def test_no_op_is_left_out():
     for module in pkgutil.walk_packages(torch.__path__, "tinytorch."):
         import_module(module.name)
-    declared = {name for name, op in OPS.items() if op._origin.module.startswith("tinytorch.")}
+    declared = {name for name, op in OPS.items() if op.origin.module.startswith("tinytorch.")}
     assert declared == set(SAMPLES) | WITHOUT_SAMPLE
 
 

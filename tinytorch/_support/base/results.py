@@ -45,6 +45,6 @@ def _broadcast_of(kinds: str) -> Callable[..., Result | None]:
 of_floats, of_numbers, of_bits = _broadcast_of("f"), _broadcast_of("fiu"), _broadcast_of("biu")
 
 
-def hollow(x: Any) -> Any:
+def shape_only(x: Any) -> Any:
     """An array of x's shape that takes no memory, on which NumPy can work out another shape."""
     return np.empty(x.shape, np.dtype([]))

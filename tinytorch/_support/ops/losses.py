@@ -90,7 +90,8 @@ def _total_gradient(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) ->
     return KEEP_WHERE(MUL(grad, scale), counted)
 
 
-USABLE_LABELS = Op("usable_labels", _usable_labels)  # no `result`: a bad label raises at once
+# No `result`, so that a bad label raises at once
+USABLE_LABELS = Op("usable_labels", _usable_labels, is_view=True)
 COUNTED_TOTAL = Op(
     "counted_total",
     _counted_total,

@@ -10,7 +10,7 @@ import numpy as np
 from tinytorch._support.base.arguments import as_dim, as_indices
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
-from tinytorch._support.base.results import Result, hollow
+from tinytorch._support.base.results import Result, shape_only
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _index_result(x: Any, *indices: Any, key: Key) -> Result | None:
     if any(index.dtype == np.bool_ for index in indices):
         return None  # it depends on how many are true
     zeros = [np.broadcast_to(0, index.shape) for index in indices]
-    return hollow(x)[filled(key, zeros)].shape, x.dtype
+    return shape_only(x)[filled(key, zeros)].shape, x.dtype
 
 
 def _index_to_onnx(graph: Any, x: Any, *indices: Any, key: Any) -> str:

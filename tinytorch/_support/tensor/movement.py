@@ -19,7 +19,7 @@ from tinytorch._support.base.arguments import (
 from tinytorch._support.base.arrays import strides_of
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
-from tinytorch._support.base.results import hollow
+from tinytorch._support.base.results import shape_only
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.pieces import cut
 
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 RESHAPE = Op(
     "reshape",
     lambda x, shape: x.reshape(shape),
-    result=lambda x, shape: (hollow(x).reshape(shape).shape, x.dtype),
+    result=lambda x, shape: (shape_only(x).reshape(shape).shape, x.dtype),
     onnx=lambda graph, x, shape: graph.node("Reshape", x, shape),
     is_view=True,
 )
 # The tensor lesson writes these two kernels, so methods call `core.PERMUTE` and `core.EXPAND`.
 PERMUTE = Op(
     "permute",
-    result=lambda x, dims: (hollow(x).transpose(dims).shape, x.dtype),
+    result=lambda x, dims: (shape_only(x).transpose(dims).shape, x.dtype),
     onnx=lambda graph, x, dims: graph.node("Transpose", x, perm=dims),
     is_view=True,
 )

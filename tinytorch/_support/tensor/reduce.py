@@ -161,17 +161,17 @@ class Reduce:
     def amin(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return self._reduce(AMIN, dim, keepdim)
 
-    def _position(self: Tensor, op: Op, dim: int | None, keepdim: bool) -> Tensor:
+    def _index_of(self: Tensor, op: Op, dim: int | None, keepdim: bool) -> Tensor:
         dim = None if dim is None else as_dim(dim, self.ndim)
         return op(self, dim=dim if self.ndim else None, keepdim=keepdim)
 
     @numpy_spellings
     def argmax(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._position(ARGMAX, dim, keepdim)
+        return self._index_of(ARGMAX, dim, keepdim)
 
     @numpy_spellings
     def argmin(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._position(ARGMIN, dim, keepdim)
+        return self._index_of(ARGMIN, dim, keepdim)
 
     def _pick(self: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> Picked:
         values = self.gather(dim, indices) if self.ndim else self.clone()
