@@ -166,6 +166,7 @@ SAMPLES = {
     # Reductions and products
     "sum": lambda lib, x, w: x.sum(1) * w.mean() + x.var(1) + w.norm(),
     "cumsum": lambda lib, x, w: x.cumsum(2),
+    "cumprod": lambda lib, x, w: lib.cumprod(x * (w > 0.3), 2),  # with zeros
     "amax": lambda lib, x, w: x.amax(1),
     "amin": lambda lib, x, w: x.amin((1, 2), keepdim=True),
     "argmax": lambda lib, x, w: x.max(1).values * x.argmax(1),

@@ -14,6 +14,7 @@ from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import HALF
 from tinytorch._support.base.results import INT64, Result
 from tinytorch._support.tensor.elementwise import KEEP_WHERE
+from tinytorch._support.tensor.functions import cat
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -80,6 +81,41 @@ CUMSUM = Op(
     running_sum,
     gradient=lambda grad, out, x, dim: grad.flip(dim).cumsum(dim).flip(dim),
     result=lambda x, dim: (x.shape, summed_dtype(x)),
+)
+
+
+def _running_product(x: Array, dim: int) -> Array:
+    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    return x.cumprod(dim, wide).astype(summed_dtype(x), copy=False)
+
+
+def _cumprod_gradient(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> Tensor:
+    """For each element, the product before it, times grad[k] + x[k + 1] * (grad[k + 1] + ...).
+
+    Nothing is divided by x, which may hold zeros. Each pass doubles the terms that are summed.
+    """
+    length = x.shape[dim]
+
+    def from_later(y: Tensor, step: int) -> Tensor:
+        zeros = y.new_zeros(y._along(dim, slice(step)).shape)
+        return cat([y._along(dim, slice(step, None)), zeros], dim)
+
+    total, factor, step = grad, from_later(x, 1), 1
+    while step < length:
+        total, factor = total + factor * from_later(total, step), factor * from_later(factor, step)
+        step *= 2
+    first, rest = total._along(dim, slice(1)), total._along(dim, slice(1, None))
+    return cat([first, rest * out._along(dim, slice(-1))], dim)
+
+
+CUMPROD = Op(
+    "cumprod",
+    _running_product,
+    gradient=_cumprod_gradient,
+    result=lambda x, dim: (x.shape, summed_dtype(x)),
+    flops=lambda out, x, dim: math.prod(x),
+    onnx=None,  # our opset has no such operator, so an export is refused by name
+    wide_gradient=True,
 )
 
 
@@ -221,6 +257,11 @@ class Reduce:
     def cumsum(self: Tensor, dim: int) -> Tensor:
         dim = as_dim(dim, self.ndim)
         return CUMSUM(self, dim=dim) if self.ndim else self.sum()
+
+    @numpy_spellings
+    def cumprod(self: Tensor, dim: int) -> Tensor:
+        dim = as_dim(dim, self.ndim)
+        return CUMPROD(self, dim=dim) if self.ndim else self.sum()
 
     @numpy_spellings
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
