@@ -23,6 +23,8 @@ from tinytorch.models.transformer import GPT
 from tinytorch.nn import functional as F
 from tinytorch.optimization import compiler as lesson
 from tinytorch.optimization.compiler import CompiledEngine, TraceError
+from tinytorch.optimization.compression import structured_prune as prune_neurons
+from tinytorch.optimization.quantization import quantize_model
 
 pytestmark = pytest.mark.usefixtures("plain_kernels")
 X = torch.tensor([1.0, -2.0, 3.0])
@@ -509,8 +511,9 @@ def test_a_trainer_reads_a_compiled_loss_as_it_does_the_plain_one():
         expect_close(ours, wanted)
 
 
-def test_a_change_before_backward_is_refused_only_where_eager_refuses_it():
-    x = X.clone().requires_grad_()
+@pytest.mark.parametrize("size", [3, LARGE])
+def test_a_change_before_backward_is_refused_only_where_eager_refuses_it(size):
+    x = torch.linspace(-1, 1, size, requires_grad=True)
     for function, is_needed in ((lambda y: (y + 1).tanh(), False), (lambda y: y.sin() + 1, True)):
         result = torch.compile(function)(y := x * 1)
         y += 5
@@ -518,7 +521,28 @@ def test_a_change_before_backward_is_refused_only_where_eager_refuses_it():
             with pytest.raises(RuntimeError, match="changed in place"):
                 result.sum().backward()
         else:
-            expect_close(torch.autograd.grad(result.sum(), x)[0], 1 - (X + 1).tanh() ** 2)
+            expect_close(torch.autograd.grad(result.sum(), x)[0], 1 - (x + 1).tanh() ** 2)
+
+
+def test_an_array_that_is_refilled_before_backward():
+    noise, x = np.zeros(3, np.float32), X.clone().requires_grad_()
+    result = torch.compile(lambda x: (x + torch.from_numpy(noise)).relu())(x)
+    noise[:] = 9
+    expect(torch.autograd.grad(result.sum(), x)[0], [1, 0, 1])
+
+
+def test_a_compiled_layer_is_pruned_quantized_and_saved(tmp_path):
+    torch.manual_seed(0)
+    plain = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2))
+    twin = copy.deepcopy(plain)
+    model = torch.compile(nn.Sequential(torch.compile(twin[0]), twin[1], twin[2]))
+    for each in (plain, model):
+        prune_neurons(each, 0.5)
+    assert twin[0].weight.shape == (4, 3)
+    expect_close(quantize_model(model)(X), quantize_model(plain)(X))
+    torch.save(model.state_dict(), tmp_path / "weights")
+    plain.load_state_dict(torch.load(tmp_path / "weights"))
+    expect_close(model(X), plain(X))
 
 
 def test_a_change_of_mode_is_noticed_through_a_closure():

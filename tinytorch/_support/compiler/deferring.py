@@ -1,6 +1,5 @@
 """The hook inside which a compiled function runs. It puts off each op that could be fused."""
 
-import functools
 import sys
 import threading
 import weakref
@@ -9,13 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from tinytorch._support.base import hooks
-from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.hooks import Apply, Hook
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.storage import owner_of
-from tinytorch._support.compiler.groups import can_fuse
 from tinytorch._support.compiler.pending import MAX_COPIED, Batch, Pending
-from tinytorch._support.compiler.plans import Call, Kind, Plan, Plans, placeholder
+from tinytorch._support.compiler.plans import Plan, Plans, Source
+from tinytorch._support.compiler.scalars import TYPES
 from tinytorch.core.tensor import Array, Tensor
 
 MAX_PENDING = 512  # ops. They keep their inputs alive, so a long loop must not put off them all.
@@ -54,33 +52,22 @@ class Deferring(Hook):
     def _put_off(self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor | None:
         if hooks.active()[-1] is not self:  # the function has entered a hook, which wants each op
             return None
-        settings = tuple(attrs.items())
-        try:
-            arrays = [x._like._array if type(x) is Pending else x._array for x in inputs]
-            like = _result(op, settings, *[(x.shape, x.dtype) for x in arrays])
-        except (AttributeError, TypeError, ValueError):  # the op itself will say what is wrong
-            return None
-        del arrays
-        if like is None:
-            return None
         if not self._batch.is_open or len(self._batch.calls) >= MAX_PENDING:
             self.flush()
         with (batch := self._batch).lock:
-            sources, requires_grad = [], False
+            sources = []
             for x in inputs:
-                if type(x) is Pending and x._batch is batch:
-                    sources.append(x._position)
-                elif (source := self._source(x)) is not None:
-                    sources.append(source)
-                else:
+                is_ours = type(x) is Pending and x._batch is batch
+                if (source := x._source if is_ours else self._source(x)) is None:  # type: ignore[attr-defined]
                     return None
-                requires_grad = requires_grad or x.requires_grad
-            requires_grad = requires_grad and grad_mode.get() and like.dtype.kind == "f"
-            call = Call(op, op.forward, tuple(sources), settings, requires_grad)
-            return batch.add(call, like) if batch.is_open else None
+                sources.append(source)
+            call = self._plans.call(op, sources, attrs)
+            return batch.add(call) if call and batch.is_open else None
 
-    def _source(self, x: Tensor) -> int | None:
+    def _source(self, x: Tensor) -> Source | None:
         """None if the op had better have this input now."""
+        if not isinstance(x, Tensor) or x._array.dtype not in TYPES:
+            return None
         if not x._array.ndim:
             return self._batch.source(x, not x.requires_grad and not self._is_own(x._array))
         if not x._array.flags.c_contiguous and _is_permuted(x._array):
@@ -94,7 +81,7 @@ class Deferring(Hook):
     def flush(self) -> None:
         if self._thread != threading.get_ident() or Batch.is_running.get():
             return
-        if (batch := self._batch).calls or not batch.is_open:
+        if not (batch := self._batch).is_empty or not batch.is_open:
             self._batch = Batch(self._plans, self._note_run)
             batch.run()
 
@@ -133,17 +120,6 @@ class Deferring(Hook):
     def _is_own(self, array: Array) -> bool:
         owner = array if array.base is None else owner_of(array)
         return id(owner) in self._own and self._own[id(owner)]() is owner
-
-
-@functools.lru_cache(maxsize=4096)
-def _result(op: Op, attrs: tuple[tuple[str, Any], ...], *inputs: Kind) -> Tensor | None:
-    """A placeholder for the op's result, if a kernel could compute it."""
-    if op.result is None or op.is_view or op.writes or op.is_random or not inputs:
-        return None
-    arrays = [placeholder(*kind)._array for kind in inputs]
-    result = op.result(*arrays, **dict(attrs))
-    like = None if result is None else placeholder(*result)
-    return like if like is not None and can_fuse(op, arrays, like) else None
 
 
 def _is_permuted(array: Array) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 
 from tinytorch._support.base import storage
 from tinytorch._support.base.op import Node
-from tinytorch._support.compiler.plans import Call, Plan, Plans
-from tinytorch.core.tensor import Array, DType, Shape, Tensor
+from tinytorch._support.compiler.plans import Call, Plan, Plans, Source
+from tinytorch.core.tensor import Array, DType, Tensor
 
 MAX_COPIED = 2**18  # bytes of an input that is copied, in case it changes before it is used
 SAMPLES = 16  # elements of a larger one, which tell whether it did
@@ -23,8 +23,8 @@ class Pending(Tensor):
     """It knows its shape and dtype. Asked for more, it is computed and becomes a plain Tensor."""
 
     _batch: Batch
-    _position: int  # of its call in the batch
-    _like: Tensor  # a placeholder
+    _source: Source
+    _like: Array  # of its shape and dtype
 
     def _computed(self) -> Tensor:
         if batch := vars(self).get("_batch"):  # unless another thread has just run it
@@ -41,21 +41,21 @@ class Pending(Tensor):
 
     @property
     def shape(self) -> Any:
-        return self._like.shape
+        return self._source[1].result.shape
 
     @property
     def dtype(self) -> DType:
-        return self._like._array.dtype
+        return self._like.dtype
 
     @property
     def ndim(self) -> int:
-        return self._like._array.ndim
+        return self._like.ndim
 
     def dim(self) -> int:
         return self.ndim
 
     def numel(self) -> int:
-        return self._like._array.size
+        return self._like.size
 
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"
@@ -92,32 +92,32 @@ class Batch:
         self.is_open = True
         self.calls: list[Call] = []
         self._plans, self._when_run = plans, when_run
-        self._results: list[Tensor] = []  # placeholders
         self._waiting: list[weakref.ref[Tensor]] = []
-        self._positions: dict[Tensor, int] = {}  # of the inputs
-        self._states: list[tuple[Array, bool, bytes]] = []  # of each, when it was first used
-        self._kinds: list[tuple[Shape, DType, bool]] = []
+        self._inputs: dict[Tensor, tuple[Array, bytes, Source]] = {}  # as each was first used
         self._numbers: list[bytes | None] = []
 
-    def source(self, x: Tensor, may_be_constant: bool) -> int | None:
-        """How a call refers to an input; or None, if it has changed since an earlier call."""
-        state = array, requires_grad, contents = x._array, x.requires_grad, _contents(x._array)
-        position = self._positions.setdefault(x, len(self._states))
-        if position < len(self._states):
-            before = self._states[position]
-            return ~position if before[0] is array and before[1:] == state[1:] else None
-        self._states.append(state)
-        self._kinds.append((array.shape, array.dtype, requires_grad))
-        self._numbers.append(contents if may_be_constant else None)
-        return ~position
+    @property
+    def is_empty(self) -> bool:
+        return not self._inputs
 
-    def add(self, call: Call, like: Tensor) -> Tensor:
-        result = object.__new__(Pending)
-        vars(result).update(
-            _batch=self, _position=len(self.calls), _like=like, requires_grad=call.requires_grad
-        )
+    def source(self, x: Tensor, may_be_constant: bool) -> Source | None:
+        """How a call refers to an input; or None, if it has changed since an earlier call."""
+        array, requires_grad = x._array, x.requires_grad
+        contents = _contents(array)
+        if (before := self._inputs.get(x)) is None:
+            source = ~len(self._inputs), array.shape, array.dtype, requires_grad
+            self._inputs[x] = array, contents, source
+            self._numbers.append(contents if may_be_constant else None)
+            return source
+        is_same = before[0] is array and before[1] == contents and before[2][3] == requires_grad
+        return before[2] if is_same else None
+
+    def add(self, call: Call) -> Tensor:
+        result, like = object.__new__(Pending), call.result
+        state = {"_batch": self, "_source": (len(self.calls), call), "_like": like._array}
+        state["requires_grad"] = like.requires_grad
+        object.__setattr__(result, "__dict__", state)
         self.calls.append(call)
-        self._results.append(like)
         self._waiting.append(weakref.ref(result))
         return result
 
@@ -128,30 +128,29 @@ class Batch:
             alive = {n: x for n, each in enumerate(self._waiting) if type(x := each()) is Pending}
             if not alive:
                 return
-            tensors, inputs = list(alive.values()), list(self._positions)
-            kinds, numbers = tuple(self._kinds), tuple(self._numbers)
-            changed = self._changed_inputs()
+            tensors, changed = list(alive.values()), self._changed_inputs()
+            kinds = tuple([source[1:] for _, _, source in self._inputs.values()])
             now = [(x, x._array, x.requires_grad) for x, _, _ in changed]
             token = self.is_running.set(True)
             try:
                 _put(changed)
                 with np.errstate(all="ignore"):  # as in a kernel, whichever ops are fused
                     plan, arguments = self._plans.find(
-                        self.calls, self._results, tuple(alive), inputs, kinds, numbers
+                        self.calls, tuple(alive), self._inputs, kinds, tuple(self._numbers)
                     )
                     plan.run(arguments, lambda n, result: _become(tensors[n], result))
             finally:
                 _put(now)
                 self.is_running.reset(token)
             for x, array, _ in now:
-                if array is not self._states[self._positions[x]][0]:
+                if array is not self._inputs[x][0]:
                     storage.mark_written(array)  # `.data` was set after the ops were called
             self._when_run(plan, tensors)
 
     def _changed_inputs(self) -> list[tuple[Tensor, Array, bool]]:
         """As they were. NumPy, `x.data = ...` and `requires_grad_` change them without an op."""
         found = []
-        for x, (array, requires_grad, contents) in zip(self._positions, self._states):
+        for x, (array, contents, (_, _, _, requires_grad)) in self._inputs.items():
             if _contents(array) != contents:
                 if array.nbytes > MAX_COPIED:
                     raise RuntimeError(
@@ -174,5 +173,5 @@ def _become(pending: Tensor, result: Tensor) -> Tensor:
     state = vars(pending)
     state.update(vars(result))
     object.__setattr__(pending, "__class__", Tensor)
-    del state["_batch"], state["_position"], state["_like"]
+    del state["_batch"], state["_source"], state["_like"]
     return pending

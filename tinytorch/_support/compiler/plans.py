@@ -1,33 +1,40 @@
 """Plans: graphs that have been through the lesson's passes, kept by their structure."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import Op
+from tinytorch._support.compiler.groups import can_fuse
 from tinytorch._support.compiler.kernel import lesson
 from tinytorch._support.graph.ir import Graph, Node, constant
 from tinytorch.core.tensor import DType, Shape, Tensor
 
 MAX_PLANS = 256  # for one function
-Kind = tuple[Shape, DType]
+MAX_CALLS = 2**15
+Numbers = tuple[bytes | None, ...]
 Adopt = Callable[[int, Tensor], Tensor]  # takes an output's position and result, gives its tensor
 _adopt: ContextVar[Adopt] = ContextVar("of the plan that is running")
 
 
-class Call(NamedTuple):
-    """An op that was put off, as a key of a dict."""
+@dataclass(eq=False, slots=True)
+class Call:
+    """An op that was put off. Each is made once, so a list of them is a cheap key for a graph."""
 
     op: Op
-    forward: Callable[..., Any]  # which `op` leaves out of its equality
     sources: tuple[int, ...]  # n for the result of call n, and ~n for input n
-    attrs: tuple[tuple[str, Any], ...]
-    requires_grad: bool
+    attrs: dict[str, Any]
+    result: Tensor  # a placeholder
+
+
+# A value as an op's input: (n, call n) for a result, or (~n, shape, dtype, requires_grad)
+Source = tuple[Any, ...]
 
 
 def placeholder(shape: Shape, dtype: DType, requires_grad: bool = False) -> Tensor:
@@ -62,45 +69,69 @@ class Plans:
     """Those of one function."""
 
     def __init__(self) -> None:
-        self._plans: dict[Hashable, Plan] = {}
-        self._constants: dict[Hashable, tuple[bytes | None, ...]] = {}
+        self._plans: dict[Hashable, tuple[Plan, Numbers]] = {}
+        self._constants: dict[Hashable, Numbers] = {}
+        self._calls: dict[Hashable, tuple[Op, Call | None]] = {}
         self.made = 0
+
+    def call(self, op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
+        """None if no kernel could compute it."""
+        key = id(op), grad_mode.get(), *sources, *attrs.items()
+        try:
+            if (found := self._calls.get(key)) is None:
+                if len(self._calls) >= MAX_CALLS:
+                    self._calls = {}
+                found = self._calls[key] = op, _call(op, sources, attrs)  # op keeps its id taken
+        except (TypeError, ValueError):  # an odd attribute; or bad shapes, which the op will report
+            return None
+        return found[1]
 
     def find(
         self,
         calls: Sequence[Call],
-        results: Sequence[Tensor],
         outputs: tuple[int, ...],
-        inputs: Sequence[Tensor],
+        inputs: Iterable[Tensor],
         kinds: tuple[tuple[Shape, DType, bool], ...],
-        numbers: tuple[bytes | None, ...],
+        numbers: Numbers,
     ) -> tuple[Plan, list[Tensor]]:
         """A plan and its arguments. `numbers` has the value of each input that may be a constant.
 
         One that comes back with another value, as a counter does, is an argument from then on.
         """
-        # Without shapes, so that the divisor of a mean does not make a kernel for each length
-        wiring = tuple([call.sources for call in calls]), calls[-1].op.name
-        constants = self._constants.get(wiring, numbers)
-        if constants != numbers:
-            constants = tuple([a if a == b else None for a, b in zip(constants, numbers)])
-        self._constants[wiring] = constants
-        key = tuple(calls), outputs, kinds, constants
-        if (plan := self._plans.get(key)) is None:
-            plan = Plan(_traced(calls, results, outputs, kinds, constants))
+        key = tuple(calls), outputs, kinds
+        plan, constants = self._plans.get(key, (None, numbers))
+        if plan is None or (constants != numbers and _agreed(constants, numbers) != constants):
+            # Without shapes, so that a mean's divisor does not make a kernel for each length
+            wiring = len(numbers), *[(call.op, call.sources) for call in calls]
+            constants = _agreed(self._constants.get(wiring, constants), numbers)
+            plan = Plan(_traced(calls, outputs, kinds, constants))
             if len(self._plans) >= MAX_PLANS:
-                self._plans, self._constants = {}, {wiring: constants}
-            self._plans[key] = plan
+                self._plans, self._constants = {}, {}
+            self._plans[key], self._constants[wiring] = (plan, constants), constants
             self.made += 1
         return plan, [x for x, number in zip(inputs, constants) if number is None]
 
 
+def _agreed(first: Numbers, second: Numbers) -> Numbers:
+    return tuple([a if a == b else None for a, b in zip(first, second)])
+
+
+def _call(op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
+    if op.result is None or op.is_view or op.writes or op.is_random or not sources:
+        return None
+    inputs = [each[1].result if each[0] >= 0 else placeholder(*each[1:]) for each in sources]
+    if (kind := op.result(*[x._array for x in inputs], **attrs)) is None:
+        return None
+    result = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f")
+    call = Call(op, tuple(each[0] for each in sources), attrs, result)
+    return call if can_fuse(op, inputs, result) else None
+
+
 def _traced(
     calls: Sequence[Call],
-    results: Sequence[Tensor],
     outputs: tuple[int, ...],
     kinds: Sequence[tuple[Shape, DType, bool]],
-    constants: Sequence[bytes | None],
+    constants: Numbers,
 ) -> Graph:
     """The lesson's tracer hears of each call. It needs no numbers, so nothing is computed."""
     tracer, tensors, inputs, names = lesson.Tracer(), {}, [], []
@@ -111,8 +142,8 @@ def _traced(
         else:
             value = Tensor.wrap(np.frombuffer(number, kind[1]).reshape(()).copy())
             tracer.add(constant(value), tensors[~n])
-    for n, (call, result) in enumerate(zip(calls, results)):
-        tensors[n] = placeholder(result.shape, result.dtype, call.requires_grad)
+    for n, call in enumerate(calls):
+        tensors[n] = placeholder(call.result.shape, call.result.dtype, call.result.requires_grad)
         sources = tuple(tensors[each] for each in call.sources)
         names.append(tracer.note(call.op, sources, dict(call.attrs), tensors[n]))
     return _kept_apart(Graph(tracer.nodes, tuple(inputs), tuple(names[n] for n in outputs)))

@@ -4,23 +4,26 @@ So it needs some that the separate ops would not: in `y += x * 2`, the `y` that 
 """
 
 from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
 
 from tinytorch._support.autograd.changed_values import Gone
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Node
 from tinytorch._support.compiler.kernel import Kernel, lesson
+from tinytorch._support.compiler.pending import MAX_COPIED
 from tinytorch._support.tensor.conversion import CAST
 from tinytorch.core.autograd import grad
-from tinytorch.core.tensor import Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 
 class SavedInputs:
-    """Those of one call, as they were. One is copied only if a write is about to change it."""
+    """Those of one call, as they were. A large one is copied only if an op will overwrite it."""
 
     def __init__(self, kernel: Kernel, inputs: Sequence[Tensor]) -> None:
         self._kernel = kernel
-        self._kept = [storage.Kept(x._array) for x in inputs] if is_recorded(*inputs) else []
+        self._kept: list[Any] = [_kept(x._array) for x in inputs] if is_recorded(*inputs) else []
 
     def restored(self, out: Tensor) -> list[Tensor]:
         """Each in a new tensor. It raises where the separate ops' backward pass would."""
@@ -69,6 +72,12 @@ class SavedInputs:
                 if is_changed:
                     storage.mark_written(x._array)
             grad(result, wanted, result.new_ones(result.shape), allow_unused=True)
+
+
+def _kept(array: Array) -> Any:
+    # A copy is safe from NumPy's writes too.
+    is_small = array.nbytes <= MAX_COPIED
+    return SimpleNamespace(array=array.copy()) if is_small else storage.Kept(array)
 
 
 def _node_of(tensor: Tensor) -> Node:
