@@ -23,7 +23,7 @@ from tinytorch.models.transformer import GPT
 from tinytorch.nn import functional as F
 from tinytorch.optimization import compiler as lesson
 from tinytorch.optimization.compiler import CompiledEngine, TraceError
-from tinytorch.optimization.compression import structured_prune as prune_neurons
+from tinytorch.optimization.compression import structured_prune
 from tinytorch.optimization.quantization import quantize_model
 
 pytestmark = pytest.mark.usefixtures("plain_kernels")
@@ -537,7 +537,7 @@ def test_a_compiled_layer_is_pruned_quantized_and_saved(tmp_path):
     twin = copy.deepcopy(plain)
     model = torch.compile(nn.Sequential(torch.compile(twin[0]), twin[1], twin[2]))
     for each in (plain, model):
-        prune_neurons(each, 0.5)
+        structured_prune(each, 0.5)
     assert twin[0].weight.shape == (4, 3)
     expect_close(quantize_model(model)(X), quantize_model(plain)(X))
     torch.save(model.state_dict(), tmp_path / "weights")

@@ -78,6 +78,11 @@ def active() -> tuple[Hook, ...]:
     return _active.get()
 
 
+def any_around() -> bool:
+    """Whether some active hook could change which kernel runs."""
+    return _chain.get(compute) is not compute
+
+
 @contextmanager
 def suspended() -> Iterator[None]:
     """No hook that is active now sees this block."""

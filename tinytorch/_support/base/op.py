@@ -154,7 +154,7 @@ class Op:
         for position in self.writes:
             storage.Kept.before_write(arrays[position])
         recorded = not self.writes and is_recorded(*inputs)
-        if recorded and hooks.active():
+        if recorded and hooks.any_around():
             ran, results = hooks.run_for_gradient(self, arrays, attrs)
         else:
             ran, results = self, hooks.run(self, arrays, attrs)

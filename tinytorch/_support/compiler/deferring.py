@@ -69,7 +69,8 @@ class Deferring(Hook):
         if not isinstance(x, Tensor) or x._array.dtype not in TYPES:
             return None
         if not x._array.ndim:
-            return self._batch.source(x, not x.requires_grad and not self._is_own(x._array))
+            is_number = not x.requires_grad and not (self._own and self._is_own(x._array))
+            return self._batch.source(x, is_number)
         if not x._array.flags.c_contiguous and _is_permuted(x._array):
             return None  # NumPy lays the result out likewise, which decides what is a view of it
         if x._array.nbytes > MAX_COPIED and not self._is_own(x._array):

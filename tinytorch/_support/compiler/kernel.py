@@ -91,6 +91,8 @@ class Kernel:
     def _run(self, function: Any, arrays: Sequence[Array], out: Array) -> None:
         if self.blocks > 1 and threads.get() > 1:
             launch(function, self.blocks, self.size, *self.space, *arrays, out)
+        elif not self.is_reduction:
+            function(0, self.space[0], *self.space, *arrays, out)
         else:
             for block in range(self.blocks):
                 function(block, self.size, *self.space, *arrays, out)

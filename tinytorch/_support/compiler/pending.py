@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import numpy as np
 from tinytorch._support.base import storage
 from tinytorch._support.base.op import Node
 from tinytorch._support.compiler.plans import Call, Plan, Plans, Source
-from tinytorch.core.tensor import Array, DType, Tensor
+from tinytorch.core.tensor import Array, Tensor
 
 MAX_COPIED = 2**18  # bytes of an input that is copied, in case it changes before it is used
 SAMPLES = 16  # elements of a larger one, which tell whether it did
@@ -24,7 +25,10 @@ class Pending(Tensor):
 
     _batch: Batch
     _source: Source
-    _like: Array  # of its shape and dtype
+    # Plain attributes here, in place of the properties that ask the array
+    shape: Any = None
+    dtype: Any = None
+    ndim: Any = None
 
     def _computed(self) -> Tensor:
         if batch := vars(self).get("_batch"):  # unless another thread has just run it
@@ -39,23 +43,11 @@ class Pending(Tensor):
     def grad_fn(self) -> Node | None:  # type: ignore[override]
         return Pending._computed(self).grad_fn if self.requires_grad else None
 
-    @property
-    def shape(self) -> Any:
-        return self._source[1].result.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self._like.dtype
-
-    @property
-    def ndim(self) -> int:
-        return self._like.ndim
-
     def dim(self) -> int:
         return self.ndim
 
     def numel(self) -> int:
-        return self._like.size
+        return math.prod(self.shape)
 
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"
@@ -113,9 +105,8 @@ class Batch:
         return before[2] if is_same else None
 
     def add(self, call: Call) -> Tensor:
-        result, like = object.__new__(Pending), call.result
-        state = {"_batch": self, "_source": (len(self.calls), call), "_like": like._array}
-        state["requires_grad"] = like.requires_grad
+        result, state = object.__new__(Pending), call.known.copy()
+        state["_batch"], state["_source"] = self, (len(self.calls), call)
         object.__setattr__(result, "__dict__", state)
         self.calls.append(call)
         self._waiting.append(weakref.ref(result))
@@ -170,8 +161,7 @@ def _put(states: list[tuple[Tensor, Array, bool]]) -> None:
 
 
 def _become(pending: Tensor, result: Tensor) -> Tensor:
-    state = vars(pending)
-    state.update(vars(result))
+    vars(pending).update(vars(result))  # first, since another thread may be looking
     object.__setattr__(pending, "__class__", Tensor)
-    del state["_batch"], state["_source"], state["_like"]
+    pending.__dict__ = vars(result)
     return pending

@@ -31,6 +31,7 @@ class Call:
     sources: tuple[int, ...]  # n for the result of call n, and ~n for input n
     attrs: dict[str, Any]
     result: Tensor  # a placeholder
+    known: dict[str, Any]  # those of its attributes that need no numbers
 
 
 # A value as an op's input: (n, call n) for a result, or (~n, shape, dtype, requires_grad)
@@ -123,7 +124,8 @@ def _call(op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
     if (kind := op.result(*[x._array for x in inputs], **attrs)) is None:
         return None
     result = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f")
-    call = Call(op, tuple(each[0] for each in sources), attrs, result)
+    known = {name: getattr(result, name) for name in ("shape", "dtype", "ndim", "requires_grad")}
+    call = Call(op, tuple(each[0] for each in sources), attrs, result, known)
     return call if can_fuse(op, inputs, result) else None
 
 
