@@ -38,6 +38,7 @@ def refit(old: Cells, mine: Cells, new: Cells, homes: dict[int, int]) -> Refit:
     was = {key: statement for _, key, statement in _keyed(old)}
     becomes = {key: statement for _, key, statement in fresh}
     stock = {statement.tree: statement for statement in was.values()}
+    taken = {name for statement in becomes.values() for name in statement.names}
     texts: dict[Key, str] = {}
     above, below = defaultdict[Key, list[str]](list), defaultdict[Key, list[str]](list)
     waiting, anchors = defaultdict[int, list[str]](list), dict[int, Key]()
@@ -54,7 +55,7 @@ def refit(old: Cells, mine: Cells, new: Cells, homes: dict[int, int]) -> Refit:
         text = own.text
         if own.tree in stock:
             text = _own_comments(stock[own.tree], own)
-        elif before:
+        elif before and own.names & taken:
             done.replaced.append((at, own.text))
             continue
         if text.strip():
@@ -83,20 +84,22 @@ def _three_way(done: Refit, at: int, old: Statement, own: Statement, new: Statem
         return new.text
     if old.text.strip() == new.text.strip():
         return own.text
+    parts = [members(each) for each in (old, own, new)]
+    if all(parts) and len({part[1].nodes[0].col_offset for part in parts}) == 1:
+        inner = refit(*({at: part} for part in parts), {at: at})
+        if inner.replaced and _is_blank(new):  # the answer may rest on the student's other methods
+            done.unmerged.append((at, new.text))
+            return "\n".join([inner.merged[at][0], *(each.text for each in parts[1][1:])])
+        done.replaced += inner.replaced
+        done.unmerged += inner.unmerged
+        return "\n".join(inner.merged[at])
     text = merge_text(old.text, own.text, new.text)
-    if text is not None and (_parses(text) or not own.nodes):
+    if text is not None and (_parses(text) or not _parses(own.text)):
         return text
     if own.tree == old.tree:
         return "\n".join(filter(None, [new.text, _own_comments(old, own)]))
     if new.tree in (old.tree, own.tree):
         return own.text
-    if all([type(node) for node in each.nodes] == [ast.ClassDef] for each in (old, own, new)):
-        parts = [members(each) for each in (old, own, new)]
-        if len({part[1].nodes[0].col_offset for part in parts}) == 1:  # indented alike
-            inner = refit(*({at: part} for part in parts), {at: at})
-            done.replaced += inner.replaced
-            done.unmerged += inner.unmerged
-            return "\n".join(inner.merged[at])
     if _is_blank(new):
         done.unmerged.append((at, new.text))
         return own.text

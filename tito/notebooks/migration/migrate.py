@@ -16,7 +16,7 @@ from tito.course.renames import (
     read_renames,
 )
 from tito.notebooks.answers import DIRECTIVE, says_export
-from tito.notebooks.handout import blanked
+from tito.notebooks.handout import PLACEHOLDER, blanked
 from tito.notebooks.matching import match_cells
 from tito.notebooks.merging import NOTE, Merge, merge_notebook, merge_text
 from tito.notebooks.migration.given_code import Cells, Refit, refit
@@ -65,7 +65,8 @@ class Migration:
         ]
         made = {name: each.text.strip() for each in dropped for name in each.names}
         cells = _with_what_they_use(merge.cells, new, made | rewriter.needs)
-        attention += merge.attention + _doubts(cells, new, rewriter.doubts)
+        attention += [*merge.attention, *_doubts(cells, new, rewriter.doubts)]
+        attention += _clashes(old, cells, new)
         return Merge(cells, ["new names for old ones", *changes], attention)
 
 
@@ -206,4 +207,19 @@ def _doubts(cells: list[Cell], new: list[Cell], doubts: dict[str, str]) -> list[
         for number, cell in enumerate(cells, start=1)
         for at, line in enumerate(cell.source.split("\n"), start=1)
         if cell.kind == "code" and line in doubts and line not in given
+    ]
+
+
+def _clashes(old: list[Cell], cells: list[Cell], new: list[Cell]) -> list[str]:
+    """Where a student's own variable has a name that the given code has since taken."""
+    given = code_of(list(filter(says_export, new)))
+    taken = {x for each in given for x in each.names} - {x for y in code_of(old) for x in y.names}
+    taken -= {name for each in given if PLACEHOLDER[0] in each.text for name in each.names}
+    trees = {each.tree for each in code_of(new)}
+    return [
+        f"cell {number}: the course now uses the name `{name}`. Give yours another."
+        for number, cell in enumerate(cells, start=1)
+        for each in code_of([cell])
+        for name in sorted(each.names & taken)
+        if each.tree not in trees and not each.is_import
     ]

@@ -57,10 +57,11 @@ def statements(source: str) -> list[Statement]:
 
 
 def members(definition: Statement) -> list[Statement]:
-    """A class's heading, and then the statements in it."""
-    (node,), lines = definition.nodes, definition.text.split("\n")
-    assert isinstance(node, ast.ClassDef)
-    first = max(lines_of(node.body[0]).start, node.lineno) - definition.offset
+    """A class's heading, and then the statements in it. Nothing, for any other statement."""
+    node, lines = next(iter(definition.nodes), None), definition.text.split("\n")
+    if not isinstance(node, ast.ClassDef) or not node.body or node.body[0].lineno == node.lineno:
+        return []
+    first = lines_of(node.body[0]).start - definition.offset
     while lines[first - 1].lstrip()[:1] in ("", "#"):
         first -= 1
     heading = ast.ClassDef(**vars(node) | {"body": []})
