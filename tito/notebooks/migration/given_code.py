@@ -5,6 +5,7 @@ By statement and not by cell, since a student may have joined, split or reformat
 
 import ast
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from tito.notebooks.handout import PLACEHOLDER
@@ -32,11 +33,17 @@ def _keyed(cells: Cells) -> list[tuple[int, Key, Statement]]:
     return found
 
 
-def refit(old: Cells, mine: Cells, new: Cells, homes: dict[int, int]) -> Refit:
-    """`homes` has the new cell that each of the student's becomes, if it becomes one."""
+def refit(
+    old: Cells, mine: Cells, new: Cells, homes: dict[int, int], answers: Container[int] = ()
+) -> Refit:
+    """`homes` has the new cell that each of the student's becomes, if it becomes one.
+
+    Where both changed a line, the course's stays; but the student's, in the new cells `answers`.
+    """
     done, fresh = Refit(), _keyed(new)
     was = {key: statement for _, key, statement in _keyed(old)}
     becomes = {key: statement for _, key, statement in fresh}
+    cell_of = {key: at for at, key, _ in fresh}
     stock = {statement.tree: statement for statement in was.values()}
     taken = {name for statement in becomes.values() for name in statement.names}
     texts: dict[Key, str] = {}
@@ -46,8 +53,10 @@ def refit(old: Cells, mine: Cells, new: Cells, homes: dict[int, int]) -> Refit:
     for at, key, own in _keyed(mine):
         theirs, before = becomes.get(key), was.get(key)
         if theirs and (before or own.tree == theirs.tree or _is_blank(theirs)):
-            texts[key] = _three_way(done, at, before or theirs, own, theirs)
-            if own.is_import and homes.get(at) not in (x for x, y, _ in fresh if y == key):
+            texts[key] = _three_way(
+                done, at, before or theirs, own, theirs, cell_of[key] in answers
+            )
+            if own.is_import and homes.get(at) != cell_of[key]:
                 continue  # an import is a poor sign of where its cell belongs
             above[key] += waiting.pop(at, [])
             anchors[at] = key
@@ -79,7 +88,9 @@ def _is_only_blank(statement: Statement) -> bool:
     return _is_blank(statement) and isinstance(next(iter(statement.nodes), None), ast.Raise)
 
 
-def _three_way(done: Refit, at: int, old: Statement, own: Statement, new: Statement) -> str:
+def _three_way(
+    done: Refit, at: int, old: Statement, own: Statement, new: Statement, in_answer: bool
+) -> str:
     if old.text.strip() == own.text.strip():
         return new.text
     if old.text.strip() == new.text.strip():
@@ -87,7 +98,7 @@ def _three_way(done: Refit, at: int, old: Statement, own: Statement, new: Statem
     parts = [members(each) for each in (old, own, new)]
     if all(parts) and len({part[1].nodes[0].col_offset for part in parts}) == 1:
         inner = refit(*({at: part} for part in parts), {at: at})
-        if inner.replaced and _is_blank(new):  # the answer may rest on the student's other methods
+        if inner.replaced and in_answer:  # the answer may rest on the student's other methods
             done.unmerged.append((at, new.text))
             return "\n".join([inner.merged[at][0], *(each.text for each in parts[1][1:])])
         done.replaced += inner.replaced
@@ -100,7 +111,7 @@ def _three_way(done: Refit, at: int, old: Statement, own: Statement, new: Statem
         return "\n".join(filter(None, [new.text, _own_comments(old, own)]))
     if new.tree in (old.tree, own.tree):
         return own.text
-    if _is_blank(new):
+    if in_answer or _is_blank(new):
         done.unmerged.append((at, new.text))
         return own.text
     done.replaced.append((at, own.text))

@@ -138,10 +138,11 @@ def _with_new_given_code(
 
     rest, filled, attention = [[cell] for cell in mine], list(new), []
     old_of = {own: old[at] for at, own in own_of.items()}
+    answers = [at for at, cell in enumerate(new) if cell.is_exercise]
     for was, ours, theirs in groups:
         homes = {own_of[at]: new_of[at] for at in was if at in own_of and new_of.get(at) in theirs}
         parts = {at: found for at, found in split(mine, ours).items() if found}
-        done = refit(split(old, was), parts, split(new, theirs), homes)
+        done = refit(split(old, was), parts, split(new, theirs), homes, answers)
         for at, texts in done.merged.items():
             filled[at] = _with_body(new[at], texts)
         for at in parts:
