@@ -72,8 +72,8 @@ def refit(
 
     for at, key, theirs in fresh:
         is_filled_in = key not in texts and key in was and _is_only_blank(theirs)
-        text = [] if is_filled_in and at in homes.values() else [texts.get(key, theirs.text)]
-        done.merged.setdefault(at, []).extend([*above[key], *text, *below[key]])
+        kept = [] if is_filled_in and at in homes.values() else [texts.get(key, theirs.text)]
+        done.merged.setdefault(at, []).extend([*above[key], *kept, *below[key]])
     for at, own_texts in waiting.items():
         target = done.merged[homes[at]] if at in homes else done.left.setdefault(at, [])
         target += own_texts
@@ -97,7 +97,7 @@ def _three_way(
         return own.text
     parts = [members(each) for each in (old, own, new)]
     if all(parts) and len({part[1].nodes[0].col_offset for part in parts}) == 1:
-        inner = refit(*({at: part} for part in parts), {at: at})
+        inner = refit({at: parts[0]}, {at: parts[1]}, {at: parts[2]}, {at: at})
         if inner.replaced and in_answer:  # the answer may rest on the student's other methods
             done.unmerged.append((at, new.text))
             return "\n".join([inner.merged[at][0], *(each.text for each in parts[1][1:])])

@@ -243,7 +243,7 @@ class _Edit:
             if is_gone:
                 continue
             if isinstance(node, ast.Import):
-                name = alias.asname and self.rewriter.name_for(name, full)
+                name = self.rewriter.name_for(name, full) if alias.asname else ""
                 groups.setdefault("", []).append(f"{new} as {name}" if name else new)
             else:
                 module, _, last = new.rpartition(".")

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,7 +65,8 @@ def members(definition: Statement) -> list[Statement]:
     first = lines_of(node.body[0]).start - definition.offset
     while lines[first - 1].lstrip()[:1] in ("", "#"):
         first -= 1
-    heading = ast.ClassDef(**vars(node) | {"body": []})
+    heading = copy(node)
+    heading.body = []
     inside = _split(lines[first:], node.body, definition.offset + first)
     return [Statement("\n".join(lines[:first]), [heading]), *inside]
 
