@@ -29,13 +29,13 @@ calls:
         | argmin | argsort | as_strided | assign | attention | avg_pool2d | batch_norm |
         binary_cross_entropy | binary_cross_entropy_with_logits | cache_append | cast | cat |
         choose_tokens | clip_grad_norm | conv2d | conv2d_custom | conv_transpose2d | copy_slices
-        | cos | counted_total | cross_entropy | cumsum | div | dropout_mask | embedding | equal
-        | exp | expand | floor | floor_div | fused | gather | gelu | gelu_tanh | index |
-        instance_norm | int8_matmul | invert | keep_where | layer_norm | leaky_relu | less |
-        less_equal | linear | log | log1p | log_softmax | logsumexp | lost_view | matmul |
-        max_pool2d | maximum | minimum | mod | mul | multinomial | neg | normal | not_equal | or
-        | permute | piece | pow | pruned_conv2d | quantized_linear | quantized_matmul | rand |
-        randint | randn | randperm | relu | reshape | rms_norm | rope | round | scatter |
+        | cos | counted_total | cross_entropy | cumprod | cumsum | div | dropout_mask |
+        embedding | equal | exp | expand | floor | floor_div | fused | gather | gelu | gelu_tanh
+        | index | instance_norm | int8_matmul | invert | keep_where | layer_norm | leaky_relu |
+        less | less_equal | linear | log | log1p | log_softmax | logsumexp | lost_view | matmul
+        | max_pool2d | maximum | minimum | mod | mul | multinomial | neg | normal | not_equal |
+        or | permute | piece | pow | pruned_conv2d | quantized_linear | quantized_matmul | rand
+        | randint | randn | randperm | relu | reshape | rms_norm | rope | round | scatter |
         sgd_momentum_update | sgd_update | sigmoid | sign | silu | sin | softmax | sparse_matmul
         | split | sqrt | start | sub | sum | tanh | uniform | usable_labels | where | xor
       )(_backward)?').*
