@@ -42,7 +42,7 @@ class CacheAppend(Op):
 
     def __call__(self, store: Tensor, new: Tensor, filled: Any) -> Tensor:  # type: ignore[override]
         """`filled` may be a plain number, which becomes an input like the others."""
-        position = filled if isinstance(filled, Conversion) else _position(filled)
+        position: Any = filled if isinstance(filled, Conversion) else _position(filled)
         held = Op.__call__(self, store, new, position)
         CacheAppend.calls += 1
         if is_recorded(new):  # it has no rule, so `backward` will raise, and not leave `new` out
