@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         unflatten, unsqueeze, var,
     )  # fmt: skip
     from tinytorch._support.base.hooks import Hook
+    from tinytorch._support.base.size import Size
     from tinytorch._support.tensor.elementwise import where
     from tinytorch.core.tensor import Tensor, manual_seed, no_grad
     from tinytorch.core.training import load, save

@@ -21,9 +21,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tinytorch._support.data import data_files, collation
 from tinytorch._support.tensor.creation import as_tensor
-from tinytorch._support.tensor.random import rand, randint, randperm
+from tinytorch._support.tensor.random import new_seed, rand, randint, randperm
 from tinytorch._support.data.data_files import read_exactly
-from tinytorch.core.tensor import Array, DType, Shape, Tensor
+from tinytorch.core.tensor import Array, DType, Shape, Tensor, generator
 
 # %%
 import gzip
@@ -129,7 +129,7 @@ class TensorDataset(Dataset):
         self.tensors = tuple(as_tensor(each) for each in tensors)
         if len({len(each) for each in self.tensors}) != 1:
             raise ValueError(
-                f"need tensors of one length, not shapes {[each.shape for each in self.tensors]}"
+                f"need tensors of one length, not shapes {[tuple(x.shape) for x in self.tensors]}"
             )
 
     def __len__(self) -> int:
@@ -207,7 +207,8 @@ expect([piece.tolist() for piece in batch_indices(five, 5, drop_last=True)], [[4
 
 # %% [markdown]
 # The given `DataLoader` puts those together. Each loop over it is a new epoch, unless `set_epoch`
-# says otherwise, as your `Trainer` does. `random_split` holds some data out, without copying any.
+# says otherwise, as your `Trainer` does. With no seed and no `set_epoch`, each loop draws its order
+# from the library's generator, as in PyTorch. `random_split` holds some data out, without copying.
 
 
 # %%
@@ -241,12 +242,14 @@ class DataLoader:
         self.dataset, self.batch_size = dataset, collation.at_least(1, batch_size, "batch_size")
         self.shuffle, self.drop_last, self.epoch = shuffle, drop_last, 0
         self.collate_fn, self.transform = collate_fn, transform
+        self.draws_seeds, self._epoch_is_set = shuffle and seed is None, False
+        self.made_after = generator.times_seeded  # which call of manual_seed
         if seed is None:
-            seed = randint(2**63, ()).item() if shuffle else 0
+            seed = new_seed() if shuffle else 0
         self.seed = collation.at_least(0, seed, "seed")
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = collation.at_least(0, epoch, "epoch")
+        self.epoch, self._epoch_is_set = collation.at_least(0, epoch, "epoch"), True
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
@@ -262,8 +265,11 @@ class DataLoader:
         if self.sampler is not None:
             return collation.sampled_batches(self.sampler, self.batch_size, len(self), self._batch)
         count = len(self.dataset)
-        order = epoch_order(count, self.seed, self.epoch) if self.shuffle else np.arange(count)
-        self.epoch += 1
+        if self.draws_seeds and not self._epoch_is_set:
+            order = epoch_order(count, new_seed(), 0)
+        else:
+            order = epoch_order(count, self.seed, self.epoch) if self.shuffle else np.arange(count)
+        self.epoch, self._epoch_is_set = self.epoch + 1, False
         return (
             self._batch(indices)
             for indices in batch_indices(order, self.batch_size, self.drop_last)

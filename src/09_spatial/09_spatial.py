@@ -780,9 +780,7 @@ def instance_norm(
     return norms.normalised(INSTANCE_NORM, input, weight, bias, dims, eps)
 
 
-class BatchNorm2d(norms.RunningNorm):
-    layouts: tuple[str, ...] = ("NCHW",)
-
+class BatchNorm(norms.RunningNorm):
     def forward(self, x: Tensor) -> Tensor:
         self.require_layout(x)
         running, momentum = (self.running_mean, self.running_var), self.next_momentum()
@@ -793,7 +791,11 @@ class BatchNorm2d(norms.RunningNorm):
         return out
 
 
-class BatchNorm1d(BatchNorm2d):
+class BatchNorm2d(BatchNorm):
+    layouts = ("NCHW",)
+
+
+class BatchNorm1d(BatchNorm):
     layouts = ("NC", "NCL")
 
 

@@ -290,9 +290,9 @@ def attend(
 ) -> Tensor:
     """PyTorch's `scaled_dot_product_attention`, whose mask is added to the scores if it is float."""
     shape = attention_masks.scores_shape(query, key, value)
-    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else float(scale)
+    scale = 1 / math.sqrt(query._shape[-1]) if scale is None else float(scale)
     allowed, added = attention_masks.allowed_and_added(attn_mask, shape)
-    if query.shape[:-2] != shape[:-2]:
+    if query._shape[:-2] != shape[:-2]:
         query = query.expand(*shape[:-1], -1)
     if added is None and not dropout_p:
         inputs = (query, key, value, *([] if allowed is None else [allowed]))

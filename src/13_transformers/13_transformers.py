@@ -94,9 +94,9 @@ def layer_norm(
 ) -> Tensor:
     shape = as_sizes((normalized_shape,))
     for each in (weight, bias):
-        if each is not None and each.shape != shape:
+        if each is not None and each._shape != shape:
             raise ValueError(f"the weight and the bias need shape {shape}, not {each.shape}")
-    dims = normalized_dims(input.shape, shape)
+    dims = normalized_dims(input._shape, shape)
     return norms.normalised(LAYER_NORM, input, weight, bias, dims, eps)
 
 

@@ -109,7 +109,7 @@ def rms_norm(
     """Over the last dimension. As in PyTorch, `eps` is by default the dtype's own."""
     size = last_size(normalized_shape)
     weight = input.new_ones(size) if weight is None else weight
-    if input.shape[-1:] != (size,) or weight.shape != (size,):
+    if input._shape[-1:] != (size,) or weight._shape != (size,):
         raise ValueError(
             f"this norm takes (..., {size}) with a weight of ({size},), "
             f"not shapes {input.shape} and {weight.shape}"
@@ -220,12 +220,12 @@ def rope_tables(
 
 def apply_rope(x: Tensor, cos: Tensor | None = None, sin: Tensor | None = None) -> Tensor:
     """Turn queries or keys (..., T, D): by default, for the positions from 0 on."""
-    if len(x.shape) < 2 or x.shape[-1] % 2:
+    if len(x._shape) < 2 or x._shape[-1] % 2:
         raise ValueError(f"rotary positions take (..., T, D) with an even D, not shape {x.shape}")
     if cos is None and sin is None:
-        cos, sin = rope_tables(0, x.shape[-2], x.shape[-1], dtype=x.dtype)
-    wanted = (x.shape[-2], x.shape[-1] // 2)
-    if cos is None or sin is None or cos.shape != wanted or sin.shape != wanted:
+        cos, sin = rope_tables(0, x._shape[-2], x._shape[-1], dtype=x.dtype)
+    wanted = (x._shape[-2], x._shape[-1] // 2)
+    if cos is None or sin is None or cos._shape != wanted or sin._shape != wanted:
         raise ValueError(f"for shape {x.shape}, cos and sin must both be {wanted}: see rope_tables")
     if cos.requires_grad or sin.requires_grad:
         raise ValueError("the angles have no gradient: detach cos and sin")

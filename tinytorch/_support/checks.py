@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ def _fail(headline: str, expected: object, actual: object, hint: str) -> Asserti
             lines = [line for line in text.splitlines() if line]
             lines = lines if len(lines) <= 7 else [*lines[:6], "..."]  # so that both sides are seen
             return ("\n" + " " * len("expected: ")).join(lines)
-        return value if isinstance(value, _Words) else repr(value)
+        return value if isinstance(value, _Words) else _with_plain_shapes(repr(value))
 
     # Even an empty headline has its line, so that a traceback shows the two values aligned.
     lines = [headline, f"expected: {shown(expected)}", f"actual:   {shown(actual)}", hint]
@@ -29,6 +30,13 @@ def _fail(headline: str, expected: object, actual: object, hint: str) -> Asserti
 
 class _Words(str):
     """A description of a value, shown without quotes."""
+
+
+def _with_plain_shapes(text: str) -> str:
+    def as_tuple(size: re.Match[str]) -> str:
+        return str(tuple(map(int, re.findall(r"-?\d+", size[1]))))
+
+    return re.sub(r"tinytorch\.Size\(\[(.*?)\]\)", as_tuple, text)
 
 
 def _plain(value: Any) -> Any:
@@ -75,7 +83,7 @@ def expect_error(
         raise
     except kind as error:
         for mention in mentions:
-            if str(mention) not in str(error):
+            if str(mention) not in _with_plain_shapes(str(error)):
                 wanted = _Words(f"a message that includes {mention}")
                 raise _fail("", wanted, str(error), hint) from None
     else:

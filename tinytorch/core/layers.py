@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from .._support import ops as given
-from .._support.base import empty_init
 from .._support.nn.containers import Chain
 from .._support.nn.module import Module, dotted
+from .._support.tensor.constructors import parameter_array
 from .._support.tensor.in_place import overwrite
 from .._support.tensor.random import uniform
 from .tensor import Array, DType, Shape, Tensor, generator
@@ -28,10 +28,10 @@ Layer = Module
 class Parameter(Tensor):
     """A tensor that training adjusts. One made from a Tensor shares its memory and dtype."""
 
+    _is_parameter = True
+
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        if empty_init.building.get():  # published weights are on their way
-            data = Tensor.wrap(empty_init.nothing(np.shape(data)))
-        self._array = (data if isinstance(data, Tensor) else Tensor(data))._array
+        self._array = parameter_array(data)
         self.requires_grad_(requires_grad)
 
 # %% ../../modules/03_layers/03_layers.ipynb #linear
@@ -51,12 +51,12 @@ LINEAR = given.LINEAR.with_kernel(linear_forward)
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError(f"a linear layer takes a Tensor, not {type(x).__name__}: use Tensor(x)")
-    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+    if weight.ndim != 2 or x._shape[-1:] != weight._shape[1:]:
         raise ValueError(
             f"an input of shape {x.shape} does not fit a weight of shape {weight.shape}, "
             "which is (out, in): the input's last size must be `in`"
         )
-    if bias is not None and bias.shape != weight.shape[:1]:
+    if bias is not None and bias._shape != weight._shape[:1]:
         raise ValueError(
             f"a bias of shape {bias.shape} does not fit a weight of shape {weight.shape}"
         )

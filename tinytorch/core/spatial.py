@@ -9,8 +9,8 @@ __all__ = ['CONV2D', 'CONV_TRANSPOSE2D', 'MAX_POOL2D', 'AVG_POOL2D', 'BATCH_NORM
            'ConvTranspose2d', 'max_pool2d_forward', 'max_pool2d_backward', 'avg_pool2d_forward', 'avg_pool2d_backward',
            'max_pool2d', 'avg_pool2d', 'adaptive_avg_pool2d', 'MaxPool2d', 'AvgPool2d', 'AdaptiveAvgPool2d',
            'standardise', 'standardise_backward', 'running_statistics', 'norm_forward', 'norm_backward',
-           'by_running_statistics', 'batch_norm', 'instance_norm', 'BatchNorm2d', 'BatchNorm1d', 'InstanceNorm2d',
-           'SimpleCNN']
+           'by_running_statistics', 'batch_norm', 'instance_norm', 'BatchNorm', 'BatchNorm2d', 'BatchNorm1d',
+           'InstanceNorm2d', 'SimpleCNN']
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #imports
 import math
@@ -446,9 +446,7 @@ def instance_norm(
     return norms.normalised(INSTANCE_NORM, input, weight, bias, dims, eps)
 
 
-class BatchNorm2d(norms.RunningNorm):
-    layouts: tuple[str, ...] = ("NCHW",)
-
+class BatchNorm(norms.RunningNorm):
     def forward(self, x: Tensor) -> Tensor:
         self.require_layout(x)
         running, momentum = (self.running_mean, self.running_var), self.next_momentum()
@@ -459,7 +457,11 @@ class BatchNorm2d(norms.RunningNorm):
         return out
 
 
-class BatchNorm1d(BatchNorm2d):
+class BatchNorm2d(BatchNorm):
+    layouts = ("NCHW",)
+
+
+class BatchNorm1d(BatchNorm):
     layouts = ("NC", "NCL")
 
 

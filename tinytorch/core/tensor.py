@@ -138,7 +138,9 @@ from tinytorch._support.base.arguments import (
 )
 from .._support.base.grad_mode import no_grad as no_grad
 from .._support.base.op import Op
+from .._support.base.size import Size
 from .._support.tensor import TensorMethods
+from .._support.tensor.constructors import also_from_sizes
 from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
 from .._support.tensor.movement import RESHAPE
 from .._support.tensor.operands import operands, operands_for
@@ -147,25 +149,27 @@ from .._support.tensor.reduce import SUM
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
 __getattr__ = given.primitive  # other lessons find `ADD` and its kin in this module
 
-generator: np.random.Generator = empty_init.Draws(np.random.PCG64())
+generator = empty_init.Draws(np.random.PCG64())
 
 
 def manual_seed(seed: int) -> None:
     """Make every random draw from here on repeatable."""
     generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    generator.times_seeded += 1
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #elementwise
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
     x, y, widened = operands_for(op.name, a, b, floating)
-    if x.shape != y.shape and x.shape and y.shape:
-        broadcast_shape(x.shape, y.shape)
+    if x._shape != y._shape and x._shape and y._shape:
+        broadcast_shape(x._shape, y._shape)
     return op(x, y).half() if widened else op(x, y)
 
 
 class Tensor(TensorMethods):
     """A block of numbers, float32 unless told otherwise. `.numpy()` is its NumPy array."""
 
+    @also_from_sizes  # as in PyTorch, Tensor(2, 3) and Tensor(x.shape) have those shapes
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
     ) -> None:
@@ -180,8 +184,8 @@ class Tensor(TensorMethods):
         return tensor
 
     @property
-    def shape(self) -> Shape:
-        return self._array.shape
+    def shape(self) -> Size:
+        return Size(self._array.shape)  # a tuple with extras. `_shape` is the plain tuple.
 
     @property
     def dtype(self) -> DType:
@@ -201,7 +205,7 @@ class Tensor(TensorMethods):
 
     def matmul(self, other: Any) -> "Tensor":
         a, b = (self, other) if isinstance(other, Tensor) else operands(self, other)
-        matmul_shape(a.shape, b.shape)
+        matmul_shape(a._shape, b._shape)
         if a.dtype != b.dtype:
             raise TypeError(f"@ needs one dtype, not {a.dtype} and {b.dtype}: convert with .to()")
         return MATMUL(a, b)
@@ -227,7 +231,7 @@ class Tensor(TensorMethods):
     @numpy_spellings
     def sum(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
         dims = as_dims(dim, self.ndim)
-        return SUM(self, dims=dims, shape=reduced_shape(self.shape, dims, keepdim))
+        return SUM(self, dims=dims, shape=reduced_shape(self._shape, dims, keepdim))
 
     @numpy_spellings
     def mean(self, dim: Dims = None, keepdim: bool = False) -> "Tensor":
@@ -235,7 +239,7 @@ class Tensor(TensorMethods):
             raise TypeError(f"a mean needs floats, not {self.dtype}: call .float() first")
         if self.dtype == np.float16:  # which ends at 65,504, too soon for a sum or a count
             return self.float().mean(dim, keepdim).half()
-        return self.sum(dim, keepdim) / math.prod(self.shape[d] for d in as_dims(dim, self.ndim))
+        return self.sum(dim, keepdim) / math.prod(self._shape[d] for d in as_dims(dim, self.ndim))
 
     def gather(self, dim: int, index: "Tensor") -> "Tensor":
         dim, index = self._gather_arguments(dim, index)

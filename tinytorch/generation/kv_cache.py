@@ -78,8 +78,8 @@ class CacheStores:
             )
         wanted = (self.batch_size, self.num_heads, self.head_dim)
         for part in parts:
-            shape = part.shape
-            if shape != parts[0].shape or shape[:2] + shape[3:] != wanted:
+            shape = part._shape
+            if shape != parts[0]._shape or shape[:2] + shape[3:] != wanted:
                 raise ValueError(
                     f"this cache has batch_size={wanted[0]}, num_heads={wanted[1]} and head_dim={wanted[2]}, so "
                     f"keys and values are both ({wanted[0]}, {wanted[1]}, T, {wanted[2]}), not {part.shape}"

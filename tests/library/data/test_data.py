@@ -137,3 +137,22 @@ def test_the_held_out_fifth_is_fixed_and_apart_from_the_rest():
     assert (len(train), len(test), len(load_digits()[0])) == (1438, 359, 1797)
     assert not {image.tobytes() for image in train} & {image.tobytes() for image in test}
     assert np.bincount(labels).tolist() == [31, 31, 42, 36, 37, 34, 31, 33, 38, 46]
+
+
+def test_the_generator_decides_the_next_epochs_order():
+    loader, seeded = (DataLoader(NUMBERS, 8, shuffle=True, seed=seed) for seed in (None, 3))
+    torch.manual_seed(1)
+    state, first, second = torch.get_rng_state(), epoch(loader), epoch(loader)
+    torch.manual_seed(1)
+    assert epoch(loader) == first != second
+    torch.set_rng_state(state)
+    assert epoch(seeded) == epoch(DataLoader(NUMBERS, 8, shuffle=True, seed=3))
+    assert [epoch(loader), epoch(loader)] == [first, second]
+
+
+def test_set_epoch_repeats_an_order_without_a_seed_too():
+    loader, orders = DataLoader(NUMBERS, 8, shuffle=True), []
+    for number in (4, 5, 4):
+        loader.set_epoch(number)
+        orders.append(epoch(loader))
+    assert orders[0] == orders[2] != orders[1]

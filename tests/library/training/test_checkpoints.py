@@ -13,6 +13,7 @@ import tinytorch as torch
 from tests.library.training import resumable
 from tests.library.training.resumable import new_loader, new_trainer
 from tinytorch._support.checks import expect, expect_close
+from tinytorch.core.training import Trainer
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -168,3 +169,48 @@ def test_a_saved_file_of_format_1_opens_whole():
     expect(saved.pop("weights"), [[0, 1, 2], [3, 4, 5]])
     assert saved.pop("array").tolist() == [True, False]
     assert saved == {"notes": ["Zoë", None, 0.5], 7: (1, 2)}
+
+
+@pytest.mark.parametrize("stop", [2, 4, 6])
+def test_a_seed_set_after_the_loader_was_made_decides_a_run_that_resumes(tmp_path, stop):
+    def run(earlier_seed, seed, **options):
+        torch.manual_seed(earlier_seed)
+        loader = new_loader()
+        trainer = new_trainer(seed)
+        trainer.fit(loader, epochs=3, **options)
+        return everything_in(trainer, tmp_path)
+
+    run(1, 0, max_steps=stop, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="another run.*seed"):
+        run(1, 7, checkpoint=tmp_path / "run")
+    assert run(2, 0, checkpoint=tmp_path / "run") == run(3, 0)
+
+
+def test_an_optimizers_state_follows_its_parameters_into_another_order(tmp_path):
+    def trainer_with(names):
+        model = torch.nn.Sequential({name: torch.nn.Linear(2, 2) for name in names})
+        return Trainer(model, torch.optim.Adam(model.parameters()), torch.nn.MSELoss())
+
+    first, second = trainer_with("abc"), trainer_with("bca")
+    first.train_epoch([(torch.randn(3, 2), torch.randn(3, 2))])
+    first.save_checkpoint(tmp_path / "run")
+    second.load_checkpoint(tmp_path / "run")
+    for name, parameter in first.model.named_parameters():
+        twin = dict(second.model.named_parameters())[name]
+        expect(second.optimizer.state[twin]["exp_avg"], first.optimizer.state[parameter]["exp_avg"])
+
+
+def test_parameters_and_requires_grad_are_kept(tmp_path):
+    x = torch.tensor([1.0, 2])
+    weight = torch.nn.Parameter(x)
+    torch.save([weight, torch.nn.Parameter(x, False), weight * 1, x], tmp_path / "file")
+    for path in (tmp_path / "file", SAMPLES / "saved-parameters-1.safetensors"):
+        loaded = torch.load(path)
+        assert [type(each) for each in loaded] == [torch.nn.Parameter] * 2 + [torch.Tensor] * 2
+        assert [each.requires_grad for each in loaded] == [True, False, True, False]
+        assert all(each.is_leaf and each.tolist() == [1, 2] for each in loaded)
+    intact = (tmp_path / "file").read_bytes()
+    for word in (b"learned", b"grad"):
+        (tmp_path / "file").write_bytes(intact.replace(word, word.upper(), 1))
+        with pytest.raises(ValueError, match="damaged"):
+            torch.load(tmp_path / "file")

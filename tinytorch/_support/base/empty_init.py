@@ -24,6 +24,8 @@ def nothing(shape: Any) -> Array:
 class Draws(np.random.Generator):
     """NumPy's generator, but during an empty init it gives zeros, which nothing ever touches."""
 
+    times_seeded = 0
+
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return np.zeros(size) if building.get() else super().uniform(low, high, size)
 

@@ -27,6 +27,7 @@ class Pending(Tensor):
     _source: Source
     # Plain attributes here, in place of the properties that ask the array
     shape: Any = None
+    _shape: Any = None
     dtype: Any = None
     ndim: Any = None
 
@@ -47,7 +48,7 @@ class Pending(Tensor):
         return self.ndim
 
     def numel(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self._shape)
 
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"

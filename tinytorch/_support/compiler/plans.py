@@ -124,7 +124,8 @@ def _call(op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
     if (kind := op.result(*[x._array for x in inputs], **attrs)) is None:
         return None
     result = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f")
-    known = {name: getattr(result, name) for name in ("shape", "dtype", "ndim", "requires_grad")}
+    names = ("shape", "_shape", "dtype", "ndim", "requires_grad")
+    known = {name: getattr(result, name) for name in names}
     call = Call(op, tuple(each[0] for each in sources), attrs, result, known)
     return call if can_fuse(op, inputs, result) else None
 

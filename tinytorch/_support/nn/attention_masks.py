@@ -10,7 +10,7 @@ from tinytorch.core.tensor import Array, Shape, Tensor, broadcast_shape
 
 
 def scores_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
-    q, k, v = query.shape, key.shape, value.shape
+    q, k, v = query._shape, key._shape, value._shape
     if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
         raise ValueError(
             "attention takes queries (..., T, D), keys (..., S, D) and values (..., S, E), "

@@ -12,8 +12,12 @@ class Identity(Module):
 
 
 class _Container(Module):
-    def _held(self) -> dict[str, Module]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Module)}
+    def _held(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, Module) or (value is None and self._reserved.get(name) == "child")
+        }
 
     def __len__(self) -> int:
         return len(self._held())
@@ -53,6 +57,8 @@ class Chain(_InOrder):
     """What Sequential inherits: modules given one by one, in a list, or by name in a dict."""
 
     def __init__(self, *modules: Any) -> None:
+        if any(module is None for module in modules):  # most likely a missing `return`
+            raise TypeError("each part must be a Module, such as ReLU(), not None")
         only = modules[0] if len(modules) == 1 else None
         if isinstance(only, Mapping):
             for name, module in only.items():

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 
 from tinytorch._support.lessons import Deferred, from_lesson
 from tinytorch._support.nn import weight_masks
-from tinytorch._support.tensor.conversion import Conversion, target_dtype
+from tinytorch._support.tensor.conversion import target_dtype
+from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Module:
 
     training = True
     _buffers: Mapping[str, bool] = {}  # whether each belongs in the state dict
+    _reserved: Mapping[str, str] = {}  # the role of a child or parameter whose place holds None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -49,10 +51,10 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         global changes
+        old, role = vars(self).get(name), _role(value)
+        place = self._reserved.get(name) if old is None else _role(old)
         # A plain tensor in a parameter's place would work, but never be trained or saved.
-        old = vars(self).get(name)
-        replaces_tensor = isinstance(old, Conversion) and value is not None
-        if replaces_tensor and _is_parameter(old) and not _is_parameter(value):
+        if place == "parameter" and role != place and value is not None:
             raise TypeError(
                 f"{name!r} is a Parameter, so it cannot become a {type(value).__name__}: "
                 f"assign Parameter(...), or set {name}.data"
@@ -60,17 +62,30 @@ class Module:
         is_new = name not in vars(self) and not hasattr(type(self), name)
         if type(value) is core.Tensor if is_new else vars(self).get(name, True) is not value:
             changes += name != "training"
+        if place and value is None:
+            self._reserved = {**self._reserved, name: place}
+        elif role != place and name in vars(self):
+            delattr(self, name)  # as in PyTorch, it takes its turn from now, and is no buffer
         super().__setattr__(name, value)
 
-    def add_module(self, name: str, module: Module) -> None:
-        if not isinstance(module, Module):
+    def __delattr__(self, name: str) -> None:
+        global changes
+        super().__delattr__(name)
+        changes += 1
+        if name in self._buffers:
+            self._buffers = {key: kept for key, kept in self._buffers.items() if key != name}
+        if name in self._reserved:
+            self._reserved = {key: role for key, role in self._reserved.items() if key != name}
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        if module is not None and not isinstance(module, Module):
             raise TypeError(f"{name!r} must be a Module, such as ReLU(), not {module!r}")
-        self._register(name, module)
+        self._register(name, module, "child")
 
     def register_parameter(self, name: str, parameter: Parameter | None) -> None:
         if parameter is not None and not isinstance(parameter, layers.Parameter):
             raise TypeError(f"{name!r} must be a Parameter or None, not {type(parameter).__name__}")
-        self._register(name, parameter)
+        self._register(name, parameter, "parameter")
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that is part of the module's state, but is not trained."""
@@ -79,12 +94,14 @@ class Module:
         self._register(name, tensor)
         self._buffers = {**self._buffers, name: persistent}
 
-    def _register(self, name: str, value: object) -> None:
+    def _register(self, name: str, value: object, role: str | None = None) -> None:
         if not name or "." in name or hasattr(type(self), name):
             raise KeyError(
                 f"{name!r} is empty, has a dot, or is a name that {type(self).__name__} uses"
             )
         setattr(self, name, value)
+        if role and value is None:
+            self._reserved = {**self._reserved, name: role}
 
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
         found = ((name, vars(self).get(name)) for name in self._buffers)
@@ -264,9 +281,10 @@ def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
             parameter.grad.zero_()
 
 
-def _is_parameter(value: object) -> bool:
-    # A plain Tensor is ruled out first, because the layers lesson may not be written yet.
-    return type(value) is not core.Tensor and isinstance(value, layers.Parameter)
+def _role(value: object) -> str | None:
+    if isinstance(value, Gradients):
+        return "parameter" if value._is_parameter else None
+    return "child" if isinstance(value, Module) else None
 
 
 def _as_tensor(value: Any) -> Tensor:

@@ -84,7 +84,7 @@ def instance_dims(x: Tensor) -> Shape:
 def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
     """Vectors of one number for each channel, shaped to broadcast against (N, C, ...)."""
     for vector in vectors:
-        if vector is not None and vector.shape != x.shape[1:2]:
+        if vector is not None and vector._shape != x._shape[1:2]:
             raise ValueError(
                 f"an input of shape {x.shape} has {x.shape[1]} channels, so its weight, bias and "
                 f"statistics need shape {x.shape[1:2]}, not {vector.shape}"
@@ -95,7 +95,7 @@ def per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
 def normalised(
     op: Op, x: Tensor, weight: Tensor | None, bias: Tensor | None, dims: Shape, eps: float
 ) -> Tensor:
-    if op != given.BATCH_NORM and math.prod(x.shape[d] for d in dims) > LONG:
+    if op != given.BATCH_NORM and math.prod(x._shape[d] for d in dims) > LONG:
         x = x.contiguous()  # NumPy's long sums drift unless they follow memory
     weight = x.new_ones(()) if weight is None else weight
     inputs = (x, weight) if bias is None else (x, weight, bias)

@@ -49,18 +49,18 @@ def class_loss(
 ) -> Tensor:
     """Apply a loss of (N, classes) and (N,) to scores with any dimensions after the classes."""
     labels = as_tensor(labels)
-    expected = scores.shape[:1] + scores.shape[2:] if scores.ndim > 1 else ()
-    if not scores.ndim or labels.shape != expected:
+    expected = scores._shape[:1] + scores._shape[2:] if scores.ndim > 1 else ()
+    if not scores.ndim or labels._shape != expected:
         raise ValueError(
             f"scores of shape {scores.shape} need labels of shape {expected}, not {labels.shape}. "
             "Each label is a class number, and the classes lie along dimension 1 of the scores"
         )
-    classes, rows = scores.shape[1 if scores.ndim > 1 else 0], scores._floating()
+    classes, rows = scores._shape[1 if scores.ndim > 1 else 0], scores._floating()
     if scores.ndim > 2:
         rows = rows.permute(0, *range(2, scores.ndim), 1)
     if scores.ndim != 2:
         rows = rows.reshape(-1, classes)
     losses = per_row(rows, USABLE_LABELS(labels, classes=classes, ignore_index=ignore_index))
     if as_reduction(reduction) == "none":
-        return losses.reshape(labels.shape).masked_fill(labels.long().eq(ignore_index), 0)
+        return losses.reshape(labels._shape).masked_fill(labels.long().eq(ignore_index), 0)
     return COUNTED_TOTAL(losses, labels, ignore_index=ignore_index, mean=reduction == "mean")

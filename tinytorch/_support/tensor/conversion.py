@@ -71,7 +71,8 @@ class Conversion:
     def numpy(self: Tensor) -> Array:
         """The tensor's own array, and no copy. Read-only while it requires a gradient."""
         array = hooks.read(self._array)
-        return _read_only(array) if self.requires_grad else array
+        base = self if self._base is None else self._base  # of a view made under no_grad()
+        return _read_only(array) if self.requires_grad or base.requires_grad else array
 
     to_numpy = numpy  # the name by which matplotlib asks
 
@@ -149,7 +150,12 @@ class Conversion:
         if self.grad_fn is not None:
             raise RuntimeError("a recorded result cannot be deep-copied: detach() or clone() it")
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        state = self.__getstate__()
+        if self._is_parameter:
+            state["_array"] = self._array.view()  # so that it is not the copy of a `.data` too
+        elif self.grad is not None:
+            state["grad"] = self.grad
+        vars(twin).update(copy.deepcopy(state, memo))
         return twin
 
     def to(self: Tensor, *where: Any, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:

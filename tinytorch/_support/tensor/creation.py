@@ -17,7 +17,7 @@ from tinytorch._support.tensor.lesson import core
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
-Size = int | Sequence[int]
+Sizes = int | Sequence[int]
 
 
 class Options(TypedDict, total=False):
@@ -68,11 +68,11 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = No
     return tensor(data, dtype=dtype, device=device)
 
 
-def zeros(*size: Size, **options: Unpack[Options]) -> Tensor:
+def zeros(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     return _made(np.zeros(as_sizes(size), dtype_in(options)), np.float32, **options)
 
 
-def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
+def ones(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     return _made(np.ones(as_sizes(size), dtype_in(options)), np.float32, **options)
 
 

@@ -49,11 +49,11 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dtypes = list(dict.fromkeys(x.dtype for x in tensors))
     dtype = reduce(core.promote, dtypes)
     # As in PyTorch, tensor([]) joins anything: loops start from it.
-    joined = [x for x in tensors if x.shape != (0,)] or [tensors[0]]
-    first = joined[0].shape
+    joined = [x for x in tensors if x._shape != (0,)] or [tensors[0]]
+    first = joined[0]._shape
     dim = as_dim(dim, len(first))
     for x in joined:
-        others_agree = x.shape[:dim] + x.shape[dim + 1 :] == first[:dim] + first[dim + 1 :]
+        others_agree = x._shape[:dim] + x._shape[dim + 1 :] == first[:dim] + first[dim + 1 :]
         if not first or x.ndim != len(first) or not others_agree:
             raise ValueError(f"cannot join shapes {first} and {x.shape} along dim {dim}")
     return CAT(*(x.to(dtype) for x in joined), dim=dim)

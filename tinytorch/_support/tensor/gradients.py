@@ -22,6 +22,7 @@ class Gradients:
     retains_grad = False
     mask: Any = None  # bools, once pruned: optimizers keep it at zero where they are false
     replaced = False  # a parameter that pruning has taken out of its model
+    _is_parameter = False
     _is_spare = False  # a gradient that may become a .grad without being copied
     _base: Tensor | None = None  # of a view: the tensor whose memory it uses
     _cut_off = ""  # of a view: why its graph cannot follow its base's through a write
@@ -32,8 +33,8 @@ class Gradients:
         return storage.write_count(self._array)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy is no view, and has none."""
-        links = ("_base", "_cut_off", "_views", "_nodes")
+        """A copy is no view, and has none. As in PyTorch, it leaves `.grad` behind."""
+        links = ("grad", "_base", "_cut_off", "_views", "_nodes")
         return {name: value for name, value in vars(self).items() if name not in links}
 
     @property

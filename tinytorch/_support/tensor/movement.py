@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -20,6 +21,7 @@ from tinytorch._support.base.arrays import strides_of
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.results import shape_only
+from tinytorch._support.base.size import Size
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.pieces import cut
 
@@ -51,12 +53,15 @@ EXPAND = Op(
 
 
 class Movement:
+    # `shape` as a plain tuple, for code that runs with every op: indexing a Size is far slower
+    _shape: Any = property(attrgetter("_array.shape"))
+
     @overload
-    def size(self: Tensor) -> tuple[int, ...]: ...
+    def size(self: Tensor) -> Size: ...
     @overload
     def size(self: Tensor, dim: int) -> int: ...
-    def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
-        return self.shape if dim is None else self.shape[as_dim(dim, self.ndim)]
+    def size(self: Tensor, dim: int | None = None) -> Size | int:
+        return self.shape if dim is None else self._shape[as_dim(dim, self.ndim)]
 
     @property
     def ndim(self: Tensor) -> int:
@@ -69,9 +74,9 @@ class Movement:
         return self._array.size
 
     def __len__(self: Tensor) -> int:
-        if not self.shape:
+        if not self._shape:
             raise TypeError("a tensor of shape () is a single number, and has no length")
-        return self.shape[0]
+        return self._shape[0]
 
     def __iter__(self: Tensor) -> Iterator[Tensor]:
         rows = range(len(self))
@@ -156,7 +161,7 @@ class Movement:
     @numpy_spellings
     def unsqueeze(self: Tensor, dim: int) -> Tensor:
         dim = as_dim(dim, self.ndim + 1)
-        return self.reshape(*self.shape[:dim], 1, *self.shape[dim:])
+        return self.reshape(*self._shape[:dim], 1, *self._shape[dim:])
 
     def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
         counts = as_sizes(repeats)

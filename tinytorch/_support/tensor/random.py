@@ -12,7 +12,7 @@ from tinytorch._support.base import arguments, empty_init
 from tinytorch._support.base.arguments import as_sizes
 from tinytorch._support.base.arrays import Array, DType, Shape
 from tinytorch._support.base.op import Op
-from tinytorch._support.tensor.creation import Options, Size, dtype_in, like
+from tinytorch._support.tensor.creation import Options, Sizes, dtype_in, like
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -89,11 +89,11 @@ def _draw(
     return op(**attrs, dtype=dtype_in({"dtype": dtype}, default)).requires_grad_(requires_grad)
 
 
-def rand(*size: Size, **options: Unpack[Options]) -> Tensor:
+def rand(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     return _draw(RAND, {"shape": as_sizes(size)}, np.float32, **options)
 
 
-def randn(*size: Size, **options: Unpack[Options]) -> Tensor:
+def randn(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     return _draw(RANDN, {"shape": as_sizes(size)}, np.float32, **options)
 
 
@@ -145,6 +145,10 @@ class RandomFills:
 
     def uniform_(self: Tensor, low: float = 0, high: float = 1) -> Tensor:
         return self.copy_(uniform(low, high, self.shape, self.dtype))
+
+
+def new_seed() -> int:
+    return int(randint(2**63, ()))
 
 
 def get_rng_state() -> dict[str, Any]:

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from tinytorch._support.training import serialization
-from tinytorch._support.training.checkpoints import loader_sizes, read_checkpoint, shapes
+from tinytorch._support.training.checkpoints import (
+    loader_sizes,
+    read_checkpoint,
+    shapes,
+    starting_seed,
+)
 
 
 class AnotherRun(ValueError):
@@ -139,8 +144,8 @@ def _differences(
         # Between epochs, the first release kept nothing of the loader's size but the steps taken.
         steps = math.ceil(own_sizes["number of batches"] / max(accumulation_steps, 1))
         pairs.append(("number of steps", at["step"], at["epoch"] * steps))
-    if at["step"]:
-        pairs.append(("loader's seed", at["loader_seed"], getattr(loader, "seed", None)))
+    if at["step"] and at["loader_seed"] != getattr(loader, "seed", None):
+        pairs.append(("loader's seed", at["loader_seed"], starting_seed(loader)))
     for name, stored, own in pairs:
         if _plain(stored) != _plain(own):
             yield f"its {name} is {stored}, and not {own}"

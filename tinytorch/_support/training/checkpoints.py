@@ -11,10 +11,10 @@ import numpy as np
 
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_masks import without_masks
-from tinytorch._support.tensor.random import get_rng_state, set_rng_state
+from tinytorch._support.tensor.random import get_rng_state, new_seed, set_rng_state
 from tinytorch._support.training.optimizer import OptimizerBase
 from tinytorch._support.training.serialization import read_file
-from tinytorch.core.tensor import Tensor
+from tinytorch.core.tensor import Tensor, generator
 
 CHECKPOINT_FORMAT = 1
 
@@ -71,6 +71,15 @@ def loader_sizes(loader: Any) -> dict[str, int]:
     return {name: int(value) for name, value in found.items() if isinstance(value, Integral)}
 
 
+def starting_seed(loader: Any) -> Any:
+    """The seed for a run that starts now. A `manual_seed` since the loader was made decides it."""
+    if not getattr(loader, "draws_seeds", False) or loader.made_after == generator.times_seeded:
+        return getattr(loader, "seed", None)
+    state, seed = get_rng_state(), new_seed()
+    set_rng_state(state)
+    return seed
+
+
 def line_up(loader: Any, at: Position, resuming: bool) -> None:
     """Have the loader give this epoch in the order that it had, or would have had."""
     length = len(loader) if isinstance(loader, Sized) else None
@@ -81,6 +90,8 @@ def line_up(loader: Any, at: Position, resuming: bool) -> None:
         )
     if resuming and at.loader_seed is not None and hasattr(loader, "seed"):
         loader.seed = at.loader_seed
+    elif not at.step and getattr(loader, "draws_seeds", False):
+        loader.seed = starting_seed(loader)
     if hasattr(loader, "set_epoch"):
         loader.set_epoch(at.epoch)
     seed = getattr(loader, "seed", None)
@@ -144,6 +155,7 @@ def restore(path: Path, model: Module, optimizer: OptimizerBase) -> tuple[Positi
         if saved["optimizer_class"] != type(optimizer).__name__:
             kinds = f"{saved['optimizer_class']}, not {type(optimizer).__name__}"
             raise ValueError(f"it was trained with {kinds}")
+        _follow_the_names(saved, model, optimizer)
         # Tried on stand-ins first. The model checks for itself, and nothing after it can fail.
         np.random.default_rng().bit_generator.state = saved["rng"]
         if shapes(model.state_dict()) == shapes(saved["model"]):  # or the model says what differs
@@ -158,6 +170,20 @@ def restore(path: Path, model: Module, optimizer: OptimizerBase) -> tuple[Positi
     optimizer.load_state_dict(saved["optimizer"])
     set_rng_state(saved["rng"])
     return position, history
+
+
+def _follow_the_names(saved: dict[str, Any], model: Module, optimizer: OptimizerBase) -> None:
+    """An optimizer's state goes by position, and the model's parts may have had another order."""
+    tensors = model._named_state()
+    now = list(dict.fromkeys(map(id, tensors.values())))
+    then = list(dict.fromkeys(id(tensors[name]) for name in saved["model"] if name in tensors))
+    if then == now or len(then) != len(now):
+        return
+    for stored, group in zip(saved["optimizer"]["param_groups"], optimizer.param_groups):
+        own = dict.fromkeys(map(id, group["params"]))
+        if list(own) == [key for key in now if key in own] and len(own) == len(stored["params"]):
+            numbers = dict(zip((key for key in then if key in own), stored["params"]))
+            stored["params"] = [numbers[key] for key in own]
 
 
 def shapes(state: dict[str, Any]) -> dict[str, tuple[int, ...]]:

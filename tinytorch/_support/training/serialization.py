@@ -1,7 +1,8 @@
 """Nested dicts and lists of tensors as a safetensors file, which holds no code.
 
 Each tensor is stored under its dotted path, so a saved state dict is an ordinary safetensors file.
-The nesting, the plain values and the checksums are JSON in the file's metadata.
+The rest is JSON in the file's metadata: the nesting, the plain values, the checksums, and which
+tensors are parameters or require a gradient.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from safetensors.numpy import save
 from tinytorch._support.base.arguments import as_dtype
 from tinytorch._support.nn.module import dotted
 from tinytorch._support.nn.weight_masks import as_stored
+from tinytorch.core.layers import Parameter
 from tinytorch.core.tensor import Array, Tensor
 
 FILE_FORMAT = 1
@@ -28,6 +30,7 @@ READABLE = {"BOOL", "U8", "I8", "I16", "I32", "I64", "BF16", "F16", "F32", "F64"
 
 def to_bytes(value: Any) -> bytes:
     arrays: dict[str, Array] = {}
+    learned: dict[str, dict[str, bool]] = {}
 
     def described(item: Any, path: str, depth: int) -> Any:
         if depth > MAX_DEPTH:
@@ -38,6 +41,8 @@ def to_bytes(value: Any) -> bytes:
             while name in arrays or name == "__metadata__":
                 name += "'"
             arrays[name] = as_stored(item)
+            if isinstance(item, Tensor) and (item._is_parameter or item.requires_grad):
+                learned[name] = {"parameter": item._is_parameter, "grad": item.requires_grad}
             return {"tensor" if isinstance(item, Tensor) else "array": name}
         if isinstance(item, Mapping) and all(isinstance(key, str | int) for key in item):
             return {
@@ -60,6 +65,8 @@ def to_bytes(value: Any) -> bytes:
     checksums = {"value": _crc(nesting), "tensors": _checksums(arrays)}
     # One key, since the library writes several in an order that changes from run to run.
     layout = {"format": FILE_FORMAT, "value": nesting, "crc32": checksums}
+    if learned:  # beside the nesting, so that an older release reads plain tensors, as it did
+        layout["learned"], checksums["learned"] = learned, _crc(learned)
     return save(arrays, {"tinytorch": json.dumps(layout)})
 
 
@@ -105,7 +112,7 @@ def read_file(path: Path, verify: bool = True) -> Any:
     if layout is None:
         return {name: Tensor.wrap(array) for name, array in arrays.items()}
     with _reading(path):
-        return _rebuilt(layout["value"], arrays)
+        return _rebuilt(layout["value"], arrays, layout.get("learned", {}))
 
 
 def fingerprint(path: Path) -> str | None:
@@ -135,7 +142,8 @@ def _require_intact(path: Path, layout: dict[str, Any], arrays: dict[str, Array]
         stored, found = layout.get("crc32", {}), _checksums(arrays)
         expected = stored.get("tensors", {})
         faults = [name for name in expected | found if expected.get(name) != found.get(name)]
-        faults += ["the header"] * (stored.get("value") != _crc(layout["value"]))
+        parts = [part for part in ("value", "learned") if part in layout or part in stored]
+        faults += ["the header"] * any(stored.get(part) != _crc(layout.get(part)) for part in parts)
     if faults:
         more = f" and {len(faults) - 3} more" if len(faults) > 3 else ""
         raise ValueError(
@@ -144,12 +152,16 @@ def _require_intact(path: Path, layout: dict[str, Any], arrays: dict[str, Array]
         )
 
 
-def _rebuilt(item: Any, arrays: dict[str, Array]) -> Any:
+def _rebuilt(item: Any, arrays: dict[str, Array], learned: dict[str, Any]) -> Any:
     if not isinstance(item, dict):
         return item
     ((kind, content),) = item.items()
-    if kind in ("tensor", "array"):
-        return Tensor.wrap(arrays[content]) if kind == "tensor" else arrays[content]
+    if kind == "array":
+        return arrays[content]
+    if kind == "tensor":
+        tensor, was = Tensor.wrap(arrays[content]), learned.get(content, {})
+        make = Parameter if was.get("parameter") else Tensor.requires_grad_
+        return make(tensor, was.get("grad", False))
     if kind == "dict":
-        return {key: _rebuilt(value, arrays) for key, value in content}
-    return {"list": list, "tuple": tuple}[kind](_rebuilt(part, arrays) for part in content)
+        return {key: _rebuilt(value, arrays, learned) for key, value in content}
+    return {"list": list, "tuple": tuple}[kind](_rebuilt(part, arrays, learned) for part in content)

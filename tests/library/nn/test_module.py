@@ -1,0 +1,88 @@
+"""What a module holds, in which order, and what its copies hold."""
+
+import copy
+import pickle
+
+import pytest
+
+import tinytorch as torch
+from tinytorch import nn
+
+
+def parameter():
+    return nn.Parameter(torch.ones(2))
+
+
+def test_a_copy_after_a_step_has_no_gradients_and_its_own_memory():
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    twin, its_optimizer, state = copy.deepcopy((model, optimizer, model.state_dict()))
+    assert twin.weight.grad is None and model.weight.grad is not None
+    assert twin.weight in its_optimizer.state and torch.equal(twin.weight, model.weight)
+    assert pickle.loads(pickle.dumps(model)).weight.grad is None
+    state["weight"].zero_()
+    assert twin.weight.all()
+
+
+def test_a_plain_tensors_deep_copy_keeps_its_gradient():
+    x = torch.ones(2, requires_grad=True)
+    x.sum().backward()
+    twin = copy.deepcopy(x)
+    assert twin.grad.tolist() == [1, 1] and twin.grad is not x.grad
+
+
+@pytest.mark.parametrize("make", [parameter, lambda: nn.Linear(1, 1, bias=False)])
+def test_a_part_takes_its_turn_when_it_is_first_a_part(make):
+    def names():
+        return [name[0] for name in model.state_dict()]
+
+    model = nn.Module()
+    model.a, model.b, model.c = None, make(), make()
+    model.a = make()
+    assert names() == ["b", "c", "a"]
+    model.b = None
+    model.b = make()
+    assert names() == ["b", "c", "a"]
+    model.b = None
+    del model.b
+    model.b = None
+    model.d, model.b = make(), make()
+    assert names() == ["c", "a", "d", "b"]
+
+
+def test_registering_none_keeps_a_place():
+    model = nn.Module()
+    model.register_parameter("a", None)
+    model.register_buffer("c", None)
+    model.add_module("e", None)
+    model.b, model.f = parameter(), nn.Linear(1, 1, bias=False)
+    model.register_buffer("d", torch.ones(1))
+    with pytest.raises(TypeError, match="is a Parameter"):
+        model.a = torch.ones(2)
+    model.a, model.c, model.e = parameter(), torch.ones(1), nn.Linear(1, 1, bias=False)
+    assert [name[0] for name in model.state_dict()] == list("abcdef")
+
+
+def test_a_buffer_that_is_deleted_or_becomes_a_parameter_is_no_buffer():
+    model = nn.Module()
+    model.register_buffer("a", None)
+    model.register_buffer("b", torch.ones(1))
+    del model.b
+    model.a, model.b = parameter(), torch.ones(1)
+    assert not model.buffers() and list(model.state_dict()) == ["a"]
+
+
+def test_containers_hold_none():
+    layers = nn.ModuleList([None, nn.ReLU()]).append(nn.Tanh())
+    assert len(layers) == 3 and layers[0] is None and len(layers.children()) == 2
+    layers[0], layers[1] = nn.Sigmoid(), None
+    assert [type(each) for each in layers] == [nn.Sigmoid, type(None), nn.Tanh]
+    assert list(nn.ModuleDict({"a": None, "b": nn.ReLU()})) == ["a", "b"]
+
+
+def test_no_layer_or_loss_is_a_kind_of_another():
+    kinds = {kind for name in dir(nn) if isinstance(kind := getattr(nn, name), type)} - {nn.Module}
+    assert nn.BatchNorm1d in kinds
+    assert not [(a, b) for a in kinds for b in kinds if a is not b and issubclass(a, b)]
