@@ -474,9 +474,9 @@ from tinytorch._support.base.op import Op
 from tinytorch._support.base.size import Size
 from tinytorch._support.tensor import TensorMethods
 from tinytorch._support.tensor.constructors import also_from_sizes
-from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB, operands_for
 from tinytorch._support.tensor.movement import RESHAPE
-from tinytorch._support.tensor.operands import operands, operands_for
+from tinytorch._support.tensor.operands import operands
 from tinytorch._support.tensor.reduce import SUM
 
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
@@ -502,7 +502,7 @@ def manual_seed(seed: int) -> None:
 #| export
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
-    x, y, widened = operands_for(op.name, a, b, floating)
+    x, y, widened = operands_for(op, a, b, floating)
     if x._shape != y._shape and x._shape and y._shape:
         broadcast_shape(x._shape, y._shape)
     return op(x, y).half() if widened else op(x, y)

@@ -34,10 +34,10 @@ from tinytorch.utils.profiler import typical_time
 # The simplest bend is a corner. The *rectified linear unit* keeps positive numbers and turns the
 # rest to zero: $\mathrm{relu}(x) = \max(x, 0)$, so (-2, 0, 3) becomes (0, 0, 3).
 #
-# Every exercise in this lesson is a function from an array to a new array, and given code makes
-# each activation into an `Op`. Three rules hold for all of them. Do not change `x`, which belongs to
-# the caller. Return the dtype that you were given. And let a NaN ("not a number") stay a NaN: it
-# means that something has gone wrong earlier, and hiding it only delays the news.
+# Every exercise in this lesson is a function from an array to a new array, and a given line makes
+# it the kernel of an op. Three rules hold for all of them. Do not change `x`, which belongs to the
+# caller. Return the dtype that you were given. And let a NaN ("not a number") stay a NaN: it means
+# that something has gone wrong earlier, and hiding it only delays the news.
 
 
 # %% nbgrader={"grade": false, "grade_id": "relu", "locked": false, "schema_version": 3, "solution": true}

@@ -101,6 +101,7 @@ expect_close(
 # loss with respect to the op's output, and returns each input's *share*: `grad` times the op's
 # derivative in that input. A rule is also given the output and the inputs. It may return `None`
 # for an input that does not need a gradient. Here is the table of rules, and its first entries.
+# An op with no entry falls back on the rule that it was declared with, such as `ops.SIN.gradient`.
 
 
 # %%

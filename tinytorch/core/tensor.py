@@ -141,9 +141,9 @@ from .._support.base.op import Op
 from .._support.base.size import Size
 from .._support.tensor import TensorMethods
 from .._support.tensor.constructors import also_from_sizes
-from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB
+from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB, operands_for
 from .._support.tensor.movement import RESHAPE
-from .._support.tensor.operands import operands, operands_for
+from .._support.tensor.operands import operands
 from .._support.tensor.reduce import SUM
 
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]
@@ -160,7 +160,7 @@ def manual_seed(seed: int) -> None:
 # %% ../../modules/01_tensor/01_tensor.ipynb #elementwise
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
-    x, y, widened = operands_for(op.name, a, b, floating)
+    x, y, widened = operands_for(op, a, b, floating)
     if x._shape != y._shape and x._shape and y._shape:
         broadcast_shape(x._shape, y._shape)
     return op(x, y).half() if widened else op(x, y)

@@ -23,14 +23,14 @@ def choose_rule(
     """A kernel's own; or the entry in the autograd lesson's table; or what the op declares."""
     op = node.op
     if op.has_own_backward:
-        usual = op.definition if node.called is None or node.called is op else node.called
+        usual = node.called or op.definition
         if not grad_mode.get() or usual.forward is unwritten or not _rule_of(node, rules):
             return partial(_fused, op.backward, node)
         # A second derivative needs the usual rule, and that may need the usual intermediates.
         node.saved = ()
         if usual.backward or all(map(operator.is_, inputs, node.inputs)):  # none has changed
             node.saved = hooks.compute(usual, tuple([x._array for x in inputs]), node.attrs)[1:]
-        node.op = node.called = usual
+        node.op, node.called = usual, None
         return choose_rule(tensor, node, rules, inputs)
     rule = _rule_of(node, rules) if op.gradient is op.definition.gradient else op.gradient
     if rule is None and op.backward_of:

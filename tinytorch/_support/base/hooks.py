@@ -124,25 +124,43 @@ def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
 
 def run_for_gradient(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> tuple[Op, Results]:
     """Like `run`, and also say which of the op's kernels the intermediates belong to."""
-    hooks, offered, runs = _active.get(), [], []
-
-    def descend(depth: int, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
-        offered.append(op)
-        if depth < len(hooks):
-            return hooks[depth].around(op, inputs, attrs, proceed=partial(descend, depth + 1))
-        runs.append((op, results := compute(op, inputs, attrs)))
-        return results
-
-    results = descend(0, op, inputs, attrs)
-    for kernel, own in sorted(runs, key=lambda run: run[1][0] is not results[0]):
-        is_whole = len(own) == len(results) and all(map(operator.is_, own[1:], results[1:]))
-        # A kernel that only inherited another's `backward` may wrap that one, or replace it.
-        fits = not kernel.has_own_backward or kernel.backward.backward_of is kernel
-        if is_whole and kernel == op and (fits or kernel is op):
+    hooks, kernels = _active.get(), _Kernels()
+    proceed: Proceed = kernels.compute
+    for hook in hooks[:0:-1]:
+        proceed = partial(kernels.offer, hook, proceed)
+    results = hooks[0].around(op, inputs, attrs, proceed=proceed)
+    for kernel, own in kernels:
+        if own is results and _can_record(kernel, op):  # no hook touched them
             return kernel, results
-    if any(kernel.backward is not op.backward for kernel in offered if kernel == op):
+    for kernel, own in sorted(kernels, key=lambda run: not run[1] or run[1][0] is not results[0]):
+        is_whole = len(own) == len(results) and all(map(operator.is_, own[1:], results[1:]))
+        if is_whole and _can_record(kernel, op):
+            return kernel, results
+    if any(kernel == op and kernel.backward is not op.backward for kernel, _ in kernels):
         return op, (results[0], *compute(op, inputs, attrs)[1:])  # nothing tells whose they are
     return op, results
+
+
+class _Kernels(list[tuple["Op", Results]]):
+    """Each op that a hook passed on, with its results if it ran."""
+
+    def compute(self, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
+        results = compute(op, inputs, attrs)
+        self.append((op, results))
+        return results
+
+    def offer(
+        self, hook: Hook, proceed: Proceed, op: Op, inputs: Inputs, attrs: dict[str, Any]
+    ) -> Results:
+        self.append((op, ()))
+        return hook.around(op, inputs, attrs, proceed=proceed)
+
+
+def _can_record(kernel: Op, op: Op) -> bool:
+    """A kernel that only inherited another's `backward` may wrap that one, or replace it."""
+    if kernel is op or kernel.definition is not op.definition:
+        return kernel is op
+    return not kernel.has_own_backward or kernel.backward.backward_of is kernel
 
 
 def compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:

@@ -164,7 +164,8 @@ class Op:
                 storage.mark_written(arrays[position])
         elif recorded and results[0].dtype.kind == "f":
             ran.record(output, inputs, attrs, results[1:])
-            output.grad_fn.called = self  # type: ignore[union-attr]
+            if ran is not self:
+                output.grad_fn.called = self  # type: ignore[union-attr]
         if self.is_view and np.may_share_memory(arrays[0], results[0]):
             links.note_view(output, inputs[0])
         return output
@@ -206,7 +207,8 @@ def _users_op(facts: dict[str, Any]) -> Op:
     known = OPS.get(facts["name"])
     if known and known.forward is facts["forward"] and known.gradient is facts["gradient"]:
         return known
-    return Op(**facts | {"is_registered": False})
+    facts["is_registered"] = False
+    return Op(**facts)
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
@@ -219,7 +221,7 @@ class Node:
     attrs: dict[str, Any]  # the arguments that are not tensors
     saved: tuple[Any, ...]  # intermediates that the op chose to keep
     version: int  # tells whether an input was changed in place afterwards
-    called: Op | None = None  # with the kernel that was asked for, before any hook
+    called: Op | None = None  # with the kernel that was asked for, if a hook chose another
 
     def __repr__(self) -> str:
         words = self.op.short_name.split("_")

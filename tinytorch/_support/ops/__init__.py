@@ -5,6 +5,8 @@ no kernel until a lesson says `RELU = given.RELU.with_kernel(relu_forward)`. All
 before any other op can be, so that nobody else can take their names.
 """
 
+from typing import TYPE_CHECKING
+
 from tinytorch._support.base.op import OPS, Op, unwritten
 from tinytorch._support.ops import (  # noqa: F401
     activations,
@@ -18,6 +20,21 @@ from tinytorch._support.ops import (  # noqa: F401
     spatial,
 )
 from tinytorch._support.tensor import functions  # noqa: F401
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from tinytorch._support.ops.activations import *  # noqa: F403
+    from tinytorch._support.ops.attention import *  # noqa: F403
+    from tinytorch._support.ops.effects import *  # noqa: F403
+    from tinytorch._support.ops.engine import *  # noqa: F403
+    from tinytorch._support.ops.kernels import *  # noqa: F403
+    from tinytorch._support.ops.linear import *  # noqa: F403
+    from tinytorch._support.ops.losses import *  # noqa: F403
+    from tinytorch._support.ops.norms import *  # noqa: F403
+    from tinytorch._support.ops.spatial import *  # noqa: F403
+    from tinytorch._support.tensor.elementwise import *  # noqa: F403
+    from tinytorch._support.tensor.indexing import *  # noqa: F403
+    from tinytorch._support.tensor.movement import *  # noqa: F403
+    from tinytorch._support.tensor.reduce import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Op:

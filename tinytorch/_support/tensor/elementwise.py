@@ -15,11 +15,18 @@ from tinytorch._support.base.precision import HALF
 from tinytorch._support.base.results import broadcast, comparison, of_bits, of_floats, of_numbers
 from tinytorch._support.base.switch import Switched
 from tinytorch._support.tensor.lesson import core, profiler
-from tinytorch._support.tensor.operands import as_tensor, common_dtype, operands
+from tinytorch._support.tensor.operands import (
+    PYTHON_NUMBERS,
+    as_tensor,
+    common_dtype,
+    is_full,
+    operands,
+)
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
+_FLOAT32 = np.dtype(np.float32)
 _INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
@@ -115,11 +122,37 @@ INVERT = Op("invert", np.invert, result=of_bits, scalar="not {0}", onnx="Not")
 WHERE = Op("where", np.where, result=broadcast, scalar="{1} if {0} else {2}", onnx="Where",
            gradient=_where_gradient)
 # The values where a mask is true, and 0 elsewhere
-KEEP_WHERE = Op("keep_where", _keep_where, result=broadcast, scalar="{0} if {1} else {type}(0)",
-                gradient=lambda grad, out, values, mask: KEEP_WHERE(grad, mask))
+KEEP_WHERE: Op = Op("keep_where", _keep_where, result=broadcast,
+                    scalar="{0} if {1} else {type}(0)",
+                    gradient=lambda grad, out, values, mask: KEEP_WHERE(grad, mask))
 MATMUL = Op("matmul", np.matmul, result=lambda a, b: (core.matmul_shape(a.shape, b.shape), a.dtype),
             flops=product_flops, onnx="MatMul", wide_forward=True, wide_gradient=True)
 # fmt: on
+
+
+def operands_for(op: Op, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tensor, bool]:
+    """Like `operands`, where a number need not fit the tensor's dtype.
+
+    The flag says that they were widened, so that the result must be rounded to float16.
+    """
+    if isinstance(a, Elementwise):  # the usual cases, which every op would otherwise pay for
+        x: Any = a
+        dtype = x.dtype
+        if isinstance(b, Elementwise):
+            y: Any = b
+            if dtype == y.dtype and (not floating or dtype.kind == "f"):
+                return x, y, False
+        elif type(b) in PYTHON_NUMBERS and dtype == _FLOAT32:
+            return x, core.Tensor.wrap(np.asarray(b, dtype)), False
+    dtype = common_dtype(a, b)
+    if dtype.kind != "f" and not floating and op in (ADD, SUB, MUL, AND, OR, XOR):
+        # Their results wrap around anyway. `bytes < 256` would mislead.
+        a, b = (np.int64(x).astype(dtype) if type(x) is int else x for x in (a, b))
+        return as_tensor(a, dtype), as_tensor(b, dtype), False
+    if dtype == HALF and op in (MUL, DIV, FLOOR_DIV) and not (is_full(a) and is_full(b)):
+        # 1e4 * 1e-8 fits, though 1e-8 does not
+        return as_tensor(a, _FLOAT32), as_tensor(b, _FLOAT32), True
+    return *operands(a, b, floating), False
 
 
 def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], Tensor]:

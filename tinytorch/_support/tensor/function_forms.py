@@ -22,7 +22,7 @@ def __dir__() -> list[str]:
 
 
 @cache
-def __getattr__(name: str) -> Callable[..., Any]:
+def _function_form(name: str) -> Callable[..., Any]:
     if name not in __dir__():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -34,3 +34,6 @@ def __getattr__(name: str) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`{name}(x, ...)` is `x.{name}(...)`."
     return function
+
+
+__getattr__ = _function_form

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from tinytorch._support.base.arguments import new_array
-from tinytorch._support.base.precision import HALF
 from tinytorch._support.tensor.conversion import CAST, Conversion
 from tinytorch._support.tensor.lesson import core
 
@@ -18,8 +17,6 @@ KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 DEFAULTS = [np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)]
 PYTHON_NUMBERS = dict(zip([bool, int, float], DEFAULTS))
 PLAIN, SINGLE, FULL = range(3)
-SCALING = {"mul", "div", "floor_div"}
-WRAPPING = {"add", "sub", "mul", "and", "or", "xor"}
 
 
 def _standing(value: Any) -> tuple[int, np.dtype[Any]]:
@@ -58,30 +55,14 @@ def as_tensor(value: Any, dtype: np.dtype[Any]) -> Tensor:
 
 def operands(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     """With `floating`, integers become float32, as they must for a division."""
-    return operands_for("", a, b, floating)[:2]
+    dtype = common_dtype(a, b)
+    if dtype.kind != "f" and floating:
+        dtype = DEFAULTS[2]
+    elif dtype.kind != "f":  # NumPy's integers would wrap around unnoticed, where Python's raise
+        a, b = (int(x) if isinstance(x, np.integer) else x for x in (a, b))
+    return as_tensor(a, dtype), as_tensor(b, dtype)
 
 
-def operands_for(op: str, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tensor, bool]:
-    """Like `operands`, where a number need not fit the tensor's dtype.
-
-    The flag says that they were widened, so that the result must be rounded to float16.
-    """
-    if isinstance(a, Conversion):  # the usual cases, which every op would otherwise pay for
-        dtype = a.dtype  # type: ignore[attr-defined]
-        if isinstance(b, Conversion):
-            if dtype == b.dtype and (not floating or dtype.kind == "f"):  # type: ignore[attr-defined]
-                return a, b, False  # type: ignore[return-value]
-        elif type(b) in PYTHON_NUMBERS and dtype == DEFAULTS[2]:
-            return a, core.Tensor.wrap(np.asarray(b, dtype)), False  # type: ignore[return-value]
-    dtype, widened = common_dtype(a, b), False
-    if dtype.kind != "f":
-        if floating:
-            dtype = DEFAULTS[2]
-        elif op in WRAPPING:  # whose results wrap around anyway. `bytes < 256` would mislead.
-            a, b = (np.int64(x).astype(dtype) if type(x) is int else x for x in (a, b))
-        else:  # NumPy's integers would wrap around unnoticed, where Python's raise
-            a, b = (int(x) if isinstance(x, np.integer) else x for x in (a, b))
-    elif op in SCALING and dtype == HALF:  # 1e4 * 1e-8 fits, though 1e-8 does not
-        widened = _standing(a)[0] != FULL or _standing(b)[0] != FULL
-        dtype = DEFAULTS[2] if widened else dtype
-    return as_tensor(a, dtype), as_tensor(b, dtype), widened
+def is_full(value: Any) -> bool:
+    """Whether it has a full say in the result's dtype, as a single number does not."""
+    return _standing(value)[0] == FULL
