@@ -170,7 +170,7 @@ class AfterBackward(Function):
         ctx: Any, x: Tensor, samples: int, weighting: Weighting, finish: Callable[[], object]
     ) -> Tensor:
         ctx.samples, ctx.weighting, ctx.finish = samples, weighting, finish
-        return x
+        return x.clone()  # so that the caller may change it in place
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:

@@ -94,4 +94,5 @@ class Function:
         for each in inputs:
             if np.may_share_memory(each._array, output._array):
                 links.note_view(output, each, cut_off=f"{cls.__name__}.forward returned")
+                break
         return output

@@ -5,7 +5,6 @@ They are only put in one pile. `tensor/history.py` sorts it if a recorded write 
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -14,14 +13,8 @@ from tinytorch._support.base.grad_mode import grad_mode
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
-Weak = dict[int, ref[Any]]
-unsorted: Weak = {}
-
-
-def hold(group: Weak, item: object) -> None:
-    """Until the item dies. A WeakSet costs more, and would compare tensors with `==`."""
-    key = id(item)
-    group[key] = ref(item, partial(group.pop, key))
+unsorted: set[ref[Any]] = set()  # a WeakSet would cost several times as much
+forget = unsorted.discard  # called when an item dies
 
 
 def note_view(view: Tensor, source: Tensor, cut_off: str = "") -> None:
@@ -32,4 +25,4 @@ def note_view(view: Tensor, source: Tensor, cut_off: str = "") -> None:
         view._base, cut_off = source._base, cut_off or source._cut_off
     if cut_off or (source.requires_grad and not grad_mode.get()):
         view._cut_off = cut_off or "was made under no_grad()"
-    hold(unsorted, view)
+    unsorted.add(ref(view, forget))

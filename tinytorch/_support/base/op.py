@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from weakref import ref
 
 import numpy as np
 
@@ -185,7 +186,7 @@ class Op:
     ) -> Node:
         needs = tuple([x.requires_grad for x in inputs])
         node = Node(self, inputs, needs, attrs, tuple(saved), storage.last_write)
-        links.hold(links.unsorted, node)
+        links.unsorted.add(ref(node, links.forget))
         return node
 
 

@@ -7,9 +7,10 @@ views have changed too, and become plain views of the new value.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 import numpy as np
 
@@ -35,10 +36,10 @@ def base_of(tensor: Tensor) -> Tensor:
 def supersede(base: Tensor, node: Node) -> None:
     """From now on `base` is the result of `node`. Among that node's inputs, it is the old value."""
     _sort_links()
-    views = [view for view in _take(_group(base, "_views")) if base_of(view) is base]
+    views = [view for view in _take(base, "_views") if base_of(view) is base]
     for view in views:
         if view.grad_fn and view.grad_fn.op in (VIEW, LOST_VIEW):
-            links.hold(_group(base, "_nodes"), view.grad_fn)
+            _hold(base, "_nodes", view.grad_fn)
         _retire(view)
     _retire(base)
     base.requires_grad, base.grad_fn = True, node
@@ -54,28 +55,33 @@ def supersede(base: Tensor, node: Node) -> None:
 def _retire(tensor: Tensor) -> None:
     former = core.Tensor.wrap(tensor._array)
     former.requires_grad, former.grad_fn = tensor.requires_grad, tensor.grad_fn
-    for node in _take(_group(tensor, "_nodes")):
+    for node in _take(tensor, "_nodes"):
         node.inputs = tuple([former if x is tensor else x for x in node.inputs])
 
 
 def _sort_links() -> None:
     """Tell each tensor of its new nodes, and each base of the views that were made or used."""
     with _sorting:
-        for item in _take(links.unsorted):
+        for reference in list(links.unsorted):
+            links.forget(reference)
+            if (item := reference()) is None:
+                continue
             is_node = isinstance(item, Node)
             for x in item.inputs if is_node else (item,):
                 if is_node:
-                    links.hold(_group(x, "_nodes"), item)
+                    _hold(x, "_nodes", item)
                 if x._base is not None:
-                    links.hold(_group(x._base, "_views"), x)
+                    _hold(x._base, "_views", x)
 
 
-def _group(tensor: Tensor, name: str) -> links.Weak:
-    group: links.Weak = vars(tensor).setdefault(name, {})
-    return group
+def _hold(tensor: Tensor, group: str, item: object) -> None:
+    """Weakly, and by id, since a WeakSet would compare tensors with `==`."""
+    held = vars(tensor).setdefault(group, {})
+    held[id(item)] = ref(item, partial(held.pop, id(item)))
 
 
-def _take(group: links.Weak) -> Iterator[Any]:
-    for key in list(group):
-        if (reference := group.pop(key, None)) and (item := reference()) is not None:
-            yield item
+def _take(tensor: Tensor, group: str) -> list[Any]:
+    held = vars(tensor).get(group, {})
+    items = [reference() for reference in list(held.values())]
+    held.clear()
+    return [item for item in items if item is not None]
