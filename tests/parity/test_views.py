@@ -1,12 +1,11 @@
 """Generated programs of views, writes in place, no_grad, detach and backward, against PyTorch.
 
 What PyTorch accepts must give its numbers. What it refuses must raise here too, or give the
-gradient that finite differences do. `python -m tests.parity.test_views 5000` runs more programs.
+gradient that finite differences do.
 """
 
 import contextlib
 import random
-import sys
 from collections import Counter
 
 import numpy as np
@@ -232,9 +231,3 @@ def test_a_view_knows_its_base_and_shares_its_version(lib):
     column += 1
     x[0] = 2
     assert x._version == column._version == apart._version == 2 and x.clone()._version == 0
-
-
-if __name__ == "__main__":
-    for dtype, block in [("float64", contextlib.nullcontext()), ("float32", accelerate())]:
-        with block, np.errstate(all="ignore"):
-            print(dtype, Counter(check(seed, dtype) for seed in range(int(sys.argv[1]))))

@@ -189,7 +189,7 @@ def changed_after_use(x):
     "make, message",
     [
         (lambda x: x * 2, "single number"),
-        (lambda x: x.detach().sum(), "no record"),
+        (lambda x: x.detach().sum(), "no graph"),
         (lambda x: went_backward((x * x).sum()), "retain_graph=True"),
         (changed_after_use, "changed in place"),
         (lambda x: Op("cube_root", np.cbrt)(x).sum(), "cube_root has no gradient rule"),

@@ -49,7 +49,7 @@ def relu_after_flatten(x):
 
 
 def relu_after_pooling(x):
-    return F.relu(F.max_pool2d(x.reshape(1, 1, 3, 4), 2), inplace=True)
+    return F.relu(F.max_pool2d(x.reshape(1, 1, 3, 4), 2).sub_(0.5), inplace=True)
 
 
 def views_made_before(x):

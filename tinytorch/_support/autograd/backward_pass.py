@@ -24,7 +24,7 @@ _NOTHING = np.zeros(())
 _SEVERAL = tuple | list  # made once, since every rule's result is tested
 _afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
 _next_root: ContextVar[Tensor | None] = ContextVar("of the pass that is to come", default=None)
-# Each sees the root of a pass that fills `.grad`, while its records are whole, and may change it.
+# Each sees the root of a pass that fills `.grad`, while its nodes are whole, and may change it.
 before_backward: list[Callable[[Tensor], None]] = []
 
 
@@ -77,7 +77,7 @@ def common_root(outputs: Tensors, gradients: Any) -> Tensor:
 def _seed(output: Tensor, gradient: Any) -> Tensor:
     if not output.requires_grad:
         raise RuntimeError(
-            "this tensor has no record to go back through: none of its inputs has "
+            "this tensor has no graph to go back through: none of its inputs has "
             "requires_grad=True, or it was computed under no_grad() or from .data or .numpy()"
         )
     if gradient is None and output.numel() != 1:
@@ -93,33 +93,33 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     return seed.clone()  # it may be some leaf's .grad, which the pass changes
 
 
-def rule_for(tensor: Tensor, record: Node, rules: Mapping[Op, Rule]) -> Rule:
-    if not record.inputs:
+def rule_for(tensor: Tensor, node: Node, rules: Mapping[Op, Rule]) -> Rule:
+    if not node.inputs:
         raise RuntimeError(
-            f"the record {record} was freed by an earlier backward pass. Compute the result "
+            f"the node {node} was freed by an earlier backward pass. Compute the result "
             "again, or pass retain_graph=True to the first pass"
         )
-    if storage.last_write > record.version and changed_values.has_changed(tensor, record):
-        return changed_values.guarded(partial(choose_rule, tensor, record, rules), record)
-    return choose_rule(tensor, record, rules, record.inputs)
+    if storage.last_write > node.version and changed_values.has_changed(tensor, node):
+        return changed_values.guarded(partial(choose_rule, tensor, node, rules), node)
+    return choose_rule(tensor, node, rules, node.inputs)
 
 
-def is_alike(share: Any, x: Tensor) -> bool:
-    """Whether a share already has its input's shape and dtype, as most do."""
-    own, given = x._array, share._array if isinstance(share, Tensor) else None
+def is_alike(gradient: Any, x: Tensor) -> bool:
+    """Whether a gradient already has its input's shape and dtype, as most do."""
+    own, given = x._array, gradient._array if isinstance(gradient, Tensor) else None
     return given is not None and given.shape == own.shape and given.dtype == own.dtype
 
 
-def require_fit(share: Any, x: Tensor, record: Node) -> None:
-    """A share has its input's shape, or a shape that the input was broadcast to."""
-    if not isinstance(share, Tensor):
-        raise TypeError(f"the rule of {record} must give Tensors, not {type(share).__name__}")
-    own, given = x._array.shape, share._array.shape
+def require_fit(gradient: Any, x: Tensor, node: Node) -> None:
+    """A gradient has its input's shape, or a shape that the input was broadcast to."""
+    if not isinstance(gradient, Tensor):
+        raise TypeError(f"the rule of {node} must give Tensors, not {type(gradient).__name__}")
+    own, given = x._array.shape, gradient._array.shape
     if given == own:
         return
     if len(given) < len(own) or any(n not in (1, m) for n, m in zip(own[::-1], given[::-1])):
         raise ValueError(
-            f"the rule of {record} gave a gradient of shape {share.shape} "
+            f"the rule of {node} gave a gradient of shape {gradient.shape} "
             f"for an input of shape {x.shape}"
         )
 

@@ -71,8 +71,9 @@ def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Calla
     def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Any:
         inputs = tuple([as_recorded(x, node) for x in inputs])
         if node.op in RECOMPUTED and all(map(operator.is_, inputs, node.inputs)):
-            result, *saved = hooks.run(node.op, tuple([x._array for x in inputs]), attrs)
-            node.op.record(out := Tensor.wrap(result), inputs, attrs, saved)
+            results = hooks.compute(node.op, tuple([x._array for x in inputs]), attrs)
+            out, node.saved = Tensor.wrap(results[0]), results[1:]
+            node.op.record(out, inputs, attrs, node.saved)
         else:
             node.saved = tuple([as_recorded(each, node) for each in node.saved])
             out = as_recorded(out, node)

@@ -98,12 +98,13 @@ def _smooth_back(block: int, size: int, grad: Array, x: Array, out: Array, kind:
 
 
 def _enter_rectifier(op: Op, leaky: bool) -> None:
-    def backward(grad: Array, x: Array, needs: Any, slope: float = 0) -> Array:
-        return each_element(_rectify_back, (grad, x), f32(slope), leaky)
+    def backward(grad: Array, kept: Array, x: Array, needs: Any, slope: float = 0) -> Array:
+        return each_element(_rectify_back, (grad, kept), f32(slope), leaky)
 
     @replaces(op, backward=backward)
-    def forward(x: Array, slope: float = 0) -> Array:
-        return each_element(_rectify, (x,), f32(slope), leaky)
+    def forward(x: Array, slope: float = 0) -> tuple[Array, ...]:
+        out = each_element(_rectify, (x,), f32(slope), leaky)
+        return out, x if leaky else out  # as in PyTorch, ReLU's input may then be overwritten
 
 
 def _enter_smooth(op: Op, kind: int) -> None:

@@ -141,6 +141,8 @@ class Movement:
         start, stop = as_dim(start_dim, len(shape)), as_dim(end_dim, len(shape)) + 1
         if start >= stop:
             raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim} in {self.shape}")
+        if shape and stop - start == 1:
+            return self
         return self._reshaped((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
     def unflatten(self: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
