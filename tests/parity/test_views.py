@@ -86,7 +86,8 @@ def view(rng, x, shape):
     forms += [f"{x}.permute({rng.sample(range(len(shape)), len(shape))})", f"{x}.view({x}.shape)"]
     if shape:
         forms += [f"{x}.unbind({dim})[-1]", f"{x}.chunk(2, {dim})[0]", f"list({x})[0]"]
-        forms += [f"sum({x}.unbind({dim})[::2])", f"{x}[{advanced_key(rng, shape, True)}]"]
+        forms += [f"sum({x}.unbind({dim})[::2])"]
+        forms += [f"{x}[{advanced_key(rng, shape, True)}].contiguous()"]
     return rng.choice(forms)
 
 

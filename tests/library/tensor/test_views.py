@@ -224,6 +224,7 @@ def test_so_does_a_changed_result_or_index():
         lambda y: y.tanh(),
         lambda y: y.sum(0),
         lambda y: y @ y.new_ones(2, 2),
+        lambda y: y[0] @ y.new_ones(2),
         lambda y: F.linear(y, y.new_ones(2, 2)),
         lambda y: F.cross_entropy(y, torch.tensor([0, 1])),
     ],

@@ -41,6 +41,16 @@ class Gone:
         return function(np.empty(self.shape, self.dtype), *args[1:], **kwargs)
 
 
+class _StandIn(Tensor):
+    def __init__(self, like: Tensor, array: Array) -> None:
+        self._array = Gone(array)  # type: ignore[assignment]
+        self.requires_grad, self.grad_fn = like.requires_grad, like.grad_fn
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """A rule may well reshape what it turns out not to need, as matmul's does a vector."""
+        return _StandIn(self, np.empty(self.shape, self.dtype).reshape(*shape))
+
+
 def _array(value: Any) -> Any:
     return value._array if isinstance(value, Tensor) else value
 
@@ -54,11 +64,7 @@ def as_recorded(value: Any, node: Node) -> Any:
     """The value itself, or a stand-in if it is a tensor or an array that changed after `node`."""
     if not _is_changed(value, node):
         return value
-    if not isinstance(value, Tensor):
-        return Gone(value)
-    stand_in = Tensor.wrap(Gone(value._array))  # type: ignore[arg-type]
-    stand_in.requires_grad, stand_in.grad_fn = value.requires_grad, value.grad_fn
-    return stand_in
+    return _StandIn(value, value._array) if isinstance(value, Tensor) else Gone(value)
 
 
 def has_changed(out: Tensor, node: Node) -> bool:
