@@ -178,9 +178,10 @@ def attention(draw, name):
 @case("permute", "reshape", "scatter")
 def heads(draw, name):
     dim, part = draw(0, 1, 2, 3), draw(0, 1)
-    return lambda x: x.contiguous().chunk(2, dim)[part].transpose(1, 2).flatten(2), [
-        (6, 10, 44, 34)
-    ]
+    shape = (6, 10, 44, 34)
+    half = shape[dim] // 2
+    key = (*[slice(None)] * dim, slice(part * half, (part + 1) * half))
+    return lambda x: x.contiguous()[key].transpose(1, 2).flatten(2), [shape]
 
 
 @case("embedding_backward")

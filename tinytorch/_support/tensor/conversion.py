@@ -51,6 +51,7 @@ REDUCTIONS = {np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax,
 
 class Conversion:
     _array: Array
+    _base: Tensor | None
     device = arguments.device("cpu")
 
     @property

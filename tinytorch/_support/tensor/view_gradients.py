@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def _offsets(array: Array, origin: Array) -> Array:
     """How many places in memory each element lies from the first of `origin`."""
     start = (array.ctypes.data - origin.ctypes.data) // array.itemsize
-    grid = np.indices(array.shape, sparse=True)
+    grid: tuple[Array, ...] = np.indices(array.shape, sparse=True)
     return np.asarray(sum([index * step for index, step in zip(grid, strides_of(array))], start))
 
 
