@@ -27,9 +27,10 @@ def choose_rule(
         if not grad_mode.get() or usual.forward is unwritten or not _rule_of(node, rules):
             return partial(_fused, op.backward, node)
         # A second derivative needs the usual rule, and that may need the usual intermediates.
-        node.saved = ()
         if usual.backward or all(map(operator.is_, inputs, node.inputs)):  # none has changed
             node.saved = hooks.compute(usual, tuple([x._array for x in inputs]), node.attrs)[1:]
+        else:
+            node.saved = ()
         node.op, node.called = usual, None
         return choose_rule(tensor, node, rules, inputs)
     rule = _rule_of(node, rules) if op.gradient is op.definition.gradient else op.gradient
