@@ -96,14 +96,16 @@ def _three_way(
     if old.text.strip() == new.text.strip():
         return own.text
     parts = [members(each) for each in (old, own, new)]
-    if all(parts) and len({part[1].nodes[0].col_offset for part in parts}) == 1:
+    if all(parts):
         inner = refit({at: parts[0]}, {at: parts[1]}, {at: parts[2]}, {at: at})
-        if inner.replaced and in_answer:  # the answer may rest on the student's other methods
+        is_indented_alike = len({part[1].nodes[0].col_offset for part in parts}) == 1
+        if is_indented_alike and not (inner.replaced and in_answer):
+            done.replaced += inner.replaced
+            done.unmerged += inner.unmerged
+            return "\n".join(inner.merged[at])
+        if in_answer:  # which may rest on the student's other methods
             done.unmerged.append((at, new.text))
             return "\n".join([inner.merged[at][0], *(each.text for each in parts[1][1:])])
-        done.replaced += inner.replaced
-        done.unmerged += inner.unmerged
-        return "\n".join(inner.merged[at])
     text = merge_text(old.text, own.text, new.text)
     if text is not None and (_parses(text) or not _parses(own.text)):
         return text
