@@ -13,6 +13,7 @@ from tito.notebooks.handout import handout, handout_bytes, snapshot_path, studen
 from tito.notebooks.migration.migrate import Migration, migration_for
 from tito.notebooks.notebook import Cell, content_digest
 from tito.util.strays import own_files
+from tito.util.symbols import parse
 from tito.util.usage import Files
 from tito.workspace.borrow import reference_text
 from tito.workspace.snapshot import snapshot_files, supplied_path
@@ -54,6 +55,8 @@ def migrated_module(course: Course, lesson: Lesson) -> str | None:
     if (migration := migration_for(course, lesson)) is None:
         return None
     text = course.module_path(lesson).read_text(encoding="utf-8", errors="replace")
+    if not parse(text).body:  # after an edit by hand
+        return None
     return _migrated(course, lesson, migration, text, handout(course, lesson))
 
 

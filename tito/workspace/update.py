@@ -22,7 +22,6 @@ from tito.course.course import (
     SNAPSHOT,
     Course,
     open_course,
-    stock_course,
     swap_in_snapshot,
 )
 from tito.course.lesson import Lesson
@@ -234,8 +233,6 @@ def _plan_module(
     is_wanted = is_supplied and not module.exists() and not old.saved_notebooks(former)
     if is_wanted or is_borrowed(old, former):
         text = borrowed_text(new if is_supplied else source, lesson)
-        if not text and notebook_format(old) < notebook_format(new):
-            text = borrowed_text(stock_course(new) or source, lesson)
         if text and (is_wanted or not has_content(module, text.encode())):
             update.borrowed[lesson.name] = text
             return ["borrowed" if is_wanted else "its borrowed module changed"]
