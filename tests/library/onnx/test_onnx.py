@@ -29,6 +29,39 @@ def in_place(x, token):
     return y
 
 
+def accumulated(x, token):
+    total = torch.zeros(x.shape)
+    total += x
+    x *= 2
+    return F.relu((total - x).flatten(1), inplace=True)
+
+
+def with_a_mask_built_in_place(x, token):
+    mask = torch.zeros(5)
+    mask[:2] = 1
+    return x * mask
+
+
+def through_a_view(x, token):
+    y = x * 2
+    y[:, 0].mul_(3)
+    return y
+
+
+def with_an_older_view(x, token):
+    y = x * 2
+    view = y.flatten(1)
+    y += 1
+    return view + 1
+
+
+def with_a_constant_that_changes(x, token):
+    scale = torch.ones(5)
+    y = x * scale
+    scale += 1
+    return y * scale
+
+
 def trained_cnn():
     model = SimpleCNN(10, 1)
     model(torch.randn(4, 1, 9, 11) + 1)  # which moves the running statistics
@@ -77,6 +110,9 @@ FUNCTIONS = {
         x, x, x, x[..., :4] > 0.5, is_causal=True
     ),
     "in place": in_place,
+    "accumulated": lambda x, t: accumulated(x.clone(), t),
+    "mask built in place": with_a_mask_built_in_place,
+    "compiled": torch.compile(lambda x, t: (x * t + 1).tanh()),
     "max": lambda x, t: x.max(1).values + x.argmax(1),
 }
 MODELS |= {name: (lambda f=function: Of(f), ROWS) for name, function in FUNCTIONS.items()}
@@ -136,6 +172,11 @@ def test_every_converter_is_tried():
         (lambda x, t: torch.stack([row.exp() for row in x]), "which ops it runs"),
         (lambda x, t: x.relu() if len(x) > 3 else x.exp(), "which ops it runs"),
         (lambda x, t: x.clone().fill_(0), "assigns to a tensor's elements"),
+        (through_a_view, "through a view"),
+        (with_an_older_view, "through a view"),
+        (with_a_constant_that_changes, "changes a constant"),
+        (lambda x, t: x + t.add_(x.mean(0).mean(0)), "for the next call"),
+        (lambda x, t: x * (torch.rand(()) < 2), "is random"),
         (lambda x, t: torch.Tensor(x), "dimension: the model reads"),
         (lambda x, t: t, "computed from its input"),
     ],

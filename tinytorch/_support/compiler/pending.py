@@ -120,7 +120,8 @@ class Batch:
             alive = {n: x for n, each in enumerate(self._waiting) if type(x := each()) is Pending}
             if not alive:
                 return
-            tensors, changed = list(alive.values()), self._changed_inputs()
+            tensors: list[Tensor] = list(alive.values())
+            changed = self._changed_inputs()
             kinds = tuple([source[1:] for _, _, source in self._inputs.values()])
             now = [(x, x._array, x.requires_grad) for x, _, _ in changed]
             token = self.is_running.set(True)
