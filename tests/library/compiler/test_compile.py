@@ -15,9 +15,11 @@ from tinytorch import nn
 from tinytorch._support.checks import expect, expect_close
 from tinytorch._support.compiler import plans
 from tinytorch._support.compiler.pending import MAX_COPIED
+from tinytorch._support.distributed.fake_communicator import fake_ranks
 from tinytorch.benchmarking.operators import sweep, time_conv2d, time_matmul
 from tinytorch.core.tensor import Op
 from tinytorch.core.training import Trainer
+from tinytorch.distributed.parallel import DistributedDataParallel
 from tinytorch.generation.kv_cache import new_cache
 from tinytorch.models.transformer import GPT
 from tinytorch.nn import functional as F
@@ -593,3 +595,20 @@ def test_the_engine_prints_once_if_asked(capsys):
     shown = capsys.readouterr().out
     assert shown.count("# as traced") == shown.count("# No op could be fused") == 1
     assert shown.count("def kernel(") == 1
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_ranks_weight_a_compiled_loss_as_one_large_batch(reduction):
+    def loss_fn(outputs):
+        return getattr((outputs - 1) ** 2, reduction)()
+
+    def rank(comm):
+        model = DistributedDataParallel(torch.compile(copy.deepcopy(plain)), comm)
+        torch.compile(loss_fn)(model(x[:5] if comm.rank else x[5:])).backward()
+        return model.parameters()[0].grad
+
+    torch.manual_seed(0)
+    plain, x = nn.Linear(3, 2), torch.randn(7, 3)
+    gradients = fake_ranks(2, rank)
+    loss_fn(plain(x)).backward()
+    expect_close(gradients[0], plain.weight.grad, atol=1e-5)
