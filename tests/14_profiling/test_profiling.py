@@ -101,8 +101,8 @@ def test_another_threads_op_does_not_move_this_ones_start():
         return x
 
     with pretend_clock() as clock, lesson.OpMetrics() as metrics:
-        Op("slow", slow)(ones(1))
-    expect(metrics.ops["slow"], 3000, hint="Keep the start in a local variable.")
+        Op("outer", slow)(ones(1))
+    expect(metrics.ops["outer"], 3000, hint="Keep the start in a local variable.")
 
 
 @pytest.mark.exercise("median_ms")
