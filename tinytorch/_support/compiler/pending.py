@@ -96,14 +96,15 @@ class Batch:
     def source(self, x: Tensor, may_be_constant: bool) -> Source | None:
         """How a call refers to an input; or None, if it has changed since an earlier call."""
         array, requires_grad = x._array, x.requires_grad
-        contents = _contents(array)
         if (before := self._inputs.get(x)) is None:
+            contents = _contents(array)
             source = ~len(self._inputs), array.shape, array.dtype, requires_grad
             self._inputs[x] = array, contents, source
             self._numbers.append(contents if may_be_constant else None)
             return source
-        is_same = before[0] is array and before[1] == contents and before[2][3] == requires_grad
-        return before[2] if is_same else None
+        old, contents, source = before
+        is_same = array.nbytes > MAX_COPIED or contents == array.tobytes()  # `run` checks the large
+        return source if is_same and old is array and source[3] == requires_grad else None
 
     def add(self, call: Call) -> Tensor:
         result, state = object.__new__(Pending), call.known.copy()
