@@ -61,8 +61,9 @@ class Conversion:
 
     @data.setter
     def data(self: Tensor, values: Any) -> None:
-        array = values._array if isinstance(values, Conversion) else np.require(values, None, "WE")
-        if array is self._array and isinstance(values, Conversion):
+        if not isinstance(values, Conversion):
+            array = np.require(np.asarray(values), requirements="W")  # a read-only one is copied
+        elif (array := values._array) is self._array:
             return  # the end of `p.data -= step`, which has written already
         if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
             raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
