@@ -864,7 +864,7 @@ held_out = DataLoader(TensorDataset(test_images[:, None], test_labels), 512)
 
 manual_seed(0)
 cnn = SimpleCNN(num_classes=10, in_channels=1)
-first_filters = cnn.features[0].weight.numpy()
+first_filters = cnn.features[0].weight.detach().numpy()
 first_filters *= 0.15  # batch norm undoes this, and what is learned will then outweigh the noise
 at_first = first_filters.copy()
 mlp = Sequential(Flatten(), Linear(64, 400), ReLU(), Linear(400, 10))

@@ -192,7 +192,7 @@ def changed_after_use(x):
         (lambda x: x.detach().sum(), "no graph"),
         (lambda x: went_backward((x * x).sum()), "retain_graph=True"),
         (changed_after_use, "changed in place"),
-        (lambda x: Op("cube_root", np.cbrt)(x).sum(), "cube_root has no gradient rule"),
+        (lambda x: Op("unruly", np.cbrt)(x).sum(), "unruly has no gradient rule"),
     ],
 )
 def test_a_gradient_that_would_be_wrong_is_refused(make, message):
