@@ -25,7 +25,8 @@ from tito.notebooks.answers import read_answers, says_export
 from tito.notebooks.faults import refuse_faults
 from tito.notebooks.handout import blanked, handout
 from tito.notebooks.migration.migrate import migration_for, old_lesson
-from tito.notebooks.migration.rewriting import Scope, code_of, has_old_imports
+from tito.notebooks.migration.rewriting import Scope, has_old_imports
+from tito.notebooks.migration.statements import code_of
 from tito.notebooks.notebook import notebook_text, read_notebook, read_with_format
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions

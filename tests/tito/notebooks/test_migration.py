@@ -176,3 +176,10 @@ def test_given_code_that_both_changed_is_kept_in_a_note():
     library, merge = library_after(HEAD, GIVEN.replace("x / 2", "x // 2"), answered())
     (note,) = (cell.source for cell in merge.cells if cell.kind == "markdown")
     assert "x * 0.5" in library and "x // 2" in note and "def half" in merge.attention[0]
+
+
+def test_an_answer_keeps_its_output_and_a_comment_that_looks_like_a_directive():
+    text, shown = answered("# |x| is not needed\n    return 2 * x"), {"outputs": ["4"]}
+    mine = [*OLD[:2], Cell("code", text, attached=shown)]
+    cell = migrated(OLD, mine, NEW).cells[-1]
+    assert (cell.source, cell.attached) == (text.replace("wrap(", "given.wrap("), shown)

@@ -6,12 +6,25 @@ By statement and not by cell, since a student may have joined, split or reformat
 import ast
 from collections import Counter, defaultdict
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from textwrap import dedent, indent
 
+from tito.notebooks.answers import says_export
 from tito.notebooks.handout import PLACEHOLDER
-from tito.notebooks.merging import merge_text
-from tito.notebooks.migration.statements import Statement, members, statements
+from tito.notebooks.matching import match_cells
+from tito.notebooks.merging import NOTE, merge_text
+from tito.notebooks.migration.statements import (
+    Statement,
+    body_of,
+    code_of,
+    members,
+    statements,
+    with_body,
+)
+from tito.notebooks.notebook import Cell
 
+REPLACED = "the course has changed or moved this given code, which you had edited. Yours was:"
+UNMERGED = "the course changed given lines around your answer, which stays. The course has:"
 Key = tuple[str, int]  # a statement's subject, and how many before it had the same
 Cells = dict[int, list[Statement]]  # by position in a notebook
 
@@ -22,6 +35,73 @@ class Refit:
     left: dict[int, list[str]] = field(default_factory=dict)  # of each student's cell, if any stay
     replaced: list[tuple[int, str]] = field(default_factory=list)  # edits that could not stay
     unmerged: list[tuple[int, str]] = field(default_factory=list)  # the course's, of an answer
+
+
+def with_new_given_code(
+    old: list[Cell], mine: list[Cell], new: list[Cell]
+) -> tuple[list[Cell], list[Cell], list[str]]:
+    """The student's notebook less its work in given code, and the new blank with that work."""
+    own_of, new_of = match_cells(old, mine), {y: x for x, y in match_cells(new, old).items()}
+    # The answer to an exercise that is gone is kept whole, as in any update.
+    orphans = {own_of.get(at) for at, x in enumerate(old) if x.is_exercise and at not in new_of}
+    library = [at for at, cell in enumerate(old) if says_export(cell)]
+    own = [own_of[at] for at in library if at in own_of]
+    own += [at for at, cell in enumerate(mine) if says_export(cell) and at not in own]
+    exported = [at for at, cell in enumerate(new) if says_export(cell)]
+    groups = [(library, [at for at in own if at not in orphans], exported)]
+    groups += [
+        ([at], [own_of[at]], [new_of[at]])
+        for at in sorted(own_of.keys() & new_of.keys() - set(library))
+        if old[at].kind == mine[own_of[at]].kind == new[new_of[at]].kind == "code"
+        and own_of[at] not in own
+        and new_of[at] not in exported
+        and merge_text(old[at].source, mine[own_of[at]].source, new[new_of[at]].source) is None
+    ]
+
+    def split(cells: list[Cell], positions: list[int]) -> Cells:
+        return {at: code_of([body_of(cells[at])]) for at in positions}
+
+    rest, filled, attention = [[cell] for cell in mine], list(new), []
+    old_of = {own: old[at] for at, own in own_of.items()}
+    answers = [at for at, cell in enumerate(new) if cell.is_exercise]
+    for was, ours, theirs in groups:
+        homes = {own_of[at]: new_of[at] for at in was if at in own_of and new_of.get(at) in theirs}
+        parts = {at: found for at, found in split(mine, ours).items() if found}
+        done = refit(split(old, was), parts, split(new, theirs), homes, answers)
+        for at, texts in done.merged.items():
+            filled[at] = with_body(new[at], texts)
+        for at in parts:
+            rest[at] = _remains(mine[at], old_of.get(at), done.left.get(at))
+            if at in homes and old_of[at].is_exercise:  # as it will be, so that its output stays
+                rest[at][0] = replace(
+                    filled[homes[at]],
+                    attached=mine[at].attached,
+                    metadata=mine[at].metadata | old_of[at].metadata,
+                )
+        attention += _add_notes(done, rest)
+    return [cell for cells in rest for cell in cells], filled, attention
+
+
+def _remains(cell: Cell, old: Cell | None, left: list[str] | None) -> list[Cell]:
+    """As the blank had it, so that the course's replaces it; and what is the student's alone."""
+    if old is None:
+        return [with_body(cell, left)] if left else []
+    own = [with_body(Cell("code", old.source), left)] if left else []
+    return [replace(cell, source=old.source), *own]
+
+
+def _add_notes(done: Refit, cells: list[list[Cell]]) -> list[str]:
+    attention = []
+    for note, found, outcome in (
+        (REPLACED, done.replaced, "yours is in a note under the course's"),
+        (UNMERGED, done.unmerged, "yours is kept, above the course's"),
+    ):
+        for at, text in found:
+            code = dedent(text).strip()
+            opening = next((x for x in code.split("\n") if x[:1] not in "#@"), "")
+            cells[at].append(Cell("markdown", f"{NOTE}{note}\n\n{indent(code, '    ')}"))
+            attention.append(f"you and the course both changed `{opening[:40]}`; {outcome}")
+    return attention
 
 
 def _keyed(cells: Cells) -> list[tuple[int, Key, Statement]]:
@@ -129,5 +209,5 @@ def _own_comments(old: Statement, own: Statement) -> str:
     """Of two statements with the same code, in which any other `#` is common to both."""
     lines = own.text.split("\n")
     comments = (line[line.index("#") :].strip() for line in lines if "#" in line)
-    indent = " " * (own.nodes[0].col_offset if own.nodes else 0)
-    return "\n".join(indent + comment for comment in comments if comment not in old.text)
+    margin = " " * (own.nodes[0].col_offset if own.nodes else 0)
+    return "\n".join(margin + comment for comment in comments if comment not in old.text)

@@ -1,10 +1,9 @@
 """One lesson's migration, as `tito update` and the grader both do it."""
 
 import tarfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from textwrap import dedent, indent
 
 from tito.course.course import Course, stock_course
 from tito.course.lesson import Lesson
@@ -15,18 +14,15 @@ from tito.course.renames import (
     notebook_format,
     read_renames,
 )
-from tito.notebooks.answers import DIRECTIVE, says_export
+from tito.notebooks.answers import says_export
 from tito.notebooks.handout import PLACEHOLDER, blanked
-from tito.notebooks.matching import match_cells
-from tito.notebooks.merging import NOTE, Merge, merge_notebook, merge_text
-from tito.notebooks.migration.given_code import Cells, Refit, refit
-from tito.notebooks.migration.rewriting import Rewriter, code_of, has_old_imports
+from tito.notebooks.merging import Merge, merge_notebook
+from tito.notebooks.migration.given_code import with_new_given_code
+from tito.notebooks.migration.rewriting import Rewriter, has_old_imports
+from tito.notebooks.migration.statements import body_of, code_of, with_body
 from tito.notebooks.notebook import Cell, parse_notebook
 from tito.util.errors import TitoError
 from tito.util.scopes import read_by
-
-REPLACED = "the course has changed or moved this given code, which you had edited. Yours was:"
-UNMERGED = "the course changed given lines around your answer, which stays. The course has:"
 
 
 @dataclass(frozen=True)
@@ -41,10 +37,10 @@ class Migration:
 
     def renamed(self, cells: list[Cell]) -> list[Cell]:
         """For code that has no newer version to take given lines from."""
-        rewriter = self.rewriter([], cells, [])
+        rewriter = self._rewriter([], cells, [])
         return _with_what_they_use(rewriter.cells(cells), [], rewriter.needs)
 
-    def rewriter(self, old: list[Cell], mine: list[Cell], new: list[Cell]) -> Rewriter:
+    def _rewriter(self, old: list[Cell], mine: list[Cell], new: list[Cell]) -> Rewriter:
         defined = {name for each in code_of(old) if not each.is_import for name in each.names}
         listed = {*self.renames.moved, *self.renames.gone, *self.renames.calls}
         given = {x: f"{self.module}.{x}" for x in defined if f"{self.module}.{x}" in listed}
@@ -54,14 +50,14 @@ class Migration:
         self, old: list[Cell], mine: list[Cell], new: list[Cell], is_cautious: bool = False
     ) -> Merge:
         """The student's work, which began as the blank `old`, in the blank `new`."""
-        rewriter = self.rewriter(old, mine, new)
+        rewriter = self._rewriter(old, mine, new)
         rewriter.is_cautious = is_cautious
         changes = merge_notebook(old, old, new).changes
         old, mine = rewriter.cells(old), rewriter.cells(mine)
-        rest, filled, attention = _with_new_given_code(old, mine, new)
+        rest, filled, attention = with_new_given_code(old, mine, new)
         merge = merge_notebook(old, rest, filled)
         dropped = [
-            x for cell in old for x in code_of([_body(cell)]) if x.is_import or says_export(cell)
+            x for cell in old for x in code_of([body_of(cell)]) if x.is_import or says_export(cell)
         ]
         made = {name: each.text.strip() for each in dropped for name in each.names}
         cells = _with_what_they_use(merge.cells, new, made | rewriter.needs)
@@ -102,77 +98,6 @@ def _unpacked(path: Path, version: int) -> dict[str, str]:
         raise TitoError(f"{path} is damaged: {error}", "Restore it from git.") from None
 
 
-def _body(cell: Cell) -> Cell:
-    lines = cell.source.rstrip().split("\n")
-    return replace(cell, source="\n".join(line for line in lines if not DIRECTIVE.match(line)))
-
-
-def _with_body(cell: Cell, texts: list[str]) -> Cell:
-    directives = [line for line in cell.source.split("\n") if DIRECTIVE.match(line)]
-    return replace(cell, source="\n".join([*directives, "\n".join(texts).lstrip("\n")]))
-
-
-def _with_new_given_code(
-    old: list[Cell], mine: list[Cell], new: list[Cell]
-) -> tuple[list[Cell], list[Cell], list[str]]:
-    """The student's notebook less its work in given code, and the new blank with that work."""
-    own_of, new_of = match_cells(old, mine), {y: x for x, y in match_cells(new, old).items()}
-    # The answer to an exercise that is gone is kept whole, as in any update.
-    orphans = {own_of.get(at) for at, x in enumerate(old) if x.is_exercise and at not in new_of}
-    library = [at for at, cell in enumerate(old) if says_export(cell)]
-    own = [own_of[at] for at in library if at in own_of]
-    own += [at for at, cell in enumerate(mine) if says_export(cell) and at not in own]
-    exported = [at for at, cell in enumerate(new) if says_export(cell)]
-    groups = [(library, [at for at in own if at not in orphans], exported)]
-    groups += [
-        ([at], [own_of[at]], [new_of[at]])
-        for at in sorted(own_of.keys() & new_of.keys() - set(library))
-        if old[at].kind == mine[own_of[at]].kind == new[new_of[at]].kind == "code"
-        and own_of[at] not in own
-        and new_of[at] not in exported
-        and merge_text(old[at].source, mine[own_of[at]].source, new[new_of[at]].source) is None
-    ]
-
-    def split(cells: list[Cell], positions: list[int]) -> Cells:
-        return {at: code_of([_body(cells[at])]) for at in positions}
-
-    rest, filled, attention = [[cell] for cell in mine], list(new), []
-    old_of = {own: old[at] for at, own in own_of.items()}
-    answers = [at for at, cell in enumerate(new) if cell.is_exercise]
-    for was, ours, theirs in groups:
-        homes = {own_of[at]: new_of[at] for at in was if at in own_of and new_of.get(at) in theirs}
-        parts = {at: found for at, found in split(mine, ours).items() if found}
-        done = refit(split(old, was), parts, split(new, theirs), homes, answers)
-        for at, texts in done.merged.items():
-            filled[at] = _with_body(new[at], texts)
-        for at in parts:
-            rest[at] = _remains(mine[at], old_of.get(at), done.left.get(at))
-        attention += _add_notes(done, rest)
-    return [cell for cells in rest for cell in cells], filled, attention
-
-
-def _remains(cell: Cell, old: Cell | None, left: list[str] | None) -> list[Cell]:
-    """As the blank had it, so that the course's replaces it; and what is the student's alone."""
-    if old is None:
-        return [_with_body(cell, left)] if left else []
-    own = [_with_body(Cell("code", old.source), left)] if left else []
-    return [replace(cell, source=old.source), *own]
-
-
-def _add_notes(done: Refit, cells: list[list[Cell]]) -> list[str]:
-    attention = []
-    for note, found, outcome in (
-        (REPLACED, done.replaced, "yours is in a note under the course's"),
-        (UNMERGED, done.unmerged, "yours is kept, above the course's"),
-    ):
-        for at, text in found:
-            code = dedent(text).strip()
-            opening = next((x for x in code.split("\n") if x[:1] not in "#@"), "")
-            cells[at].append(Cell("markdown", f"{NOTE}{note}\n\n{indent(code, '    ')}"))
-            attention.append(f"you and the course both changed `{opening[:40]}`; {outcome}")
-    return attention
-
-
 def _with_what_they_use(cells: list[Cell], new: list[Cell], made: dict[str, str]) -> list[Cell]:
     """With the statement for each name that the student's lines use, and that no cell makes now."""
     given = {cell.source for cell in new}
@@ -193,9 +118,9 @@ def _with_what_they_use(cells: list[Cell], new: list[Cell], made: dict[str, str]
     for cell in cells:
         is_own = cell.kind == "code" and cell.source not in given
         if is_own and (texts := missing(cell.source, library if says_export(cell) else others)):
-            lines = _body(cell).source.split("\n")
+            lines = body_of(cell).source.split("\n")
             at = int(lines[0].startswith("%%"))
-            cell = _with_body(cell, [*lines[:at], *texts, *lines[at:]])
+            cell = with_body(cell, [*lines[:at], *texts, *lines[at:]])
             others |= library
         supplied.append(cell)
     return supplied

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field, replace
 
 from tito.course.renames import ChangedUse, Renames
-from tito.notebooks.answers import CODE_LIMIT, says_export
+from tito.notebooks.answers import says_export
 from tito.notebooks.migration.origins import Sources, origins, sources_in
-from tito.notebooks.migration.statements import Statement, statements
+from tito.notebooks.migration.statements import Statement, code_of
 from tito.notebooks.notebook import Cell
 from tito.util.scopes import COMPREHENSION, FUNCTION, bound_by, in_scope, last_name
 from tito.util.symbols import imported_by
@@ -41,14 +41,6 @@ def _imports(node: ast.AST) -> list[tuple[str, str]]:
     if isinstance(node, ast.ImportFrom):
         return [(x, f"{node.module}.{y.name}") for x, y in zip(imported_by(node), node.names)]
     return []
-
-
-def code_of(cells: list[Cell]) -> list[Statement]:
-    return [each for cell in cells if _is_readable(cell) for each in statements(cell.source)]
-
-
-def _is_readable(cell: Cell) -> bool:
-    return cell.kind == "code" and len(cell.source) <= CODE_LIMIT
 
 
 def has_old_imports(cells: list[Cell], renames: Renames) -> bool:

@@ -3,13 +3,16 @@
 import ast
 import re
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tito.notebooks.answers import CODE_LIMIT
+from tito.notebooks.notebook import Cell
 from tito.util.scopes import bound_by, lines_of
 from tito.util.symbols import parse
 
 STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@%!]")
+EXPORT = re.compile(r"\s*#\s*\|\s*export\s*$", re.IGNORECASE)
 DEFINED = re.compile(r"^ *(?:def|class)[ \t]+(\w+)", re.MULTILINE)
 MAGIC = re.compile(r"^([ \t]*)(?:(%%?(?:time|timeit|prun)(?: +-\w+(?: +\d+)?)* )|(.*))")
 JUPYTERS_OWN = re.compile(r"[ \t]*([\w, ]+= *)?[%!?][%\w]|[ \t]*[\w.]+\?+$")
@@ -40,6 +43,21 @@ class Statement:
         if self.nodes and isinstance(self.nodes[0], ast.Assign):
             return ast.unparse(self.nodes[0].targets[0])
         return ", ".join(sorted(self.names)) if self.names and not self.is_import else self.tree
+
+
+def body_of(cell: Cell) -> Cell:
+    lines = cell.source.rstrip().split("\n")
+    return replace(cell, source="\n".join(line for line in lines if not EXPORT.match(line)))
+
+
+def with_body(cell: Cell, texts: list[str]) -> Cell:
+    directives = [line for line in cell.source.split("\n") if EXPORT.match(line)]
+    return replace(cell, source="\n".join([*directives, "\n".join(texts).lstrip("\n")]))
+
+
+def code_of(cells: list[Cell]) -> list[Statement]:
+    code = (cell.source for cell in cells if cell.kind == "code")
+    return [each for source in code if len(source) <= CODE_LIMIT for each in statements(source)]
 
 
 def statements(source: str) -> list[Statement]:
