@@ -351,7 +351,7 @@ class QuantizedLinear(Quantized):
         self.input_zero_point.copy_(grid[1])
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1:] != (self.in_features,):
+        if x._shape[-1:] != (self.in_features,):
             raise ValueError(f"this layer takes (..., {self.in_features}), not shape {x.shape}")
         x = as_tensor(x)._floating()
         if scale := float(self.input_scale._array):  # a setting, so a tracer need not hear of it

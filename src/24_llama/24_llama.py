@@ -670,7 +670,7 @@ class Int8Linear(QuantizedLinear):
     """Int8 weights, and inputs that are quantized on each call."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1:] != (self.in_features,):
+        if x._shape[-1:] != (self.in_features,):
             raise ValueError(f"this layer takes (..., {self.in_features}), not shape {x.shape}")
         out = INT8_MATMUL(x._floating(), self.codes, self.scales, group=self.group)
         return out if self.bias is None else out + self.bias

@@ -1,11 +1,13 @@
 """Grad mode: whether ops are recorded in the computational graph."""
 
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any
 
 from tinytorch._support.base.switch import Switched
 
 grad_mode: ContextVar[bool] = ContextVar("grad mode", default=True)
+_requires_grad = attrgetter("requires_grad")
 
 
 def no_grad(function: Any = None) -> Any:
@@ -15,4 +17,4 @@ def no_grad(function: Any = None) -> Any:
 
 
 def is_recorded(*inputs: Any) -> bool:
-    return grad_mode.get() and True in [x.requires_grad for x in inputs]
+    return grad_mode.get() and True in map(_requires_grad, inputs)

@@ -24,7 +24,7 @@ Proceed = Callable[["Op", Inputs, dict[str, Any]], Results]
 Apply = Callable[["Op", tuple["Tensor", ...], dict[str, Any]], "Tensor"]
 
 _active: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
-_chain: ContextVar[Proceed] = ContextVar("the active hooks, each wrapped around the next")
+_with_sections: ContextVar[tuple[Hook, ...]] = ContextVar("those with a `section`", default=())
 _NOTHING = nullcontext()
 # The chain of the hooks that override `dispatch`, if there are any
 on_tensors: ContextVar[Apply | None] = ContextVar("hooks on tensors", default=None)
@@ -78,11 +78,6 @@ def active() -> tuple[Hook, ...]:
     return _active.get()
 
 
-def any_around() -> bool:
-    """Whether some active hook could change which kernel runs."""
-    return _chain.get(compute) is not compute
-
-
 @contextmanager
 def suspended() -> Iterator[None]:
     """No hook that is active now sees this block."""
@@ -100,17 +95,22 @@ def _flush() -> None:
         hook.flush()
 
 
+def _overrides(hook: Hook, method: str) -> bool:
+    return getattr(getattr(hook, method), "__func__", None) is not getattr(Hook, method)
+
+
 def _activate(hooks: tuple[Hook, ...]) -> None:
     proceed: Proceed = compute
     apply: Apply | None = None
     for hook in reversed(hooks):
-        if getattr(hook.around, "__func__", None) is not Hook.around:
+        if _overrides(hook, "around"):
             proceed = partial(hook.around, proceed=proceed)
-        if getattr(hook.dispatch, "__func__", None) is not Hook.dispatch:
+        if _overrides(hook, "dispatch"):
             apply = partial(hook.dispatch, proceed=apply or _apply)
     on_tensors.set(apply)
     _active.set(hooks)
-    _chain.set(proceed)
+    on_arrays.set(proceed)
+    _with_sections.set(tuple([hook for hook in hooks if _overrides(hook, "section")]))
 
 
 def _apply(op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:
@@ -119,7 +119,7 @@ def _apply(op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:
 
 def run(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
     """Compute an op on arrays, through each hook from the outermost in."""
-    return _chain.get(compute)(op, inputs, attrs)
+    return on_arrays.get()(op, inputs, attrs)
 
 
 def run_for_gradient(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> tuple[Op, Results]:
@@ -129,6 +129,9 @@ def run_for_gradient(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> tuple[Op,
     for hook in hooks[:0:-1]:
         proceed = partial(kernels.offer, hook, proceed)
     results = hooks[0].around(op, inputs, attrs, proceed=proceed)
+    kernel, own = kernels[-1] if kernels else (op, ())
+    if own is results and (kernel is op or _can_record(kernel, op)):  # as with one plain hook
+        return kernel, results
     for kernel, own in kernels:
         if own is results and _can_record(kernel, op):  # no hook touched them
             return kernel, results
@@ -182,11 +185,15 @@ def compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
     raise TypeError(f"The {op.name} op must return a NumPy array, but it returned {result!r}.")
 
 
+# The chain of the hooks that override `around`, each wrapped around the next, and then `compute`
+on_arrays: ContextVar[Proceed] = ContextVar("hooks on arrays", default=compute)
+
+
 def section(name: str) -> AbstractContextManager[object]:
     """Tell the hooks that the work in this block has a name."""
-    if not _active.get():
+    if not (hooks := _with_sections.get()):
         return _NOTHING
-    blocks = [block for hook in _active.get() if (block := hook.section(name)) is not _NOTHING]
+    blocks = [block for hook in hooks if (block := hook.section(name)) is not _NOTHING]
     return _nested(blocks) if blocks else _NOTHING
 
 

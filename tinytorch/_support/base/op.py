@@ -6,14 +6,13 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from importlib import import_module
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from weakref import ref
 
-import numpy as np
-
 from tinytorch._support.base import hooks, links, storage
 from tinytorch._support.base.arrays import DType, Shape
-from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.registry import OPS as OPS
 from tinytorch._support.base.registry import Origin, register
 from tinytorch._support.lessons import Deferred
@@ -25,6 +24,9 @@ else:
     core = Deferred("tinytorch.core.tensor")
 
 InputGradients: TypeAlias = "Tensor | tuple[Tensor | None, ...]"
+
+# Every op pays for the dispatcher, and mapping these takes half the time of a comprehension.
+_array_of, _requires_grad = attrgetter("_array"), attrgetter("requires_grad")
 
 
 def unwritten(*arrays: Any, **attrs: Any) -> NoReturn:
@@ -146,28 +148,32 @@ class Op:
     def apply(self, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:
         """Compute the op on the tensors' arrays, and record it."""
         try:
-            arrays = tuple([x._array for x in inputs])
+            arrays = tuple(map(_array_of, inputs))
         except AttributeError:
             kinds = ", ".join(type(x).__name__ for x in inputs)
             raise TypeError(
                 f"the op {self.name} takes Tensors by position, not ({kinds})"
             ) from None
-        for position in self.writes:
-            storage.Kept.before_write(arrays[position])
-        recorded = not self.writes and is_recorded(*inputs)
-        if recorded and hooks.any_around():
-            ran, results = hooks.run_for_gradient(self, arrays, attrs)
-        else:
-            ran, results = self, hooks.run(self, arrays, attrs)
-        output = (inputs[0] if inputs else core.Tensor).wrap(results[0])
+        run = hooks.on_arrays.get()
         if self.writes:
-            for position in self.writes:
-                storage.mark_written(arrays[position])
-        elif recorded and results[0].dtype.kind == "f":
-            ran.record(output, inputs, attrs, results[1:])
-            if ran is not self:
-                output.grad_fn.called = self  # type: ignore[union-attr]
-        if self.is_view and np.may_share_memory(arrays[0], results[0]):
+            written = list(map(arrays.__getitem__, self.writes))
+            if storage.kept:
+                storage.Kept.before_write(written)
+            output = inputs[0].wrap(run(self, arrays, attrs)[0])
+            storage.mark_written(*written)
+        elif grad_mode.get() and True in (needs := tuple(map(_requires_grad, inputs))):
+            if run is hooks.compute:
+                ran, results = self, run(self, arrays, attrs)
+            else:
+                ran, results = hooks.run_for_gradient(self, arrays, attrs)
+            output = inputs[0].wrap(results[0])
+            if results[0].dtype.kind == "f":
+                node = Node(ran, inputs, needs, attrs, results[1:], storage.last_write, self)
+                links.unsorted.add(ref(node, links.forget))
+                output.grad_fn, output.requires_grad = node, True
+        else:
+            output = (inputs[0] if inputs else core.Tensor).wrap(run(self, arrays, attrs)[0])
+        if self.is_view and storage.is_view_of(output._array, arrays[0]):
             links.note_view(output, inputs[0])
         return output
 
@@ -184,7 +190,7 @@ class Op:
     def node(
         self, inputs: tuple[Tensor, ...], attrs: dict[str, Any], saved: Sequence[Any] = ()
     ) -> Node:
-        needs = tuple([x.requires_grad for x in inputs])
+        needs = tuple(map(_requires_grad, inputs))
         node = Node(self, inputs, needs, attrs, tuple(saved), storage.last_write)
         links.unsorted.add(ref(node, links.forget))
         return node
@@ -222,7 +228,9 @@ class Node:
     attrs: dict[str, Any]  # the arguments that are not tensors
     saved: tuple[Any, ...]  # intermediates that the op chose to keep
     version: int  # tells whether an input was changed in place afterwards
-    called: Op | None = None  # with the kernel that was asked for, if a hook chose another
+    called: Op | None = (
+        None  # with the kernel that was asked for, where a hook may have chosen another
+    )
 
     def __repr__(self) -> str:
         words = self.op.short_name.split("_")

@@ -37,16 +37,27 @@ def owner_of(array: Array) -> Array:
     return array
 
 
-def mark_written(array: Array) -> None:
+def is_view_of(result: Array, source: Array) -> bool:
+    base = result.base
+    if base is None:
+        return result is source
+    is_usual = result.size and (base is source or base is source.base)
+    return bool(is_usual or np.may_share_memory(source, result))
+
+
+def mark_written(*arrays: Array) -> None:
     """Note a change in place, so that work recorded from the old values can refuse to use it."""
     global last_write
-    owner = array if array.base is None else owner_of(array)
-    if (writes := _written.get(id(owner))) is None:
-        writes = _Writes(owner, _forget)
-        writes.key, writes.count, writes.last = id(owner), 0, 0
-        _written[writes.key] = writes
-    writes.last = last_write = next(_clock)
-    writes.count += 1
+    now = next(_clock)
+    for array in arrays:
+        owner = array if array.base is None else owner_of(array)
+        if (writes := _written.get(id(owner))) is None:
+            writes = _Writes(owner, _forget)
+            writes.key, writes.count, writes.last = id(owner), 0, 0
+            _written[writes.key] = writes
+        writes.last = now
+        writes.count += 1
+    last_write = now
 
 
 def written_since(array: Array, version: int) -> bool:
@@ -63,17 +74,18 @@ def write_count(array: Array) -> int:
 class Kept:
     """An array's present values, at no cost until an op is about to overwrite them."""
 
-    _by_owner: weakref.WeakValueDictionary[int, weakref.WeakSet[Kept]]
-    _by_owner = weakref.WeakValueDictionary()
-
     def __init__(self, array: Array) -> None:
         self.array, key = array, id(owner_of(array))
-        self._group = self._by_owner.get(key) or weakref.WeakSet()
+        self._group = kept.get(key) or weakref.WeakSet()
         self._group.add(self)
-        self._by_owner[key] = self._group
+        kept[key] = self._group
 
-    @classmethod
-    def before_write(cls, array: Array) -> None:
-        if cls._by_owner:
-            for kept in cls._by_owner.pop(id(owner_of(array)), ()):
-                kept.array = kept.array.copy()
+    @staticmethod
+    def before_write(arrays: list[Array]) -> None:
+        for array in arrays:
+            for each in kept.pop(id(owner_of(array)), ()):
+                each.array = each.array.copy()
+
+
+# By the id of the array that owns the memory
+kept: weakref.WeakValueDictionary[int, weakref.WeakSet[Kept]] = weakref.WeakValueDictionary()

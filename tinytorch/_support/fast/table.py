@@ -23,13 +23,13 @@ class Kernel(NamedTuple):
     op: Op
     when: Function | None  # takes what the op takes
     least: int  # elements in the first input
-    numbers: int = 0  # how many of the last inputs are single numbers, of any dtype
+    others: slice  # the inputs after the first, but for any single numbers at the end
 
     def suits(self, inputs: Inputs, attrs: dict[str, Any]) -> bool:
         """Whether the inputs are float32 and not empty, and are of a form that the kernel takes."""
-        if inputs[0].dtype != FLOAT32 or inputs[0].size < self.least:
+        if inputs[0].size < self.least or inputs[0].dtype != FLOAT32:
             return False
-        for x in inputs[1 : len(inputs) - self.numbers]:
+        for x in inputs[self.others]:
             if not x.size or (x.dtype != FLOAT32 and x.dtype.kind == "f"):
                 return False
         return self.when is None or self.when(*inputs, **attrs)
@@ -52,7 +52,7 @@ def replaces(
 
     def register(function: Function) -> Function:
         fast = op.with_kernel(function, backward=backward or op.backward, backend="fast")
-        FAST[op.name] = Kernel(fast, when, least, numbers)
+        FAST[op.name] = Kernel(fast, when, least, slice(1, -numbers or None))
         return function
 
     return register
