@@ -1,4 +1,4 @@
-"""The time of the reverse pass, against the depth of the graph, and the rows of an unbind."""
+"""The time of the backward pass, against the depth of the graph, and the rows of an unbind."""
 
 import statistics
 from collections.abc import Callable

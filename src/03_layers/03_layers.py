@@ -40,7 +40,7 @@ from tinytorch.utils.profiler import profile_function, typical_time
 #
 # A *parameter* is a tensor that training will adjust. Its class adds almost nothing to `Tensor`:
 # it is a label, by which parameters can be told from all the other tensors that an object holds.
-# It also turns on `requires_grad`, so whatever is computed from it leaves a record.
+# It also turns on `requires_grad`, so whatever is computed from it is recorded.
 #
 # A *layer* is a `Module`, as in lesson 02. The two words name one class.
 
@@ -518,24 +518,24 @@ print("after twin.eval():  ", accuracy(twin.eval()))
 # new module starts in training mode, so it was dropping half the pixels. Forgetting `eval()` is
 # among the commonest mistakes in deep learning, and it raises no error.
 #
-# ## Optimise: what do the records cost?
+# ## Optimise: what do the nodes cost?
 #
 # The network below has twenty layers of 256 by 256, and the batch has 1,024 rows. Work out the
 # megabytes of its parameters, and of one layer's output. Then predict the peak memory of running
-# it, with recording on and with recording off.
+# it with *grad mode* on, so that ops are recorded, and with it off, inside `no_grad()`.
 
 # %%
 deep = Sequential([part for _ in range(20) for part in (Linear(256, 256), ReLU())])
 batch = Tensor(np.ones((1024, 256)))
 print(f"parameters: {sum(p.numpy().nbytes for p in deep.parameters()) / 2**20:.1f} MB")
-profile_function(deep, batch, name="recording")
+profile_function(deep, batch, name="grad mode on")
 with no_grad():
-    profile_function(deep, batch, name="not recording")
+    profile_function(deep, batch, name="grad mode off")
 
 # %% [markdown]
-# A record holds on to its inputs, so with recording on, all forty outputs stay alive as long as
+# A node holds on to its inputs, so with grad mode on, all forty outputs stay alive as long as
 # the last one does. With it off, each is freed as soon as the next has been made. Training needs
-# the records, and so it takes far more memory than using a model does. Whenever you are not
+# the nodes, and so it takes far more memory than using a model does. Whenever you are not
 # training, use `no_grad()`.
 #
 # ## In PyTorch

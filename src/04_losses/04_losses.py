@@ -40,8 +40,8 @@ from tinytorch.utils.profiler import profile_function
 # Their average, 5, is the *mean squared error*, or MSE.
 #
 # Each loss that you write returns the separate losses, and given code averages them. This one
-# takes tensors, not arrays. Build it from `Tensor`'s own operators, so that each step leaves its
-# record. Anything that is computed from `.numpy()` leaves none.
+# takes tensors, not arrays. Build it from `Tensor`'s own operators, so that each step is
+# recorded. Anything that is computed from `.numpy()` is not.
 
 
 # %% nbgrader={"grade": false, "grade_id": "squared_errors", "locked": false, "schema_version": 3, "solution": true}
@@ -57,7 +57,7 @@ def squared_errors(predictions: Tensor, targets: Tensor) -> Tensor:
 # %% nbgrader={"grade": true, "grade_id": "squared_errors-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 errors = squared_errors(Tensor([[1, 4], [0, -1]], requires_grad=True), Tensor([[3, 4], [0.5, 2]]))
 expect_close(errors, [[4, 0], [0.25, 9]])
-assert getattr(errors, "requires_grad", False), "Use Tensor's operators, so that there is a record."
+assert getattr(errors, "requires_grad", False), "Use Tensor's operators, so that ops are recorded."
 
 # %% [markdown]
 # The predictions below are perfect. Predict their mean squared error, then run the cell.
@@ -182,14 +182,14 @@ def negative_log_likelihood(log_probs: Tensor, labels: Tensor) -> Tensor:
 log_probs = Tensor([[-1, -2, -3], [-4, -5, -6]], requires_grad=True)
 picked = negative_log_likelihood(log_probs, Tensor([2, 0], dtype=np.int64))
 expect_close(picked, [3, 4])
-assert getattr(picked, "requires_grad", False), "Use Tensor's methods, so that there is a record."
+assert getattr(picked, "requires_grad", False), "Use Tensor's methods, so that ops are recorded."
 
 # %% [markdown]
 # Log-softmax followed by that is *cross-entropy*, the loss of nearly every classifier and every
 # language model. It is used so much that it gets a single op of its own, on arrays, which leaves
-# one record in place of several.
+# one node in place of several.
 #
-# An op may return intermediates after its result, and its record will keep them. Return the
+# An op may return intermediates after its result, and its node will keep them. Return the
 # probabilities as well as the losses, because lesson 05 will need them. They are only an `exp` away
 # from what you have by then. For the logits (0, 1)
 # with label 0, the loss is 1.313 and the probabilities are (0.269, 0.731). In NumPy,
@@ -470,11 +470,11 @@ for version in (spelled_out, cross_entropy):
     print(f"  loss {profile['result']:.4f}, kept {profile['memory_delta_mb']:.0f} MB")
 
 # %% [markdown]
-# Every step that is spelled out leaves a record, and every record holds on to its inputs. Inside
+# Every step that is spelled out leaves a node, and every node holds on to its inputs. Inside
 # one op the temporaries come and go, and only the probabilities are kept.
 #
 # We tuned one number in this lesson, by trying sixty values. A small network has thousands of
-# numbers to tune, and trying values is hopeless. That is what the records are for.
+# numbers to tune, and trying values is hopeless. That is what the nodes are for.
 #
 # ## In PyTorch
 #

@@ -15,7 +15,7 @@ pedagogy:
 hints:
   squared_errors:
     - Subtract, then square. The averaging is done for you afterwards.
-    - Use the tensors' own operators. Going through .numpy() would lose the record.
+    - Use the tensors' own operators. What goes through .numpy() is not recorded.
   logsumexp:
     - Shift by the maximum as in softmax, but here the shift does not cancel. Add it back.
     - Pass axis=dim and keepdims=True to both the maximum and the sum.

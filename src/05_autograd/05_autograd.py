@@ -7,7 +7,7 @@
 # gradient, and the loss goes down.
 #
 # Remarkably, all the gradients together cost about as much as computing the loss twice more. The
-# method is called *backpropagation*, or *reverse mode*, and it is what the records that your ops
+# method is called *backpropagation*, or *reverse mode*, and it is what the nodes that your ops
 # have been leaving are for. PyTorch's name for the machinery is *autograd*. By the end,
 # `loss.backward()` will work, and a network will learn.
 
@@ -97,11 +97,18 @@ expect_close(
 # as $c$ does. Since $c$ rises 5 times as fast as $a$, the loss rises $3 \times 5 = 15$ times as
 # fast as $a$. That is the *chain rule*: rates multiply.
 #
-# So each op needs to know only its own derivative. Its *rule* takes `grad`, the gradient of the
-# loss with respect to the op's output, and returns each input's *share*: `grad` times the op's
-# derivative in that input. A rule is also given the output and the inputs. It may return `None`
-# for an input that does not need a gradient. Here is the table of rules, and its first entries.
-# An op with no entry falls back on the rule that it was declared with, such as `ops.SIN.gradient`.
+# So each op needs to know only its own derivative. Its *backward rule*, or rule for short, takes
+# `grad`, the gradient of the loss with respect to the op's output. That is the *upstream gradient*,
+# which was 3 here. The rule returns the gradient for each input: the upstream gradient times the
+# op's derivative in that input.
+#
+# With tensors, each element of the output has a derivative in each element of an input. The matrix
+# of all these is the *Jacobian*. So what a rule computes is called a *vector-Jacobian product*, or
+# VJP. None of our rules needs to build that matrix.
+#
+# A rule is also given the output and the inputs. It may return `None` for an input that does not
+# need a gradient. Here is the table of rules, and its first entries. An op with no entry falls back
+# on the rule that it was declared with, such as `ops.SIN.gradient`.
 
 
 # %%
@@ -134,16 +141,17 @@ RULES[activations.SIGMOID] = lambda grad, out, x: grad * out * (1 - out)
 RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 
 # %% [markdown]
-# Write the rule for $a / b$. With $a = 6$, $b = 2$ and a `grad` of 1, the shares are 0.5 and
-# -1.5: a larger divisor makes the result smaller. Use tensor operators, not `.numpy()`, here and
-# in every rule that is given tensors. You will see why when we come to second derivatives.
+# Write the rule for $a / b$. With $a = 6$, $b = 2$ and an upstream gradient of 1, the gradients
+# for $a$ and $b$ are 0.5 and -1.5: a larger divisor makes the result smaller. Use tensor operators,
+# not `.numpy()`, here and in every rule that is given tensors. You will see why when we come to
+# second derivatives.
 
 
 # %% nbgrader={"grade": false, "grade_id": "div_rule", "locked": false, "schema_version": 3, "solution": true}
 #| export
 @gradient_of(ops.DIV)
 def div_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
-    """The shares of `a` and of `b`, where `out` is a / b."""
+    """The gradients for `a` and `b`, where `out` is a / b."""
     ### BEGIN SOLUTION
     return grad / b, -grad * (out / b) if b.requires_grad else None
     ### END SOLUTION
@@ -151,20 +159,20 @@ def div_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
 
 # %% nbgrader={"grade": true, "grade_id": "div_rule-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
 top, bottom = Tensor([3, 1], requires_grad=True), Tensor([2, -4], requires_grad=True)
-top_share, bottom_share = div_rule(Tensor([1, 8]), top / bottom, top, bottom)
-expect_close(top_share, [0.5, -2], hint="This is the share of a.")
-expect_close(bottom_share, [-0.75, -0.5], hint="This is the share of b.")
+grad_top, grad_bottom = div_rule(Tensor([1, 8]), top / bottom, top, bottom)
+expect_close(grad_top, [0.5, -2], hint="This is the gradient for a.")
+expect_close(grad_bottom, [-0.75, -0.5], hint="This is the gradient for b.")
 
 # %% [markdown]
 # ## Undoing broadcasting
 #
-# If a bias of shape (3,) is added to a batch of shape (2, 3), the rule for `+` gives it a share
-# of shape (2, 3). But a gradient must have its tensor's shape. Each element of the bias was used
-# twice, and when something is used several times, its shares *add up*:
+# If a bias of shape (3,) is added to a batch of shape (2, 3), the rule for `+` gives it a gradient
+# of shape (2, 3). But in the end a gradient must have its tensor's shape. Each element of the bias
+# was used twice, and when something is used several times, the gradients from those uses *add up*:
 #
 # ```
-# share = [[1, 2, 3],      for shape (3,):  [11, 22, 33]      for shape (2, 1):  [[6],
-#          [10, 20, 30]]                                                          [60]]
+# grad = [[1, 2, 3],       for shape (3,):  [11, 22, 33]      for shape (2, 1):  [[6],
+#         [10, 20, 30]]                                                           [60]]
 # ```
 #
 # So sum over every dimension that broadcasting added in front, and over every one that it
@@ -193,22 +201,24 @@ expect(unbroadcast(spread, (2, 2, 3)), spread)
 # %% [markdown]
 # ## The right order
 #
-# Each recorded tensor points to its inputs, which we call its *parents*. Together they make a
-# *graph*. It ends at the *leaves*: tensors that no op made, such as parameters.
+# A recorded op leaves a *node* on its result, as `grad_fn`. The node points to the op's inputs,
+# which we call the result's *parents*. Together the nodes make the *computational graph*. It ends
+# at the *leaves*: tensors that no op made, such as parameters.
 
 
 # %%
 #| export
 def parents(tensor: Tensor) -> list[Tensor]:
     """The inputs of the op that made `tensor`, leaving out those that need no gradient."""
-    record = tensor.grad_fn
-    return [x for x, needed in zip(record.inputs, record.needs) if needed] if record else []
+    node = tensor.grad_fn
+    return [x for x, needed in zip(node.inputs, node.needs) if needed] if node else []
 
 
 # %% [markdown]
-# The obvious way to go back through the graph is recursion: hand each parent its share, and let
+# The obvious way to go back through the graph is recursion: hand each parent its gradient, and let
 # it do the same. But repeat `y = y + y` sixty times, and there are $2^{60}$ paths from the end to
-# the start. We must visit each tensor only *once*, and so only after all of its shares are in.
+# the start. We must visit each tensor only *once*, and so only after the gradients from all of its
+# uses are in.
 #
 # A *topological order* lists every tensor after all of its parents. Going through it backwards
 # does just what we need. If $b$ is made from $a$, and $c$ from $a$ and $b$, the order is $a, b, c$.
@@ -265,17 +275,17 @@ expect(len(topological_order(c)), 2003)
 # %% [markdown]
 # ## The engine
 #
-# Now the reverse pass itself. It starts at the `root`, whose gradient is the `seed` (for a loss,
+# Now the *backward pass* itself. It starts at the `root`, whose gradient is the `seed` (for a loss,
 # 1), and goes backwards through the order. For each tensor it calls `step(tensor, gradient)`,
-# which applies the op's rule and returns a list of `(parent, share)` pairs. Your part is the
-# bookkeeping: add up the shares that each tensor receives, so that its gradient is complete when
-# its turn comes.
+# which applies the op's rule to that upstream gradient, and returns a list of
+# `(parent, parent_grad)` pairs. Your part is the bookkeeping: add up the gradients that each tensor
+# receives, so that the sum is complete when its turn comes.
 #
 # Take $y = x \cdot x + x$ at $x = 3$. The sum passes its gradient of 1 to the product and to $x$.
 # The product passes 3 to $x$, and 3 to $x$ again. By the time $x$ is reached, it has 7.
 #
 # - Add with `+`, not `+=`. The rule for addition gives the *same* tensor to both parents.
-# - A tensor may get no share at all, when a rule returns `None`. Skip it.
+# - A tensor may get no gradient at all, when a rule returns `None`. Skip it.
 # - Let go of each tensor and its gradient once you have dealt with them, so that memory is freed
 #   as you go. Lists and dicts both have `pop`.
 
@@ -294,8 +304,8 @@ def backpropagate(root: Tensor, seed: Tensor, step: Step) -> None:
     while order:
         tensor = order.pop()
         if tensor in totals:
-            for parent, share in step(tensor, totals.pop(tensor)):
-                totals[parent] = totals[parent] + share if parent in totals else share
+            for parent, parent_grad in step(tensor, totals.pop(tensor)):
+                totals[parent] = totals[parent] + parent_grad if parent in totals else parent_grad
     ### END SOLUTION
 
 
@@ -316,7 +326,7 @@ expect(visits, [("c", 10), ("b", 10), ("a", 30)])
 
 # %% [markdown]
 # The given code supplies `step`. `input_gradients` looks up the rule, applies your `unbroadcast`, and
-# empties the record, which lets go of the op's inputs. Two functions are built on it. `backward`
+# empties the node, which lets go of the op's inputs. Two functions are built on it. `backward`
 # *adds* each leaf's gradient to its `.grad`, and is what `loss.backward()` calls. `grad` returns
 # the gradients that you ask for, and leaves `.grad` alone.
 
@@ -324,21 +334,21 @@ expect(visits, [("c", 10), ("b", 10), ("a", 30)])
 # %%
 #| export
 def input_gradients(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[Tensor, Tensor]]:
-    record = tensor.grad_fn
-    if record is None:
+    node = tensor.grad_fn
+    if node is None:
         return []
     gradient._is_spare = False  # the rule may keep it, so no leaf can have it without a copy
-    shares = rule_for(tensor, record, RULES)(gradient, tensor, *record.inputs, **record.attrs)
+    input_grads = rule_for(tensor, node, RULES)(gradient, tensor, *node.inputs, **node.attrs)
     pairs = []
-    for x, needed, share in zip(record.inputs, record.needs, as_tuple(shares)):
-        if needed and share is not None:
-            if not backward_pass.is_alike(share, x):
-                require_fit(share, x, record)
-                share = share if share.shape == x.shape else unbroadcast(share, x.shape)
-                share = share if share.dtype == x.dtype else share.to(x.dtype)
-            pairs.append((x, share))
+    for x, needed, grad_x in zip(node.inputs, node.needs, as_tuple(input_grads)):
+        if needed and grad_x is not None:
+            if not backward_pass.is_alike(grad_x, x):
+                require_fit(grad_x, x, node)
+                grad_x = grad_x if grad_x.shape == x.shape else unbroadcast(grad_x, x.shape)
+                grad_x = grad_x if grad_x.dtype == x.dtype else grad_x.to(x.dtype)
+            pairs.append((x, grad_x))
     if not keep:
-        backward_pass.free(record)
+        backward_pass.free(node)
     return pairs
 
 
@@ -348,7 +358,7 @@ def backward(
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> None:
-    """Add to each leaf's `.grad`. `retain_graph` keeps the records; `create_graph` makes more."""
+    """Add to each leaf's `.grad`. `retain_graph` keeps the graph; `create_graph` extends it."""
     keep = create_graph if retain_graph is None else retain_graph
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -357,7 +367,7 @@ def backward(
         return input_gradients(tensor, gradient, keep)
 
     root = common_root(tensors, grad_tensors)
-    with Switched(grad_mode, create_graph), backward_pass.reverse_pass(fills_grad=True):
+    with Switched(grad_mode, create_graph), backward_pass.scope(fills_grad=True):
         backpropagate(root, root, step)
 
 
@@ -369,7 +379,7 @@ def grad(
     create_graph: bool = False,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradient with respect to each input. Only the records that lead to one are used."""
+    """The gradient with respect to each input. Only the nodes that lead to one are used."""
     keep = create_graph if retain_graph is None else retain_graph
     root = common_root(outputs, grad_outputs)
     found: dict[Tensor, Tensor | None] = dict.fromkeys(as_tuple(inputs))
@@ -384,7 +394,7 @@ def grad(
             found[tensor] = backward_pass.for_keeping(gradient)
         return input_gradients(tensor, gradient, keep) if tensor in on_the_way else []
 
-    with Switched(grad_mode, create_graph), backward_pass.reverse_pass(fills_grad=False):
+    with Switched(grad_mode, create_graph), backward_pass.scope(fills_grad=False):
         backpropagate(root, root, step)
     if not allow_unused and any(gradient is None for gradient in found.values()):
         raise RuntimeError(
@@ -394,7 +404,7 @@ def grad(
 
 
 def draw_graph(root: Tensor, **names: Tensor) -> Any:
-    """A matplotlib figure of the records behind `root`. Keywords name the tensors in it."""
+    """A matplotlib figure of the graph behind `root`. Keywords name the tensors in it."""
     from tinytorch._support.autograd.graph_picture import draw
 
     return draw(topological_order(root), parents, names)
@@ -403,7 +413,7 @@ def draw_graph(root: Tensor, **names: Tensor) -> Any:
 # %% [markdown]
 # One output of a linear layer, with its activation, is called a *neuron*. Here is the smallest,
 # $\tanh(wx + b)$, with $w$ used a second time. The values flow to the right, and the gradients
-# flow back. Check by hand that the two shares of $w$ add up.
+# flow back. Check by hand that the gradients from the two uses of $w$ add up.
 
 # %%
 w, x, b = (Tensor(value, requires_grad=True) for value in (0.5, 2.0, -0.5))
@@ -448,7 +458,7 @@ def gradcheck(
 #
 # **Sums.** Every element that went into a sum moves it one for one, so each gets that sum's
 # gradient. Where broadcasting was undone by a sum, a sum is undone by broadcasting. If the rows
-# of a 2 × 2 matrix were summed and `grad` is (1, 2), the share is ((1, 1), (2, 2)).
+# of a 2 × 2 matrix were summed and `grad` is (1, 2), the matrix's gradient is ((1, 1), (2, 2)).
 #
 # Unless the sum kept its dimensions, `grad` has lost them, and would line up with the wrong ones.
 # Your `reduced_shape` knows where they belong, and `expand` stretches. The rule is also given the
@@ -459,7 +469,7 @@ def gradcheck(
 #| export
 @gradient_of(ops.SUM)
 def sum_rule(grad: Tensor, out: Tensor, x: Tensor, dims: Shape, shape: Shape) -> InputGradients:
-    """The share of `x`, which has x's shape."""
+    """The gradient for `x`, which has x's shape."""
     ### BEGIN SOLUTION
     return grad.reshape(reduced_shape(x.shape, dims, keepdim=True)).expand(x.shape)
     ### END SOLUTION
@@ -474,7 +484,7 @@ gradcheck(lambda t: t.sum(dim=(0, 2)), Tensor(np.ones((2, 3, 4)), requires_grad=
 # %% [markdown]
 # **Matrix products.** In $C_{ij} = \sum_k A_{ik} B_{kj}$, the element $A_{ik}$ is used once for
 # each $j$, and each time is multiplied by $B_{kj}$. The same goes for $B_{kj}$ and each $i$. With
-# $G$ for the gradient of $C$, the shares are
+# $G$ for the upstream gradient, that of $C$, the inputs' gradients are
 #
 # $$\text{for } A_{ik}: \sum_j G_{ij} B_{kj} \qquad\qquad \text{for } B_{kj}: \sum_i A_{ik} G_{ij}$$
 #
@@ -488,7 +498,7 @@ gradcheck(lambda t: t.sum(dim=(0, 2)), Tensor(np.ones((2, 3, 4)), requires_grad=
 def matmul_gradients(
     grad: Tensor, a: Tensor, b: Tensor, needs: Sequence[bool]
 ) -> tuple[Tensor | None, Tensor | None]:
-    """The shares of `a` (..., m, k) and of `b` (..., k, n), given `grad` (..., m, n)."""
+    """The gradients for `a` (..., m, k) and `b` (..., k, n), given `grad` (..., m, n)."""
     ### BEGIN SOLUTION
     return grad @ b.mT if needs[0] else None, a.mT @ grad if needs[1] else None
     ### END SOLUTION
@@ -496,17 +506,17 @@ def matmul_gradients(
 
 # %% nbgrader={"grade": true, "grade_id": "matmul_gradients-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 left, right = Tensor([[1, 2], [3, 4]]), Tensor([[5, 6], [7, 8]])
-left_share, right_share = matmul_gradients(Tensor([[0, 1], [0, 0]]), left, right, (True, True))
-expect(left_share, [[6, 8], [0, 0]], hint="This is the share of a.")
-expect(right_share, [[0, 1], [0, 2]], hint="This is the share of b.")
+grad_left, grad_right = matmul_gradients(Tensor([[0, 1], [0, 0]]), left, right, (True, True))
+expect(grad_left, [[6, 8], [0, 0]], hint="This is the gradient for a.")
+expect(grad_right, [[0, 1], [0, 2]], hint="This is the gradient for b.")
 assert matmul_gradients(left, left, right, (False, True))[0] is None, (
-    "Return None for a share that is not needed."
+    "Return None for a gradient that is not needed."
 )
 batch = Tensor(np.arange(8).reshape(2, 2, 2))
-left_share, right_share = matmul_gradients(batch, batch, batch, (True, True))
+grad_left, grad_right = matmul_gradients(batch, batch, batch, (True, True))
 use_mt = "This is for a batch. Use .mT, since .T reverses every dimension."
-expect(left_share, [[[1, 3], [3, 13]], [[41, 59], [59, 85]]], hint=use_mt)
-expect(right_share, [[[4, 6], [6, 10]], [[52, 62], [62, 74]]], hint=use_mt)
+expect(grad_left, [[[1, 3], [3, 13]], [[41, 59], [59, 85]]], hint=use_mt)
+expect(grad_right, [[[4, 6], [6, 10]], [[52, 62], [62, 74]]], hint=use_mt)
 
 # %% [markdown]
 # **Indexing.** An element that was picked gets the gradient of the place that it went to, and one
@@ -556,8 +566,8 @@ def matmul_rule(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradien
         grad, b = grad.unsqueeze(-1), b.unsqueeze(-1)
     if a.ndim == 1:
         grad, a = grad.unsqueeze(-2), a.unsqueeze(0)
-    a_share, b_share = matmul_gradients(grad, a, b, needs)
-    return a_share, b_share.squeeze(-1) if b_is_vector and b_share is not None else b_share
+    grad_a, grad_b = matmul_gradients(grad, a, b, needs)
+    return grad_a, grad_b.squeeze(-1) if b_is_vector and grad_b is not None else grad_b
 
 
 def scatter_forward(values: Array, *indices: Array, key: Key, shape: Shape) -> Array:
@@ -586,18 +596,19 @@ def gather_rule(grad: Tensor, out: Tensor, x: Tensor, index: Tensor, dim: int) -
 # **Softmax.** Raising one score raises its own probability, and lowers all the others in its row:
 # $\partial p_j / \partial x_i$ is $p_i(1 - p_i)$ when $j = i$, and $-p_i p_j$ otherwise. That is
 # a whole matrix of derivatives for each row, but we never need the matrix. Multiply each entry by
-# the gradient $g_j$ of its output, add up over $j$, and the share of $x_i$ comes to
+# the upstream gradient $g_j$ of its output, add up over $j$, and the gradient for $x_i$ comes to
 #
 # $$p_i \Bigl(g_i - \sum_j g_j\,p_j\Bigr)$$
 #
-# With $p = (0.25, 0.75)$ and $g = (1, 0)$, the sum is 0.25 and the shares are (0.1875, -0.1875).
+# With $p = (0.25, 0.75)$ and $g = (1, 0)$, the sum is 0.25 and the gradient for $x$ is
+# (0.1875, -0.1875).
 
 
 # %% nbgrader={"grade": false, "grade_id": "softmax_rule", "locked": false, "schema_version": 3, "solution": true}
 #| export
 @gradient_of(activations.SOFTMAX)
 def softmax_rule(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> InputGradients:
-    """The share of `x`, where `out` is its softmax along `dim`."""
+    """The gradient for `x`, where `out` is its softmax along `dim`."""
     ### BEGIN SOLUTION
     return out * (grad - (grad * out).sum(dim, keepdim=True))
     ### END SOLUTION
@@ -613,8 +624,8 @@ gradcheck(lambda t: t.softmax(dim=0), scores)
 #
 # The ops where a network spends its time get a *fused* rule: one function on arrays, which makes
 # few temporaries and can use the intermediates that the forward function kept. It is given the
-# gradient, those intermediates, the inputs, and `needs`. The rule for a linear layer is your
-# matrix rule again, on the folded batch.
+# upstream gradient, those intermediates, the inputs, and `needs`. The rule for a linear layer is
+# your matrix rule again, on the folded batch.
 
 
 # %%
@@ -650,7 +661,7 @@ def linear_backward(
 #
 # Then multiply each row by its own entry of `grad`. Use no Python loop over the rows, and no
 # `np.eye`, which for 50,000 classes would not fit in memory. Do not change `probabilities`, because
-# the record may be used again.
+# the node may be used again.
 
 
 # %% nbgrader={"grade": false, "grade_id": "cross_entropy_backward", "locked": false, "schema_version": 3, "solution": true}
@@ -659,20 +670,20 @@ def linear_backward(
 def cross_entropy_backward(
     grad: Array, probabilities: Array, logits: Array, labels: Array, needs: Sequence[bool]
 ) -> Array:
-    """The share of the logits (N, classes), given `grad` (N,). The labels get none."""
+    """The gradient for the logits (N, classes), given `grad` (N,). The labels get none."""
     ### BEGIN SOLUTION
-    share = probabilities * grad[:, None]
-    share[np.arange(len(labels)), labels] -= grad
-    return share
+    grad_logits = probabilities * grad[:, None]
+    grad_logits[np.arange(len(labels)), labels] -= grad
+    return grad_logits
     ### END SOLUTION
 
 
 # %% nbgrader={"grade": true, "grade_id": "cross_entropy_backward-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 said = np.array([[0.2, 0.8], [0.6, 0.4]])
-logit_share = cross_entropy_backward(
+grad_logits = cross_entropy_backward(
     np.array([1.0, 10]), said, np.log(said), np.array([1, 1]), (True, False)
 )
-expect_close(logit_share, [[0.2, -0.2], [6, -6]])
+expect_close(grad_logits, [[0.2, -0.2], [6, -6]])
 expect(said, [[0.2, 0.8], [0.6, 0.4]], hint="Leave the probabilities as they were.")
 many = np.ones((500, 2))
 steps = python_steps(
@@ -725,8 +736,8 @@ draw_images(sensitivity[:10], test_labels[:10].tolist(), signed=True)
 # %% [markdown]
 # ### Second derivatives
 #
-# Your rules are written in tensor ops. So with `create_graph=True`, which leaves recording on
-# during the reverse pass, a gradient has a graph of its own, and can be differentiated in turn.
+# Your rules are written in tensor ops. So with `create_graph=True`, which leaves grad mode on
+# during the backward pass, a gradient has a graph of its own, and can be differentiated in turn.
 # Nobody wrote a rule for any of these curves but the first derivative. (A fused rule works on
 # arrays and leaves no such graph. It raises an error if you try.)
 
@@ -795,15 +806,15 @@ for name, taken in {
     print(f"{name:25} {taken * 1000:6.2f} ms, {taken / forward_time:4.1f} times")
 
 # %% [markdown]
-# Each matrix product on the way forward needs at most two on the way back. So a step of training
-# costs roughly three forward passes, whether the model has a thousand parameters or a
+# Each matrix product in the forward pass needs at most two in the backward pass. So a step of
+# training costs roughly three forward passes, whether the model has a thousand parameters or a
 # billion. The price is memory: as lesson 03 showed, every intermediate stays alive until the
-# reverse pass has used it.
+# backward pass has used it.
 #
 # ## In PyTorch
 #
-# The engine is the same in outline, in C++. It counts how many shares each record is waiting for,
-# and runs one when its count reaches zero. Its records keep only the tensors that their rules
+# The engine is the same in outline, in C++. It counts how many gradients each node is waiting for,
+# and runs one when its count reaches zero. Its nodes keep only the tensors that their rules
 # need, where ours keep every input. The table of rules is a file called `derivatives.yaml`.
 #
 # Both engines follow a change in place, such as `y += 1` or `out[i] = h`. A tensor and its views
@@ -815,7 +826,7 @@ for name, taken in {
 #
 # 1. What goes wrong in the training loop above without `zero_grad()`? When might you want that?
 # 2. Why does `history` hold `loss.item()`, and not `loss`?
-# 3. One reverse pass gives the derivatives of one output with respect to every input. What would
+# 3. One backward pass gives the derivatives of one output with respect to every input. What would
 #    you want instead for a function with one input and a million outputs?
 #
 # To read: Baydin, Pearlmutter, Radul and Siskind, *Automatic Differentiation in Machine Learning:

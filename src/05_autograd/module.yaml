@@ -1,13 +1,13 @@
 name: 05_autograd
 title: Automatic differentiation
-description: The reverse pass, and a gradient rule for every op.
+description: The backward pass, and a backward rule for every op.
 exports_to: tinytorch.core.autograd
 dependencies:
   prerequisites: [04_losses]
 components: [backward, grad, no_grad, gradcheck, Function, draw_graph]
 learning_objectives:
-  - Get every gradient from one pass back through the records
-  - Write an op's gradient rule, and check it against finite differences
+  - Get every gradient from one pass back through the computational graph
+  - Write an op's backward rule, and check it against finite differences
   - Take second derivatives, and add an op of your own
 pedagogy:
   difficulty: Intermediate
@@ -32,9 +32,9 @@ hints:
     - Otherwise add it to the set, push it as finished, and then push each parent as not finished.
       Add to the set when you pop, not when you push.
   backpropagate:
-    - Keep a dict from each tensor to the sum of the shares that it has had so far.
+    - Keep a dict from each tensor to the sum of the gradients that it has had so far.
     - Pop tensors from the end of the order, and pop each one's gradient from the dict.
-    - For each pair that step returns, store the share if it is the first, and otherwise store the
+    - For each pair that step returns, store the gradient if it is the first, and otherwise store the
       sum. Use +, since += would change a tensor that another entry may share.
   sum_rule:
     - Every element that went into a sum gets that sum's gradient.

@@ -227,7 +227,7 @@ expect(next(numbers, None), 3, hint="This is the next unread item. Do not read b
 #
 # A batch is a pair `(inputs, targets)`, and its loss is `loss_fn(model(inputs), targets)`. The
 # given `count_targets(targets, loss_fn)` says how many targets that averages over. Call `backward`
-# for each batch before you start the next. Otherwise all their records are alive at once, and you
+# for each batch before you start the next. Otherwise all their graphs are alive at once, and you
 # have saved nothing.
 
 
@@ -313,7 +313,7 @@ expect_close(
 # %% [markdown]
 # The training loss flatters a model, since it is measured on what the model has been fitting. The
 # honest figure comes from *validation* data, which is held out of training. Three things go wrong
-# here again and again: leaving dropout on, leaving recording on, and giving a short last batch as
+# here again and again: leaving dropout on, leaving grad mode on, and giving a short last batch as
 # much weight as a full one. Avoid all three.
 #
 # `count_correct(outputs, targets, loss_fn)` gives the number of right answers in a batch, and the

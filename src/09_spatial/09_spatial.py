@@ -272,13 +272,13 @@ several = col2im(np.arange(6.0).reshape(3, 1, 1, 2, 1, 1), (2, 3, 1, 1), Window(
 expect(several.reshape(2, 3), [[0, 2, 4], [1, 3, 5]], hint="In the columns, channels come first.")
 
 # %% [markdown]
-# Call the weight $F$ when it is shaped (G, O/G, K), the columns $X$, and the output's gradient $D$
-# when it is shaped (G, O/G, L). The output was $FX$. So the share of $F$ is $D X^\top$, and the
-# share of $X$ is $F^\top D$, which col2im takes back to the images. On an array, `.mT` swaps the
-# last two dimensions. A bias was added to every pixel of its channel, in every image.
+# Call the weight $F$ when it is shaped (G, O/G, K), the columns $X$, and the upstream gradient $D$
+# when it is shaped (G, O/G, L). The output was $FX$. So the gradient for $F$ is $D X^\top$, and the
+# gradient for $X$ is $F^\top D$, which col2im takes back to the images. On an array, `.mT` swaps
+# the last two dimensions. A bias was added to every pixel of its channel, in every image.
 #
-# `needs` says, in the order of the inputs, which shares are wanted. Give `None` for the others. The
-# first layer of a network needs no gradient for its images, and that one is the most work.
+# `needs` says, in the order of the inputs, which gradients are wanted. Give `None` for the others.
+# The first layer of a network needs no gradient for its images, and that one is the most work.
 
 
 # %% nbgrader={"grade": false, "grade_id": "conv2d_backward", "locked": false, "schema_version": 3, "solution": true}
@@ -295,7 +295,7 @@ def conv2d_backward(
     window: Window,
     groups: int,
 ) -> tuple[Array | None, ...]:
-    """The shares of `x`, `weight` and `bias`. With no bias, `needs` has only two entries."""
+    """The gradients for `x`, `weight` and `bias`. With no bias, `needs` has only two entries."""
     x_share = weight_share = bias_share = None
     six_dimensions = (x.shape[1], *window.kernel, len(x), *grad.shape[2:])  # as col2im takes
     ### BEGIN SOLUTION
@@ -316,21 +316,23 @@ rng, how = np.random.default_rng(0), {"window": Window((2, 3), (2, 1), (1, 0)), 
 x, w, b = rng.normal(size=(2, 4, 3, 4)), rng.normal(size=(6, 2, 2, 3)), rng.normal(size=6)
 out, columns = conv2d_forward(x, w, b, **how)  # type: ignore[arg-type]
 upstream = rng.normal(size=out.shape)
-shares = conv2d_backward(upstream, columns, x, w, b, needs=[True] * 3, **how)
+input_grads = conv2d_backward(upstream, columns, x, w, b, needs=[True] * 3, **how)
 for at, name in enumerate(["x", "weight", "bias"]):
 
     def loss(nudged: Array, at: int = at) -> float:
         inputs = [nudged if n == at else each for n, each in enumerate([x, w, b])]
         return float((conv2d_forward(*inputs, **how)[0] * upstream).sum())  # type: ignore[arg-type]
 
-    expect_close(shares[at], numerical_gradient(loss, [x, w, b][at]), f"The share of {name}.")
+    expect_close(
+        input_grads[at], numerical_gradient(loss, [x, w, b][at]), f"The gradient for {name}."
+    )
 
 # %% [markdown]
 # ## Running it backwards
 #
 # A network that draws pictures has to make images larger. Look again at what you wrote for the
-# share of `x`. It takes a small image, and for each of its pixels it stamps the filter, scaled by
-# that pixel, onto a large one. As a layer of its own, this is *transposed convolution*. With a
+# gradient of `x`. It takes a small image, and for each of its pixels it stamps the filter, scaled
+# by that pixel, onto a large one. As a layer of its own, this is *transposed convolution*. With a
 # stride of 2, the stamps land two apart, and are added where they overlap:
 #
 # ```
@@ -378,15 +380,15 @@ expect(mixed.ravel(), [30, 41, 52], hint="Here two channels become three.")
 def conv_transpose2d_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, size: Pair, **how: Any
 ) -> tuple[Array | None, ...]:
-    x_share, columns = conv2d_forward(grad, weight, **how)
+    grad_x, columns = conv2d_forward(grad, weight, **how)
     # Output padding can make room for windows that no pixel stamped.
     stamped, rows = np.s_[..., : x.shape[2], : x.shape[3]], columns.shape[:2]
-    columns = columns.reshape(*rows, len(x), *x_share.shape[2:])[stamped].reshape(*rows, -1)
+    columns = columns.reshape(*rows, len(x), *grad_x.shape[2:])[stamped].reshape(*rows, -1)
     # The input and the output have changed places.
-    shares = conv2d_backward(x, columns, grad, weight, needs=(False, needs[1]), **how)
+    input_grads = conv2d_backward(x, columns, grad, weight, needs=(False, needs[1]), **how)
     return (
-        x_share[stamped] if needs[0] else None,
-        shares[1],
+        grad_x[stamped] if needs[0] else None,
+        input_grads[1],
         grad.sum(axis=(0, 2, 3)) if bias and needs[2] else None,
     )
 
@@ -508,7 +510,8 @@ MAX_POOL2D = given.MAX_POOL2D.with_kernel(max_pool2d_forward)
 # Only a window's highest pixel affects the output, so it gets all of that window's gradient. Ties
 # are common: the blank parts of an image are all alike. If every tied pixel were given the
 # gradient, it would be counted several times. So, like PyTorch, give it to the *first*, reading
-# row by row. For the window (3, 7 / 7, 1) and a gradient of 5, the shares are (0, 5 / 0, 0).
+# row by row. For the window (3, 7 / 7, 1) and an upstream gradient of 5, the pixels get
+# (0, 5 / 0, 0).
 #
 # Build the columns' gradient, and col2im does the rest. You can loop over the places $(i, j)$
 # in a window again, remembering which windows have found their pixel. `grad` is (N, C, OH, OW),
@@ -521,13 +524,13 @@ MAX_POOL2D = given.MAX_POOL2D.with_kernel(max_pool2d_forward)
 def max_pool2d_backward(
     grad: Array, columns: Array, highest: Array, x: Array, needs: Any, window: Window
 ) -> Array:
-    """The share of `x`. `columns` is (C, kh, kw, N, OH, OW), and `highest` is (C, N, OH, OW)."""
+    """x's gradient. `columns` is (C, kh, kw, N, OH, OW), and `highest` is (C, N, OH, OW)."""
     ### BEGIN SOLUTION
-    shares, unclaimed = np.empty_like(columns), grad.swapaxes(0, 1).copy()
+    grad_columns, unclaimed = np.empty_like(columns), grad.swapaxes(0, 1).copy()
     for i, j in np.ndindex(window.kernel):
-        np.multiply(unclaimed, columns[:, i, j] == highest, out=shares[:, i, j])
-        unclaimed -= shares[:, i, j]
-    return col2im(shares, x.shape, window)
+        np.multiply(unclaimed, columns[:, i, j] == highest, out=grad_columns[:, i, j])
+        unclaimed -= grad_columns[:, i, j]
+    return col2im(grad_columns, x.shape, window)
     ### END SOLUTION
 
 
@@ -535,18 +538,19 @@ def max_pool2d_backward(
 x, window = np.array([[[[3.0, 7, 0, 0], [7, 1, 0, 0]]]]), Window((2, 2), stride=(2, 2))
 _, columns, highest = max_pool2d_forward(x, window)
 upstream = np.array([[[[5.0, 2]]]])
-share = max_pool2d_backward(upstream, columns, highest, x, [True], window)
-expect(share[0, 0], [[0, 5, 2, 0], [0, 0, 0, 0]])
+grad_x = max_pool2d_backward(upstream, columns, highest, x, [True], window)
+expect(grad_x[0, 0], [[0, 5, 2, 0], [0, 0, 0, 0]])
 expect(upstream, [[[[5, 2]]]], hint="Do not change `grad`: another rule may share it.")
 several, window = np.arange(4.0).reshape(2, 2, 1, 1), Window((1, 1))
-share = max_pool2d_backward(
+grad_x = max_pool2d_backward(
     several, *max_pool2d_forward(several, window)[1:], several, [True], window
 )
-expect(share, several, hint="Swap grad's first two dimensions, to match the columns.")
+expect(grad_x, several, hint="Swap grad's first two dimensions, to match the columns.")
 
 # %% [markdown]
-# An average shares its gradient equally. *Adaptive* pooling is told the size of its output, and
-# picks windows to suit, so that one network can take images of any size.
+# An average divides the upstream gradient equally among a window's pixels. *Adaptive* pooling is
+# told the size of its output, and picks windows to suit, so that one network can take images of any
+# size.
 
 
 # %%
@@ -561,8 +565,8 @@ AVG_POOL2D = given.AVG_POOL2D.with_kernel(avg_pool2d_forward)
 @fused_gradient_of(AVG_POOL2D)
 def avg_pool2d_backward(grad: Array, x: Array, needs: Any, window: Window) -> Array:
     each = grad.swapaxes(0, 1)[:, None, None] / math.prod(window.kernel)
-    shares = np.broadcast_to(each, (len(each), *window.kernel, *each.shape[3:]))
-    return col2im(shares, x.shape, window)
+    grad_columns = np.broadcast_to(each, (len(each), *window.kernel, *each.shape[3:]))
+    return col2im(grad_columns, x.shape, window)
 
 
 @takes_images
@@ -658,10 +662,11 @@ expect((standard.dtype, r.dtype), (np.dtype("float32"),) * 2)
 
 # %% [markdown]
 # Its gradient is subtler than it looks. Each $x$ affects its own $\hat x$, but also $\mu$ and
-# $\sigma^2$, and through those every other $\hat x$. If $g$ is the gradient of $\hat x$, the chain
-# rule along those three paths gives three terms, with the means over the same `dims`:
+# $\sigma^2$, and through those every other $\hat x$. If $g$ is the upstream gradient, that of
+# $\hat x$, the chain rule along those three paths gives three terms, with the means over the same
+# `dims`:
 #
-# $$\text{share of } x = r\,\bigl(g - \mathrm{mean}(g) - \hat x \cdot \mathrm{mean}(g\,\hat x)\bigr)$$
+# $$\text{gradient for } x = r\,\bigl(g - \mathrm{mean}(g) - \hat x \cdot \mathrm{mean}(g\,\hat x)\bigr)$$
 #
 # The last two remove any part of $g$ that asks to shift all the values, or to stretch them all.
 # Standardising would only undo that.
@@ -670,12 +675,12 @@ expect((standard.dtype, r.dtype), (np.dtype("float32"),) * 2)
 # %% nbgrader={"grade": false, "grade_id": "standardise_backward", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def standardise_backward(grad: Array, standard: Array, r: Array, dims: Shape) -> Array:
-    """The share of x, given the gradient of `standard`, which is x̂."""
+    """The gradient for x, given the upstream one, for `standard`, which is x̂."""
     ### BEGIN SOLUTION
-    share = grad - grad.mean(axis=dims, keepdims=True)
-    share -= standard * (grad * standard).mean(axis=dims, keepdims=True)
-    share *= r
-    return share
+    grad_x = grad - grad.mean(axis=dims, keepdims=True)
+    grad_x -= standard * (grad * standard).mean(axis=dims, keepdims=True)
+    grad_x *= r
+    return grad_x
     ### END SOLUTION
 
 
@@ -730,8 +735,8 @@ def norm_backward(
     grad: Array, standard: Array, r: Array, *inputs: Array, needs: Any, dims: Shape, eps: float
 ) -> tuple[Array | None, ...]:
     # The engine sums the last two down to the shapes of the weight and the bias.
-    x_share = standardise_backward(grad * inputs[1], standard, r, dims) if needs[0] else None
-    return x_share, grad * standard if needs[1] else None, grad
+    grad_x = standardise_backward(grad * inputs[1], standard, r, dims) if needs[0] else None
+    return grad_x, grad * standard if needs[1] else None, grad
 
 
 BATCH_NORM = given.BATCH_NORM.with_kernel(norm_forward)

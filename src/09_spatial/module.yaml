@@ -31,10 +31,10 @@ hints:
     - Windows overlap, so use += on the slice of `padded`. A slice of a slice is still a view.
   conv2d_backward:
     - by_group(grad, groups) is D. Reshape the weight as you did in the forward pass to get F.
-    - The weight's share is D @ columns.mT, reshaped to the weight's shape.
-    - Reshape F.mT @ D to six_dimensions for col2im. The bias's share sums grad over all but the channel.
+    - The weight's gradient is D @ columns.mT, reshaped to the weight's shape.
+    - Reshape F.mT @ D to six_dimensions for col2im. The bias's gradient sums grad over all but the channel.
   conv_transpose2d:
-    - It is the share of x from the last exercise, with this x in the place of grad.
+    - It is the gradient for x from the last exercise, with this x in the place of grad.
     - F is the weight as (G, C // G, -1), and D is by_group(x, groups).
     - The six dimensions for col2im are (O, kh, kw, N, H, W), where H and W are those of x.
   max_pool2d_backward:

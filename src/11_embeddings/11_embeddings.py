@@ -93,15 +93,15 @@ forbid(embedding_forward, "one_hot", "@", hint="Look the rows up.")
 # %% [markdown]
 # ## The gradient
 #
-# In the one-hot form, the table's share is `one_hot.T @ grad`. In words: each row of the table
-# gets the *sum* of the gradients at all of the places where its token was used. If the ids are
-# (2, 0, 2) and their gradients are 1, 10 and 100, the rows get 10, 0 and 101. This is the
+# In the one-hot form, the table's gradient is `one_hot.T @ grad`. In words: each row of the table
+# gets the *sum* of the upstream gradients at all of the places where its token was used. If the ids
+# are (2, 0, 2) and their gradients are 1, 10 and 100, the rows get 10, 0 and 101. This is the
 # scatter-add of lesson 05, and the trap is the same:
 
 # %%
-shares = np.zeros(3)
-shares[[2, 0, 2]] += [1, 10, 100]
-shares
+grad_rows = np.zeros(3)
+grad_rows[[2, 0, 2]] += [1, 10, 100]
+grad_rows
 
 # %% [markdown]
 # `np.add.at` is right, but slow when each index stands for a whole row. It has a fast path for a
@@ -113,7 +113,7 @@ shares
 # %% nbgrader={"grade": false, "grade_id": "sum_by_token", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:
-    """Ids (N,) with their gradients (N, D) -> the table's share (vocab_size, D)."""
+    """Ids (N,) with their upstream gradients (N, D) -> the table's gradient (vocab_size, D)."""
     share = np.zeros((vocab_size, grad.shape[1]), grad.dtype)
     flat = share.reshape(-1)  # a view, so adding to it fills `share`
     ### BEGIN SOLUTION
@@ -144,10 +144,10 @@ assert uses(
 def embedding_backward(
     grad: Array, ids: Array, table: Array, needs: Any, padding_idx: int | None
 ) -> tuple[None, Array]:
-    share = sum_by_token(ids.reshape(-1), grad.reshape(-1, table.shape[1]), len(table))
+    grad_table = sum_by_token(ids.reshape(-1), grad.reshape(-1, table.shape[1]), len(table))
     if padding_idx is not None:
-        share[padding_idx] = 0
-    return None, share
+        grad_table[padding_idx] = 0
+    return None, grad_table
 
 
 def as_padding_idx(padding_idx: int | None, vocab_size: int) -> int | None:

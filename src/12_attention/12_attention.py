@@ -201,7 +201,7 @@ expect_close(output, [[[20], [20], [20]]], hint="Here the first key is hidden.")
 # That is our oracle, and it is the one to call when you want to see the weights. But it records
 # five arrays of T × S numbers, and keeps them all until the backward pass. The given fused op works
 # in one such array. It takes the causal mask as a number: query $i$ may see the keys up to $i$ +
-# `diagonal`. Then a faster form, in lesson 21, need never build the mask.
+# `diagonal`. Then a faster kernel, in lesson 21, need never build the mask.
 
 
 # %%
@@ -224,18 +224,18 @@ def attention_forward(
 ATTENTION = given.ATTENTION.with_kernel(attention_forward)
 
 # %% [markdown]
-# Its gradient is three rules from lesson 05, in reverse order. Call the weights $W$, the output's
+# Its gradient is three rules from lesson 05, in reverse order. Call the weights $W$, the upstream
 # gradient $G$, and `scale`, which is $1/\sqrt D$, $c$.
 #
 # | forward | backward |
 # |---|---|
-# | output $= W V$ | the matmul rule gives the shares of $W$ and of $V$ |
-# | $W = \mathrm{softmax}(A)$ | if $W$'s share is $g$, then $A$'s is $W * (g - m)$, where $m$ is each row's sum of $g * W$ |
-# | $A = c\; Q K^\top$ | the matmul rule again gives the shares of $Q$ and of $K$ |
+# | output $= W V$ | the matmul rule gives the gradients for $W$ and $V$ |
+# | $W = \mathrm{softmax}(A)$ | if $W$'s gradient is $g$, then $A$'s is $W * (g - m)$, where $m$ is each row's sum of $g * W$ |
+# | $A = c\; Q K^\top$ | the matmul rule again gives the gradients for $Q$ and $K$ |
 #
-# Here $*$ is element by element. Let the shapes guide you: each share has its input's shape. The
+# Here $*$ is element by element. Let the shapes guide you: each gradient has its input's shape. The
 # mask needs no step of its own. A hidden score has a weight of 0, and so the middle row already
-# gives it a share of 0.
+# gives it a gradient of 0.
 
 
 # %% nbgrader={"grade": false, "grade_id": "attention_gradients", "locked": false, "schema_version": 3, "solution": true}
@@ -243,12 +243,12 @@ ATTENTION = given.ATTENTION.with_kernel(attention_forward)
 def attention_gradients(
     grad: Array, weights: Array, q: Array, k: Array, v: Array, scale: float
 ) -> tuple[Array, Array, Array]:
-    """The shares of q (..., T, D), k (..., S, D) and v (..., S, E), given `grad` (..., T, E)."""
+    """The gradients for q (..., T, D), k (..., S, D) and v (..., S, E). `grad` is (..., T, E)."""
     ### BEGIN SOLUTION
-    share = grad @ v.mT
-    share -= np.vecdot(share, weights)[..., None]
-    share *= weights
-    return share @ (k * scale), share.mT @ (q * scale), weights.mT @ grad
+    grad_scores = grad @ v.mT
+    grad_scores -= np.vecdot(grad_scores, weights)[..., None]
+    grad_scores *= weights
+    return grad_scores @ (k * scale), grad_scores.mT @ (q * scale), weights.mT @ grad
     ### END SOLUTION
 
 
@@ -257,15 +257,17 @@ rng = np.random.default_rng(0)
 qkv = [rng.normal(size=shape) for shape in [(2, 3, 4), (2, 5, 4), (2, 5, 6)]]
 upstream, saved = rng.normal(size=(2, 3, 6)), attention_forward(*qkv, scale=0.5, diagonal=1)[1]
 as_it_was = saved.copy()
-shares = attention_gradients(upstream, saved, qkv[0], qkv[1], qkv[2], scale=0.5)
-expect(saved, as_it_was, hint="Leave the weights as they were: the record may be used again.")
+input_grads = attention_gradients(upstream, saved, qkv[0], qkv[1], qkv[2], scale=0.5)
+expect(saved, as_it_was, hint="Leave the weights as they were: the node may be used again.")
 for at, name in enumerate("qkv"):
 
     def loss(nudged: Array, at: int = at) -> float:
         inputs = [nudged if n == at else each for n, each in enumerate(qkv)]
         return float((attention_forward(*inputs, scale=0.5, diagonal=1)[0] * upstream).sum())
 
-    expect_close(shares[at], numerical_gradient(loss, qkv[at]), f"This is the share of {name}.")
+    expect_close(
+        input_grads[at], numerical_gradient(loss, qkv[at]), f"This is the gradient for {name}."
+    )
 
 
 # %%

@@ -1,3 +1,3 @@
 attention_gradients:
   a dot product commutes:
-  - share -= np.vecdot(weights, share)[..., None]
+  - grad_scores -= np.vecdot(weights, grad_scores)[..., None]

@@ -28,9 +28,9 @@ hints:
     - D is Q.shape[-1], and the scores are Q @ K.mT divided by its square root.
     - Test `allowed is None`, and return the output before the weights.
   attention_gradients:
-    - For out = a @ b, the share of a is grad @ b.mT, and that of b is a.mT @ grad.
-    - So v's share is weights.mT @ grad, and g is grad @ v.mT. Sum with axis=-1 and keepdims=True.
-    - If the scores' share is s, then q's is s @ k and k's is s.mT @ q, each times the scale.
+    - For out = a @ b, the gradient for a is grad @ b.mT, and that for b is a.mT @ grad.
+    - So v's gradient is weights.mT @ grad, and g is grad @ v.mT. Sum with axis=-1 and keepdims=True.
+    - If the scores' gradient is s, then q's is s @ k and k's is s.mT @ q, each times the scale.
   heads:
     - Reshape (B, T, D) to (B, T, H, D // H), which moves no number.
     - Then swap dimensions 1 and 2. To merge, swap them back before you reshape.

@@ -50,15 +50,15 @@ from tinytorch.models.transformer import GPT
 from tinytorch.text.tokenization import CharTokenizer
 
 # %% [markdown]
-# ## One door
+# ## Hooks on the dispatcher
 #
 # We could walk over a model's layers, with a formula for each kind. But that misses a layer that is
 # called twice, any arithmetic in a `forward` method, and every kind that we did not think of.
 #
-# There is a better place to stand. Since lesson 01, every computation has gone through an `Op`. A
-# *hook* is an object that, inside its `with` block, is called *in place of* each op. Its method
-# `around` gets the op, a tuple of its input arrays, a dict of its other arguments, and `proceed`,
-# the function that really does the work. This one only watches:
+# There is a better place to stand. Since lesson 01, every computation has gone through the
+# dispatcher. A *hook* is an object that, inside its `with` block, is called *in place of* each op.
+# Its method `around` gets the op, a tuple of its input arrays, a dict of its other arguments, and
+# `proceed`, the function that really does the work. This one only watches:
 
 
 # %%
@@ -211,20 +211,20 @@ expect(bytes_held([table[:1], twin]), 800, hint="A slice keeps all of its owner 
 # or not one of lesson 02's functions made them.
 #
 # Collect their arrays. `topological_order(output)` from lesson 05 lists the output and the tensors
-# behind it. Each has a `grad_fn`, which is `None` for a leaf. A record's `inputs` are Tensors, and
-# some of those need no gradient, so the list does not have them. Its `saved` are arrays, and a
-# tensor's array is its `.numpy()`. Repeats do no harm.
+# behind it. Each has a node as its `grad_fn`, or `None` if it is a leaf. A node's `inputs` are
+# Tensors, and some of those need no gradient, so the list does not have them. Its `saved` are
+# arrays, and a tensor's array is its `.numpy()`. Repeats do no harm.
 
 
 # %% nbgrader={"grade": false, "grade_id": "arrays_behind", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def arrays_behind(output: Tensor) -> list[Array]:
-    """The output's own array, and every array that its records keep."""
+    """The output's own array, and every array that its graph keeps."""
     ### BEGIN SOLUTION
     arrays = [output.numpy()]
     for tensor in topological_order(output):
-        if record := tensor.grad_fn:
-            arrays += [*(each.numpy() for each in record.inputs), *record.saved]
+        if node := tensor.grad_fn:
+            arrays += [*(each.numpy() for each in node.inputs), *node.saved]
     return arrays
     ### END SOLUTION
 
@@ -294,7 +294,7 @@ expect(metrics.sections, {"outer": 1500, "inner": 1250})
 # nothing until you ask for it.
 #
 # Timing a whole *backward* pass has a catch. It cannot simply be repeated, because it frees its
-# records. Each run needs a fresh forward pass, which must stay off the clock. So take two
+# graph. Each run needs a fresh forward pass, which must stay off the clock. So take two
 # functions: `prepare()` is not timed, and `work(prepared)` is, with whatever `prepare` returned. Do
 # `warmup` rounds that do not count, and give the median of `repeats` more. Your
 # `time_call(function)` from lesson 00 returns the result, the wall time and the CPU time, and
@@ -514,9 +514,9 @@ for key, value in Profiler().profile_backward_pass(model, (12, 64)).items():
 
 # %% [markdown]
 # There are two rules of thumb here. A forward pass takes about two FLOPs for each parameter and
-# token, and the backward pass takes twice as many, since each product has two shares. And the
-# activations are many times larger than the model. When training runs out of memory, it is usually
-# they that did it.
+# token, and the backward pass takes twice as many, since each product needs a gradient for each of
+# its two inputs. And the activations are many times larger than the model. When training runs out
+# of memory, it is usually they that did it.
 #
 # ## Optimise: where does a step's time go?
 #
@@ -575,7 +575,7 @@ print(f"For a timeline of every op, open {trace} at https://ui.perfetto.dev")
 #
 # ## In PyTorch
 #
-# `torch.profiler` listens at the dispatcher, the one door that you met in lesson 01. It writes the
+# `torch.profiler` listens at PyTorch's dispatcher, as your hooks do at ours. It writes the
 # same kind of trace, and `FlopCounterMode` counts as you did. On a GPU, an op returns before its
 # work is done, so a clock around it measures almost nothing. You have to ask the device.
 #

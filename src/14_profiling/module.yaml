@@ -25,7 +25,7 @@ hints:
     - A dict from id(owner) to owner.nbytes does both.
   arrays_behind:
     - Start with output.numpy(), and loop over the order, skipping tensors whose grad_fn is None.
-    - Take .numpy() of each of the record's inputs. Its `saved` are arrays already.
+    - Take .numpy() of each of the node's inputs. Its `saved` are arrays already.
   OpMetrics:
     - In `around`, read the clock, call proceed, read it again, and return what proceed gave.
     - In `section`, read the clock, and then put a bare `yield` inside try, with self.add in its finally.

@@ -258,7 +258,7 @@ QUANTIZED_LINEAR = given.QUANTIZED_LINEAR.with_kernel(quantized_linear_forward)
 def quantized_linear_backward(
     grad: Array, x: Array, codes: Array, scales: Array, *bias: Array, needs: Any, group: int
 ) -> tuple[Array | None, ...]:
-    """Codes cannot be trained, but what comes before them can. The engine sums the bias's share."""
+    """Codes cannot be trained, but earlier layers can. The engine sums the bias's gradient."""
     return grad @ from_symmetric(codes, scales, group) if needs[0] else None, None, None, grad
 
 

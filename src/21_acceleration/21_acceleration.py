@@ -122,7 +122,7 @@ require_one_pass(gelu_block, 1, 3, values, out)
 #| export
 @fused
 def gelu_backward_block(block: int, size: int, grad: Array, x: Array, out: Array) -> None:
-    """This block's part of x's share, given the gradient of gelu(x)."""
+    """This block's part of x's gradient, given the upstream one, for gelu(x)."""
     grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
     ### BEGIN SOLUTION
     for n in range(len(x)):
@@ -139,17 +139,18 @@ expect_close(out, [1.082964, -0.860993, 1.5, -2])
 require_one_pass(gelu_backward_block, 0, 4, values, values, out)
 
 # %% [markdown]
-# ## One team of threads
+# ## One thread pool
 #
 # A training step runs hundreds of kernels, and many take less time than lesson 18's `launch` needs
-# to start a thread. The given `launching.launch` keeps its threads between calls. They *spin*: they
-# read one place in memory over and over until a job appears there, and go to sleep only after a few
-# idle milliseconds. Here are both launchers, with next to nothing to do, and then your GELU.
+# to start a thread. The given `launching.launch` keeps its threads between calls, in a
+# *thread pool*. They *spin*: they read one place in memory over and over until a job appears there,
+# and go to sleep only after a few idle milliseconds. Here are both launchers, with next to nothing
+# to do, and then your GELU.
 
 # %%
 out, tiny = np.empty_like(big), np.zeros(2, f32)
 with one_thread_pool(thread_count(None)):
-    for name, launch in {"new threads": kernels.launch, "a waiting team": launching.launch}.items():
+    for name, launch in {"new threads": kernels.launch, "a thread pool": launching.launch}.items():
         seconds = typical_time(partial(launch, gelu_block, 2, 1, tiny, tiny), 200)
         print(f"{name}: {seconds * 1e6:.0f} µs for a launch")
     fused_time = typical_time(lambda: launching.launch(gelu_block, 8, len(big) // 8, big, out))
@@ -159,9 +160,10 @@ print(
 
 # %% [markdown]
 # There is a trap here. NumPy's BLAS has threads of its own, and they spin too. Mix the two, and
-# each team works while the other is burning the same cores to wait. So `one_thread_pool` holds BLAS to one
-# thread until its block ends, and all the large products have to be ours. (On a recent Mac, NumPy's
-# BLAS is Apple's Accelerate, which `one_thread_pool` cannot limit. It keeps its own threads.)
+# each pool works while the other is burning the same cores to wait. So `one_thread_pool` holds BLAS
+# to one thread until its block ends, and all the large products have to be ours. (On a recent Mac,
+# NumPy's BLAS is Apple's Accelerate, which `one_thread_pool` cannot limit. It keeps its own
+# threads.)
 #
 # ## Adam in one pass
 #

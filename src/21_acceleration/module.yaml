@@ -9,7 +9,7 @@ components: [accelerate]
 learning_objectives:
   - Fuse an op into one pass over memory, in a loop that the compiler turns into vectors
   - Compute a value again where that is cheaper than keeping it
-  - Keep one team of threads, and know why two fight
+  - Keep one thread pool, and know why two fight
   - Work on a row, a band or a slab while it is in the cache
   - Compute attention with an online softmax, in memory that grows only with the length
   - Put a whole library on new kernels through one hook
@@ -26,7 +26,7 @@ hints:
   gelu_backward_block:
     - Compute z and s again, as in the forward kernel.
     - z is a·x + b·x³, so dz/dx is a + 3·b·x². The 3 needs f32 too.
-    - The share is the slope times grad[n].
+    - x's gradient is the slope times grad[n].
   adam_block:
     - One loop, with the three formulas in it, on single elements.
     - The third formula uses the new m and v. eps is added after the root.

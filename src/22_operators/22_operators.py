@@ -157,7 +157,7 @@ expect_close(seconds, 5, hint="The last three batches took 5, 90 and 4 for each 
 # |---|---|
 # | make inputs | `rand(shape, dtype, requires_grad)`, `nchw_rand(n, c, h, w)`, `conv2d_layer(...)` |
 # | compute | `add`, `mul`, `sum`, `softmax`, `matmul`, `batch_norm`, `instance_norm`, `layer_norm`, `max_pool2d`, `avg_pool2d` |
-# | go backward | `backward(output, gradient, inputs)`, which returns the inputs' shares |
+# | go backward | `backward(output, gradient, inputs)`, which returns the inputs' gradients |
 # | manage | `to_numpy`, `to_device`, `synchronize`, `reset`, `session` |
 # | in lessons 23 and 25 | `compile`, which so far changes nothing; and `new_event`, for a GPU's own clock |
 #
@@ -210,7 +210,7 @@ expect(is_accelerated(), False, hint="This is after the session.")
 #
 # So prepare a real one, outside the timed work: random, with the output's shape and with `dtype`.
 # You will have to run `forward` once to learn that shape. The work must run `forward` afresh each
-# time, since going backward frees the records.
+# time, since going backward frees the graph.
 
 
 # %% nbgrader={"grade": false, "grade_id": "with_backward", "locked": false, "schema_version": 3, "solution": true}
@@ -218,7 +218,7 @@ expect(is_accelerated(), False, hint="This is after the session.")
 def with_backward(
     engine: Engine, forward: Callable[[], Any], inputs: Sequence[Any], dtype: str
 ) -> Callable[[], tuple[Any, ...]]:
-    """Work that runs `forward` and then goes backward, and returns the shares of `inputs`."""
+    """Work that runs `forward` and then goes backward, and returns the gradients for `inputs`."""
     ### BEGIN SOLUTION
     gradient = engine.rand(forward().shape, dtype)
     return lambda: engine.backward(forward(), gradient, inputs)

@@ -489,11 +489,12 @@ print(fast_amplify(torch.ones(2)))
 # compiler you have.
 #
 # Write that function. The kernel kept nothing, so first `evaluate` the group's `body` again, which
-# has one output. Then `grad(output, wanted, gradient, ...)` gives a share for each tensor in the
-# list `wanted`. Ask only for the inputs that require a gradient. Pass on `create_graph`, and pass
-# `allow_unused=True`, since an input may only be compared with something.
+# has one output. `gradient` is the upstream gradient, for that output. Then
+# `grad(output, wanted, gradient, ...)` gives the gradient for each tensor in the list `wanted`.
+# Ask only for the inputs that require one. Pass on `create_graph`, and pass `allow_unused=True`,
+# since an input may only be compared with something.
 #
-# Return a tuple with a share for *every* input, and `None` for those that you did not ask about.
+# Return a tuple with a gradient for *every* input, and `None` for those that you did not ask about.
 
 
 # %% nbgrader={"grade": false, "grade_id": "group_gradients", "locked": false, "schema_version": 3, "solution": true}
@@ -504,17 +505,19 @@ def group_gradients(
     ### BEGIN SOLUTION
     (output,) = evaluate(body, inputs)
     wanted = [x for x in inputs if x.requires_grad]
-    shares = iter(grad(output, wanted, gradient, create_graph=create_graph, allow_unused=True))
-    return tuple(next(shares) if x.requires_grad else None for x in inputs)
+    input_grads = iter(grad(output, wanted, gradient, create_graph=create_graph, allow_unused=True))
+    return tuple(next(input_grads) if x.requires_grad else None for x in inputs)
     ### END SOLUTION
 
 
 # %% nbgrader={"grade": true, "grade_id": "group_gradients-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 a, b = torch.tensor([1.0, 2.0]), torch.tensor([3.0, 4.0], requires_grad=True)
-shares = group_gradients(trace(lambda a, b: a * b * b, a, b), torch.tensor([1.0, 10.0]), [a, b])
-expect(len(shares), 2, hint="There is one for every input.")
-expect(shares[0], None)
-expect(shares[1], [6, 160])
+input_grads = group_gradients(
+    trace(lambda a, b: a * b * b, a, b), torch.tensor([1.0, 10.0]), [a, b]
+)
+expect(len(input_grads), 2, hint="There is one for every input.")
+expect(input_grads[0], None)
+expect(input_grads[1], [6, 160])
 
 
 # %%

@@ -43,4 +43,4 @@ hints:
     - Each line is the name, " = ", and either the place or expression(node).
   group_gradients:
     - evaluate returns a list, and grad returns a tuple as long as `wanted`.
-    - To spread the shares out again, take next() from an iterator of them for each input that requires a gradient.
+    - To spread the gradients out again, take next() from an iterator of them for each input that requires a gradient.

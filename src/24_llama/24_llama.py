@@ -190,7 +190,7 @@ ROPE = given.ROPE.with_kernel(rope_forward)
 
 @fused_gradient_of(ROPE)
 def rope_backward(grad: Array, x: Array, cos: Array, sin: Array, needs: Any) -> Array:
-    """The share of x."""
+    """The gradient for x."""
     ### BEGIN SOLUTION
     return rope_forward(grad, cos, -sin)
     ### END SOLUTION

@@ -397,7 +397,7 @@ for weight_grad, bias_grad, messages in fake_ranks(2, averaged):
 #
 # A rank's share depends on the loss. A mean that ignores padding is over the real labels, and not
 # over the samples, and the gradients of a sum should simply add up. So the given `Weighting` reads
-# the loss's records just before the backward pass, and scales each rank's loss to make up for that.
+# the loss's graph just before the backward pass, and scales each rank's loss to make up for that.
 # After it, every rank has an equal share.
 #
 # `DistributedTrainer` adds one rule: only rank 0 shows progress or writes a checkpoint. Its weights
@@ -423,7 +423,7 @@ class AfterBackward(Function):
 class DistributedDataParallel(Layer):
     """The samples lie along the first input's first dimension.
 
-    `reduction` is for a loss whose records do not show that it is a "mean" or a "sum" over them.
+    `reduction` is for a loss whose graph does not show that it is a "mean" or a "sum" over them.
     """
 
     def __init__(

@@ -240,8 +240,8 @@ expect(
 # ## A model with no code in it
 #
 # A judge who runs 200 strangers' Python is asking for trouble. So a submission describes its layers
-# as plain data, a *blueprint*, and the judge builds the model from a short list of standard layers.
-# Here is the start of the baseline's.
+# as plain data, a *model spec*, and the judge builds the model from a short list of standard
+# layers. Here is the start of the baseline's.
 
 # %%
 print(*model_spec.describe(baseline)[:3], sep="\n")
@@ -250,7 +250,7 @@ print(*model_spec.describe(baseline)[:3], sep="\n")
 # That also lets the judge enforce two *divisions*. In the *open* one, any design goes. The *closed*
 # one is about optimising a given design, and its rule is:
 #
-# 1. Leave the batch norms, whose `"kind"` starts with `"BatchNorm"`, out of both blueprints.
+# 1. Leave the batch norms, whose `"kind"` starts with `"BatchNorm"`, out of both specs.
 # 2. What remains must match layer for layer, in its kind and in every setting,
 # 3. except that the settings in `WIDTHS` may be smaller than the baseline's, and those in `FREE`
 #    may be anything, or absent.
@@ -551,7 +551,7 @@ def claim_faults(
 
 
 def validate_submission(path: str | os.PathLike[str]) -> Validation:
-    """Build the model from its blueprint and weights, and measure it again. No code of its own is run."""
+    """Build the model from its spec and weights, and measure it again. None of its code is run."""
     try:
         content, model = competition.read_submission(Path(path))
         baseline = load_baseline_model(content["baseline"])
@@ -635,12 +635,12 @@ def leaderboard(folder: str | os.PathLike[str]) -> Leaderboard:
             {column: facts.get(column) for column in Leaderboard.columns} | own | {"note": note}
         )
 
-    def contest_of(row: dict[str, Any]) -> list[str]:
+    def competition_of(row: dict[str, Any]) -> list[str]:
         return [row[key] or "~" for key in ("baseline", "event", "division")]
 
-    rows.sort(key=lambda row: (row["score"] is None, contest_of(row), -(row["score"] or 0)))
+    rows.sort(key=lambda row: (row["score"] is None, competition_of(row), -(row["score"] or 0)))
     for number, row in enumerate(row for row in rows if row["score"] is not None):
-        rivals = (each for each in rows[:number] if contest_of(each) == contest_of(row))
+        rivals = (each for each in rows[:number] if competition_of(each) == competition_of(row))
         row["rank"] = 1 + sum(each["score"] > row["score"] for each in rivals)
     return Leaderboard(rows)
 

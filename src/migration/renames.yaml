@@ -97,6 +97,7 @@ moved:
   tinytorch._support.fast.pooling.LARGEST_TABLE: tinytorch._support.fast.pooling.MAX_TABLE
   tinytorch._support.fast.team: tinytorch._support.fast.thread_pool
   tinytorch._support.fast.team.MOST_THREADS: tinytorch._support.fast.thread_pool.MAX_THREADS
+  tinytorch._support.fast.team.share: tinytorch._support.fast.thread_pool.run_blocks
   tinytorch._support.function: tinytorch._support.autograd.function
   tinytorch._support.functions: tinytorch._support.tensor.functions
   tinytorch._support.gpu.launching.MOST_BLOCKS: tinytorch._support.gpu.launching.MAX_BLOCKS
@@ -143,6 +144,7 @@ moved:
   tinytorch._support.reports: tinytorch._support.measure.reports
   tinytorch._support.reverse: tinytorch._support.autograd.backward_pass
   tinytorch._support.reverse.new_share: tinytorch._support.autograd.rules.new_gradient
+  tinytorch._support.reverse.reverse_pass: tinytorch._support.autograd.backward_pass.scope
   tinytorch._support.rewiring: tinytorch._support.compression.structured_pruning
   tinytorch._support.rules: tinytorch._support.autograd.rules
   tinytorch._support.rules.Shares: tinytorch._support.base.op.InputGradients

@@ -92,7 +92,7 @@ def test_layers_run_in_order_and_may_repeat():
     double = Affine(2, 0)
     result = Sequential(double, Affine(1, 3), double, Affine(-1, 0))(Tensor([1]))
     expect(result, [-10])
-    assert result.requires_grad, "Pass the tensors on as they are, with their records."
+    assert result.requires_grad, "Pass the tensors on as they are, so that the graph stays whole."
 
 
 @pytest.mark.exercise("walk")

@@ -1,4 +1,4 @@
-"""The order and the bookkeeping of the reverse pass, apart from any rule."""
+"""The order and the bookkeeping of the backward pass, apart from any rule."""
 
 import random
 import weakref
@@ -54,12 +54,12 @@ def test_nudges_one_element_at_a_time_by_eps():
      ((3,), (1, 3)), ((1, 1), (1, 1)), ((1,), (2, 2)), ((), ()), ((1, 2), (0, 2))],
 )  # fmt: skip
 def test_each_element_collects_from_everywhere_it_was_used(shape, stretched):
-    share = np.random.default_rng(0).normal(size=stretched)
+    upstream = np.random.default_rng(0).normal(size=stretched)
     expected = np.zeros(shape)
     sources = np.broadcast_to(np.arange(expected.size).reshape(shape), stretched)
-    for source, value in zip(sources.flat, share.flat):
+    for source, value in zip(sources.flat, upstream.flat):
         expected.flat[source] += value
-    result = lesson.unbroadcast(leaf(share), shape)
+    result = lesson.unbroadcast(leaf(upstream), shape)
     expect_close(result, expected, hint=f"That is for shape {shape}, broadcast to {stretched}.")
     assert getattr(result, "requires_grad", False), "Use Tensor's methods, and not .numpy()."
 
@@ -86,7 +86,7 @@ def test_a_leaf_stands_alone_and_constants_are_left_out():
 
 @pytest.mark.exercise("backpropagate")
 @pytest.mark.parametrize("seed", range(10))
-def test_each_tensor_is_stepped_once_with_a_share_from_every_path(seed):
+def test_each_tensor_is_stepped_once_with_a_gradient_from_every_path(seed):
     root, steps = tangle(seed), []
 
     def step(tensor, gradient):
@@ -97,11 +97,11 @@ def test_each_tensor_is_stepped_once_with_a_share_from_every_path(seed):
     ends = paths_from(root)
     expect(len(steps), len(set(ends)), hint="This is the number of calls to step.")
     paths = [sum(end is tensor for end in ends) for tensor, _ in steps]
-    expect([gradient for _, gradient in steps], paths, hint="Add shares with +, not +=.")
+    expect([gradient for _, gradient in steps], paths, hint="Add gradients with +, not +=.")
 
 
 @pytest.mark.exercise("backpropagate")
-def test_a_tensor_with_no_share_is_skipped():
+def test_a_tensor_with_no_gradient_is_skipped():
     root, stepped = leaf().exp().exp(), []
     lesson.backpropagate(root, Tensor(1), lambda tensor, gradient: stepped.append(tensor) or [])
     expect(len(stepped), 1)

@@ -79,12 +79,12 @@ def test_the_mean_of_squares():
 @pytest.mark.exercise("matmul_gradients")
 @pytest.mark.parametrize("needs", [(True, False), (False, True)])
 def test_a_product_that_is_not_needed_is_skipped(needs):
-    shares = lesson.matmul_gradients(*leaves((2, 4), (2, 3), (3, 4)), needs)
-    expect(tuple(share is not None for share in shares), needs)
+    input_grads = lesson.matmul_gradients(*leaves((2, 4), (2, 3), (3, 4)), needs)
+    expect(tuple(each is not None for each in input_grads), needs)
 
 
 @pytest.mark.exercise("scatter_add")
-def test_an_element_picked_twice_gets_both_shares():
+def test_an_element_picked_twice_gets_both_gradients():
     (x,) = leaves((3,))
     x[[0, 0, 2]].sum().backward()
     expect(x.grad, [2, 0, 1])

@@ -24,7 +24,7 @@ def new_model(seed=0):
 
 
 class Spy(Layer):
-    """Notes, at each call, whether it is training, recording, and has a gradient yet."""
+    """Notes, at each call, whether it is training, is in grad mode, and has a gradient yet."""
 
     def __init__(self):
         self.inner, self.calls = new_model(), []
@@ -137,7 +137,7 @@ def test_ignored_labels_do_not_count_and_the_results_are_plain_numbers():
 def test_neither_trains_nor_records():
     model = Spy()
     lesson.evaluate_model(model, CrossEntropyLoss(), batches(11))
-    expect(model.calls, [(False, False, False)], hint="This is (training, recording, has a .grad).")
+    expect(model.calls, [(False, False, False)], hint="This is (training, grad mode, has a .grad).")
 
 
 @pytest.mark.exercise("write_atomically")

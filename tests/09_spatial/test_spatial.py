@@ -88,14 +88,14 @@ def test_the_gradient_of_a_convolution(window, groups, bias):
 
 
 @pytest.mark.exercise("conv2d_backward")
-def test_a_share_that_is_not_needed_is_not_worked_out():
+def test_a_gradient_that_is_not_needed_is_not_worked_out():
     x, weight, how = normal(2, 3, 4, 4), normal(5, 3, 2, 2), {"window": Window((2, 2)), "groups": 1}
     out, columns = lesson.conv2d_forward(x, weight, **how)
 
     def backward(*arrays):
         return lesson.conv2d_backward(*arrays, needs=[False, True], **how)
 
-    expect(backward(out, columns, x, weight)[0], None, hint="The share of x was not needed.")
+    expect(backward(out, columns, x, weight)[0], None, hint="The gradient for x was not needed.")
     assert len(matrix_products(backward, out, columns, x, weight)) <= 1, "One product is enough."
 
 
@@ -161,13 +161,13 @@ def test_the_layers_come_in_order():
 
 
 @pytest.mark.exercise("conv2d_backward")
-def test_the_bias_has_a_share_when_the_weight_is_frozen():
+def test_the_bias_has_a_gradient_when_the_weight_is_frozen():
     x, weight, bias = np.ones((1, 1, 2, 2)), np.ones((3, 1, 1, 1)), np.zeros(3)
     how = {"window": Window((1, 1)), "groups": 1}
     out, columns = lesson.conv2d_forward(x, weight, bias, **how)
     needs = [False, False, True]
-    shares = lesson.conv2d_backward(out, columns, x, weight, bias, needs=needs, **how)
-    expect(shares[2], [4, 4, 4])
+    input_grads = lesson.conv2d_backward(out, columns, x, weight, bias, needs=needs, **how)
+    expect(input_grads[2], [4, 4, 4])
     needs = [False, True, False]
     expect(lesson.conv2d_backward(out, columns, x, weight, bias, needs=needs, **how)[2], None)
 

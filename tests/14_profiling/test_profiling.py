@@ -53,7 +53,7 @@ def test_memory_is_counted_once_whatever_its_dtype():
 
 
 @pytest.mark.exercise("arrays_behind")
-def test_the_arrays_are_the_records_own():
+def test_the_arrays_are_the_nodes_own():
     x, mask = ones(3).requires_grad_(), ones(3)
     hidden = x.exp()
     output = hidden * mask

@@ -58,7 +58,7 @@ def test_an_operator_is_accelerated_with_or_without_an_open_session():
 
 
 @pytest.mark.exercise("with_backward")
-def test_the_work_returns_each_inputs_share_of_one_gradient():
+def test_the_work_returns_each_inputs_gradient_for_one_upstream_gradient():
     engine = lesson.NumpyEngine()
     a, b = (engine.rand((2, 3), "float16", requires_grad=True) for _ in range(2))
     seen, backward = [], engine.backward
@@ -67,9 +67,12 @@ def test_the_work_returns_each_inputs_share_of_one_gradient():
     )
     work = lesson.with_backward(engine, lambda: engine.mul(a, b), [a, b], "float16")
     with OpMetrics() as metrics:
-        shares = work()
+        input_grads = work()
     expect(str(seen[-1].dtype), "float16", hint="This is the gradient's dtype.")
-    expect(np.stack(shares), np.stack([seen[-1].numpy() * b.numpy(), seen[-1].numpy() * a.numpy()]))
+    expect(
+        np.stack(input_grads),
+        np.stack([seen[-1].numpy() * b.numpy(), seen[-1].numpy() * a.numpy()]),
+    )
     expect(metrics.calls("mul"), 3, hint="One product forward and two backward are 3.")
 
 

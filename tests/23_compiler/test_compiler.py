@@ -147,20 +147,24 @@ def test_the_lines_compute_the_group():
 
 
 @pytest.mark.exercise("group_gradients")
-def test_an_input_that_is_only_compared_has_no_share():
+def test_an_input_that_is_only_compared_has_no_gradient():
     a, b = (torch.tensor(each, requires_grad=True) for each in ([1.0, 5.0], [2.0, 2.0]))
-    shares = lesson.group_gradients(lesson.trace(lambda a, b: (a > b) * b, a, b), ONES[:2], [a, b])
-    expect(shares[0], None)
-    expect(shares[1], [0, 1])
-    assert not shares[1].requires_grad and b.grad is None, "Use grad, and pass on create_graph."
+    input_grads = lesson.group_gradients(
+        lesson.trace(lambda a, b: (a > b) * b, a, b), ONES[:2], [a, b]
+    )
+    expect(input_grads[0], None)
+    expect(input_grads[1], [0, 1])
+    assert not input_grads[1].requires_grad and b.grad is None, (
+        "Use grad, and pass on create_graph."
+    )
 
 
 @pytest.mark.exercise("group_gradients")
-def test_the_shares_can_be_recorded():
+def test_the_gradients_can_be_recorded():
     x = torch.tensor([2.0], requires_grad=True)
-    (share,) = lesson.group_gradients(lesson.trace(lambda x: x * x * x, x), ONES[:1], [x], True)
-    assert share.requires_grad, "Pass create_graph on to grad."
-    expect(torch.autograd.grad(share, x)[0], [12])
+    (grad_x,) = lesson.group_gradients(lesson.trace(lambda x: x * x * x, x), ONES[:1], [x], True)
+    assert grad_x.requires_grad, "Pass create_graph on to grad."
+    expect(torch.autograd.grad(grad_x, x)[0], [12])
 
 
 def test_a_compiled_function_is_one_op_with_the_same_result_and_gradients():

@@ -33,7 +33,7 @@ def test_each_leaf_owns_its_gradient():
     compare(apply, X, X)
 
 
-def test_switching_recording_off_and_on():
+def test_switching_grad_mode_off_and_on():
     def apply(lib, x):
         with lib.no_grad():
             off = lib.is_grad_enabled(), (x * 2).requires_grad

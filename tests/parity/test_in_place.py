@@ -68,7 +68,7 @@ def test_a_change_reaches_the_same_tensors(change, alias):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_fresh_result_may_change_while_recording(change):
+def test_a_fresh_result_may_change_in_grad_mode(change):
     def apply(lib, x, y):
         hidden = x * 2
         CHANGES[change](lib, hidden, y)

@@ -92,7 +92,7 @@ class AcceleratedEngine(Engine):
 def with_backward(
     engine: Engine, forward: Callable[[], Any], inputs: Sequence[Any], dtype: str
 ) -> Callable[[], tuple[Any, ...]]:
-    """Work that runs `forward` and then goes backward, and returns the shares of `inputs`."""
+    """Work that runs `forward` and then goes backward, and returns the gradients for `inputs`."""
     ### BEGIN SOLUTION
     gradient = engine.rand(forward().shape, dtype)
     return lambda: engine.backward(forward(), gradient, inputs)

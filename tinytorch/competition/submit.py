@@ -321,7 +321,7 @@ def claim_faults(
 
 
 def validate_submission(path: str | os.PathLike[str]) -> Validation:
-    """Build the model from its blueprint and weights, and measure it again. No code of its own is run."""
+    """Build the model from its spec and weights, and measure it again. None of its code is run."""
     try:
         content, model = competition.read_submission(Path(path))
         baseline = load_baseline_model(content["baseline"])
@@ -405,12 +405,12 @@ def leaderboard(folder: str | os.PathLike[str]) -> Leaderboard:
             {column: facts.get(column) for column in Leaderboard.columns} | own | {"note": note}
         )
 
-    def contest_of(row: dict[str, Any]) -> list[str]:
+    def competition_of(row: dict[str, Any]) -> list[str]:
         return [row[key] or "~" for key in ("baseline", "event", "division")]
 
-    rows.sort(key=lambda row: (row["score"] is None, contest_of(row), -(row["score"] or 0)))
+    rows.sort(key=lambda row: (row["score"] is None, competition_of(row), -(row["score"] or 0)))
     for number, row in enumerate(row for row in rows if row["score"] is not None):
-        rivals = (each for each in rows[:number] if contest_of(each) == contest_of(row))
+        rivals = (each for each in rows[:number] if competition_of(each) == competition_of(row))
         row["rank"] = 1 + sum(each["score"] > row["score"] for each in rivals)
     return Leaderboard(rows)
 

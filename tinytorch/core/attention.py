@@ -83,12 +83,12 @@ ATTENTION = given.ATTENTION.with_kernel(attention_forward)
 def attention_gradients(
     grad: Array, weights: Array, q: Array, k: Array, v: Array, scale: float
 ) -> tuple[Array, Array, Array]:
-    """The shares of q (..., T, D), k (..., S, D) and v (..., S, E), given `grad` (..., T, E)."""
+    """The gradients for q (..., T, D), k (..., S, D) and v (..., S, E). `grad` is (..., T, E)."""
     ### BEGIN SOLUTION
-    share = grad @ v.mT
-    share -= np.vecdot(share, weights)[..., None]
-    share *= weights
-    return share @ (k * scale), share.mT @ (q * scale), weights.mT @ grad
+    grad_scores = grad @ v.mT
+    grad_scores -= np.vecdot(grad_scores, weights)[..., None]
+    grad_scores *= weights
+    return grad_scores @ (k * scale), grad_scores.mT @ (q * scale), weights.mT @ grad
     ### END SOLUTION
 
 # %% ../../modules/12_attention/12_attention.ipynb #attention_backward

@@ -122,7 +122,7 @@ def conv2d_backward(
     window: Window,
     groups: int,
 ) -> tuple[Array | None, ...]:
-    """The shares of `x`, `weight` and `bias`. With no bias, `needs` has only two entries."""
+    """The gradients for `x`, `weight` and `bias`. With no bias, `needs` has only two entries."""
     x_share = weight_share = bias_share = None
     six_dimensions = (x.shape[1], *window.kernel, len(x), *grad.shape[2:])  # as col2im takes
     ### BEGIN SOLUTION
@@ -157,15 +157,15 @@ CONV_TRANSPOSE2D = given.CONV_TRANSPOSE2D.with_kernel(conv_transpose2d_forward)
 def conv_transpose2d_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, size: Pair, **how: Any
 ) -> tuple[Array | None, ...]:
-    x_share, columns = conv2d_forward(grad, weight, **how)
+    grad_x, columns = conv2d_forward(grad, weight, **how)
     # Output padding can make room for windows that no pixel stamped.
     stamped, rows = np.s_[..., : x.shape[2], : x.shape[3]], columns.shape[:2]
-    columns = columns.reshape(*rows, len(x), *x_share.shape[2:])[stamped].reshape(*rows, -1)
+    columns = columns.reshape(*rows, len(x), *grad_x.shape[2:])[stamped].reshape(*rows, -1)
     # The input and the output have changed places.
-    shares = conv2d_backward(x, columns, grad, weight, needs=(False, needs[1]), **how)
+    input_grads = conv2d_backward(x, columns, grad, weight, needs=(False, needs[1]), **how)
     return (
-        x_share[stamped] if needs[0] else None,
-        shares[1],
+        grad_x[stamped] if needs[0] else None,
+        input_grads[1],
         grad.sum(axis=(0, 2, 3)) if bias and needs[2] else None,
     )
 
@@ -276,13 +276,13 @@ MAX_POOL2D = given.MAX_POOL2D.with_kernel(max_pool2d_forward)
 def max_pool2d_backward(
     grad: Array, columns: Array, highest: Array, x: Array, needs: Any, window: Window
 ) -> Array:
-    """The share of `x`. `columns` is (C, kh, kw, N, OH, OW), and `highest` is (C, N, OH, OW)."""
+    """x's gradient. `columns` is (C, kh, kw, N, OH, OW), and `highest` is (C, N, OH, OW)."""
     ### BEGIN SOLUTION
-    shares, unclaimed = np.empty_like(columns), grad.swapaxes(0, 1).copy()
+    grad_columns, unclaimed = np.empty_like(columns), grad.swapaxes(0, 1).copy()
     for i, j in np.ndindex(window.kernel):
-        np.multiply(unclaimed, columns[:, i, j] == highest, out=shares[:, i, j])
-        unclaimed -= shares[:, i, j]
-    return col2im(shares, x.shape, window)
+        np.multiply(unclaimed, columns[:, i, j] == highest, out=grad_columns[:, i, j])
+        unclaimed -= grad_columns[:, i, j]
+    return col2im(grad_columns, x.shape, window)
     ### END SOLUTION
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #avg_pool2d_forward
@@ -296,8 +296,8 @@ AVG_POOL2D = given.AVG_POOL2D.with_kernel(avg_pool2d_forward)
 @fused_gradient_of(AVG_POOL2D)
 def avg_pool2d_backward(grad: Array, x: Array, needs: Any, window: Window) -> Array:
     each = grad.swapaxes(0, 1)[:, None, None] / math.prod(window.kernel)
-    shares = np.broadcast_to(each, (len(each), *window.kernel, *each.shape[3:]))
-    return col2im(shares, x.shape, window)
+    grad_columns = np.broadcast_to(each, (len(each), *window.kernel, *each.shape[3:]))
+    return col2im(grad_columns, x.shape, window)
 
 
 @takes_images
@@ -364,12 +364,12 @@ def standardise(x: Array, dims: Shape, eps: float) -> tuple[Array, Array]:
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #standardise_backward
 def standardise_backward(grad: Array, standard: Array, r: Array, dims: Shape) -> Array:
-    """The share of x, given the gradient of `standard`, which is x̂."""
+    """The gradient for x, given the upstream one, for `standard`, which is x̂."""
     ### BEGIN SOLUTION
-    share = grad - grad.mean(axis=dims, keepdims=True)
-    share -= standard * (grad * standard).mean(axis=dims, keepdims=True)
-    share *= r
-    return share
+    grad_x = grad - grad.mean(axis=dims, keepdims=True)
+    grad_x -= standard * (grad * standard).mean(axis=dims, keepdims=True)
+    grad_x *= r
+    return grad_x
     ### END SOLUTION
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #running_statistics
@@ -396,8 +396,8 @@ def norm_backward(
     grad: Array, standard: Array, r: Array, *inputs: Array, needs: Any, dims: Shape, eps: float
 ) -> tuple[Array | None, ...]:
     # The engine sums the last two down to the shapes of the weight and the bias.
-    x_share = standardise_backward(grad * inputs[1], standard, r, dims) if needs[0] else None
-    return x_share, grad * standard if needs[1] else None, grad
+    grad_x = standardise_backward(grad * inputs[1], standard, r, dims) if needs[0] else None
+    return grad_x, grad * standard if needs[1] else None, grad
 
 
 BATCH_NORM = given.BATCH_NORM.with_kernel(norm_forward)

@@ -181,7 +181,7 @@ class AfterBackward(Function):
 class DistributedDataParallel(Layer):
     """The samples lie along the first input's first dimension.
 
-    `reduction` is for a loss whose records do not show that it is a "mean" or a "sum" over them.
+    `reduction` is for a loss whose graph does not show that it is a "mean" or a "sum" over them.
     """
 
     def __init__(

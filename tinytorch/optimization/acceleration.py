@@ -41,7 +41,7 @@ def gelu_block(block: int, size: int, x: Array, out: Array) -> None:
 # %% ../../modules/21_acceleration/21_acceleration.ipynb #gelu_backward_block
 @fused
 def gelu_backward_block(block: int, size: int, grad: Array, x: Array, out: Array) -> None:
-    """This block's part of x's share, given the gradient of gelu(x)."""
+    """This block's part of x's gradient, given the upstream one, for gelu(x)."""
     grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
     ### BEGIN SOLUTION
     for n in range(len(x)):

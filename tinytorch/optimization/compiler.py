@@ -177,8 +177,8 @@ def group_gradients(
     ### BEGIN SOLUTION
     (output,) = evaluate(body, inputs)
     wanted = [x for x in inputs if x.requires_grad]
-    shares = iter(grad(output, wanted, gradient, create_graph=create_graph, allow_unused=True))
-    return tuple(next(shares) if x.requires_grad else None for x in inputs)
+    input_grads = iter(grad(output, wanted, gradient, create_graph=create_graph, allow_unused=True))
+    return tuple(next(input_grads) if x.requires_grad else None for x in inputs)
     ### END SOLUTION
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #fused_rule

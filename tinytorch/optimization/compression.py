@@ -99,9 +99,10 @@ def structured_prune(model: Layer, prune_ratio: float = 0.5) -> Layer:
     links = structured_pruning.links(model)
     if not links:
         raise ValueError(
-            f"this {type(model).__name__} cannot be rewired. Structured pruning needs a Linear or Conv2d "
-            "that feeds another in a Sequential, with only activations, dropout, pooling, batch norm or "
-            "Flatten between them, and with no groups or shared weights. magnitude_prune takes any model"
+            f"this {type(model).__name__} has no channels that can be removed. "
+            "Structured pruning needs a Linear or Conv2d that feeds another in a Sequential, with "
+            "only activations, dropout, pooling, batch norm or Flatten between them, and with no "
+            "groups or shared weights. magnitude_prune takes any model"
         )
     for link in links:
         units = len(link.first.weight)

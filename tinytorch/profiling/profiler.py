@@ -92,12 +92,12 @@ def bytes_held(arrays: Iterable[Array]) -> int:
 
 # %% ../../modules/14_profiling/14_profiling.ipynb #arrays_behind
 def arrays_behind(output: Tensor) -> list[Array]:
-    """The output's own array, and every array that its records keep."""
+    """The output's own array, and every array that its graph keeps."""
     ### BEGIN SOLUTION
     arrays = [output.numpy()]
     for tensor in topological_order(output):
-        if record := tensor.grad_fn:
-            arrays += [*(each.numpy() for each in record.inputs), *record.saved]
+        if node := tensor.grad_fn:
+            arrays += [*(each.numpy() for each in node.inputs), *node.saved]
     return arrays
     ### END SOLUTION
 

@@ -39,7 +39,7 @@ EMBEDDING = given.EMBEDDING.with_kernel(embedding_forward)
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #sum_by_token
 def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:
-    """Ids (N,) with their gradients (N, D) -> the table's share (vocab_size, D)."""
+    """Ids (N,) with their upstream gradients (N, D) -> the table's gradient (vocab_size, D)."""
     share = np.zeros((vocab_size, grad.shape[1]), grad.dtype)
     flat = share.reshape(-1)  # a view, so adding to it fills `share`
     ### BEGIN SOLUTION
@@ -53,10 +53,10 @@ def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:
 def embedding_backward(
     grad: Array, ids: Array, table: Array, needs: Any, padding_idx: int | None
 ) -> tuple[None, Array]:
-    share = sum_by_token(ids.reshape(-1), grad.reshape(-1, table.shape[1]), len(table))
+    grad_table = sum_by_token(ids.reshape(-1), grad.reshape(-1, table.shape[1]), len(table))
     if padding_idx is not None:
-        share[padding_idx] = 0
-    return None, share
+        grad_table[padding_idx] = 0
+    return None, grad_table
 
 
 def as_padding_idx(padding_idx: int | None, vocab_size: int) -> int | None:

@@ -165,7 +165,7 @@ def test_a_parameter_frozen_during_the_forward_pass_gets_no_gradient():
     assert frozen.grad is None
 
 
-def test_grad_uses_only_the_records_on_the_way():
+def test_grad_uses_only_the_nodes_on_the_way():
     x = leaf(3)
     hidden = x * x
     expect(grad(hidden * 5, hidden)[0], [5])

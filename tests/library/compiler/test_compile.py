@@ -418,9 +418,9 @@ def test_a_users_function_runs_on_each_calls_tensors():
             return None, -gradient * ctx.scale
 
     compiled = torch.compile(lambda x: (Flipped.apply(3, x) + x).sum())
-    for values, share in ((X, -2), (-X, 1)):
+    for values, slope in ((X, -2), (-X, 1)):
         x = values.clone().requires_grad_()
-        expect(torch.autograd.grad(compiled(x), x)[0], [share] * 3)
+        expect(torch.autograd.grad(compiled(x), x)[0], [slope] * 3)
 
 
 def test_values_are_still_checked_on_later_calls():

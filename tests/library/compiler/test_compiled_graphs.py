@@ -45,8 +45,8 @@ def values_and_gradients(function, inputs):
     leaves = [x for x in inputs if x.requires_grad]
     if not total.requires_grad:
         return list(outputs)
-    shares = torch.autograd.grad(total, leaves, allow_unused=True)
-    return [*outputs, *(x * 0 if g is None else g for x, g in zip(leaves, shares))]
+    input_grads = torch.autograd.grad(total, leaves, allow_unused=True)
+    return [*outputs, *(x * 0 if g is None else g for x, g in zip(leaves, input_grads))]
 
 
 def compare(program, described, dtype, tolerance):

@@ -139,10 +139,10 @@ def shared():
         shared,
     ],
 )
-def test_what_cannot_be_rewired_is_refused_and_unchanged(make):
+def test_a_model_with_no_channels_to_remove_is_refused_and_unchanged(make):
     model = make()
     before = model.parameters()
-    with pytest.raises(ValueError, match="cannot be rewired"):
+    with pytest.raises(ValueError, match="no channels that can be removed"):
         structured_prune(model, 0.5)
     assert all(a is b for a, b in zip(before, model.parameters()))
 

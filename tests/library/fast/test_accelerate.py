@@ -113,7 +113,7 @@ def test_attention_takes_memory_in_proportion_to_the_length():
         assert peak(4096) < 5 * peak(1024)
 
 
-def test_python_threads_each_have_their_own_block_and_share_the_team():
+def test_python_threads_each_have_their_own_block_and_share_the_thread_pool():
     x, meeting = torch.randint(-3, 4, (150, 150)).float(), threading.Barrier(3, timeout=300)
     expected, before = (x @ x).numpy(), blas_threads()
 

@@ -209,8 +209,8 @@ def observed(function, arrays):
     with np.errstate(all="ignore"):
         out = function(*leaves)
         seed = np.random.default_rng(0).normal(size=out.shape[::-1]).astype(out.dtype).T
-        shares = torch.autograd.grad(out, leaves, torch.from_numpy(seed), allow_unused=True)
-    return [each.numpy() for each in (out, *shares) if each is not None]
+        input_grads = torch.autograd.grad(out, leaves, torch.from_numpy(seed), allow_unused=True)
+    return [each.numpy() for each in (out, *input_grads) if each is not None]
 
 
 def drawn(name, seed):
@@ -238,7 +238,7 @@ def require_close(found, expected):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=3e-5 * largest)
 
 
-def test_no_fast_form_is_left_out():
+def test_no_fast_kernel_is_left_out():
     assert set(CASES) == set(FAST)
 
 
@@ -260,7 +260,7 @@ def test_nan_and_infinity_spread_as_they_do_on_numpy(name, value):
         spoiled.flat[draw.rng.integers(spoiled.size, size=2)] = value
         found, expected = on_kernels(name, draw, function, arrays), observed(function, arrays)
         require_close(found[:1], expected[:1])
-        if name != "attention":  # nor do hidden keys get a share of a NaN
+        if name != "attention":  # nor do hidden keys get a NaN in their gradient
             require_close(
                 *([np.where(np.isfinite(x), x, np.nan) for x in each] for each in (found, expected))
             )

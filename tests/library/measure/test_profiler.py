@@ -45,7 +45,7 @@ def test_a_tied_or_quantized_model_has_the_same_counts():
         assert Profiler().count_flops(each, (1, 4)) == 2 * 4 * (12 * 64 + 88) + 4 * 4 * 4 * 8
 
 
-def test_activations_are_what_the_records_keep():
+def test_activations_are_what_the_graph_keeps():
     model = nn.Sequential(nn.Linear(256, 1024), nn.ReLU(), nn.Flatten(), nn.Linear(1024, 256))
     memory = Profiler().measure_memory(model, (256, 256))
     assert memory["activation_memory_mb"] == 1 + 1 + 0.25

@@ -122,7 +122,7 @@ def test_the_array_is_read_only_while_a_gradient_is_required(p, array_of):
         array_of(p)[0] = 6
 
 
-def test_so_is_that_of_a_view_made_without_recording(p):
+def test_so_is_that_of_a_view_made_with_grad_mode_off(p):
     with torch.no_grad():
         assert not p.T[0].numpy().flags.writeable and (p * 1).numpy().flags.writeable
 

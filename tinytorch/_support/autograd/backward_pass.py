@@ -1,4 +1,4 @@
-"""What the reverse pass checks, so that a gradient is either right or refused."""
+"""What the backward pass checks, so that a gradient is either right or refused."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,14 +22,14 @@ Tensors = Tensor | Sequence[Tensor]
 
 _NOTHING = np.zeros(())
 _SEVERAL = tuple | list  # made once, since every rule's result is tested
-_afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this reverse pass")
+_afterwards: ContextVar[list[Callable[[], object]]] = ContextVar("after this backward pass")
 _next_root: ContextVar[Tensor | None] = ContextVar("of the pass that is to come", default=None)
 # Each sees the root of a pass that fills `.grad`, while its nodes are whole, and may change it.
 before_backward: list[Callable[[Tensor], None]] = []
 
 
 @contextmanager
-def reverse_pass(fills_grad: bool) -> Iterator[None]:
+def scope(fills_grad: bool) -> Iterator[None]:
     """Around a whole pass. If it fills `.grad`, what rules have asked for is done at its end."""
     jobs: list[Callable[[], object]] = []
     token, root = _afterwards.set(jobs), _next_root.get()
@@ -59,7 +59,7 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def common_root(outputs: Tensors, gradients: Any) -> Tensor:
-    """One tensor from which the reverse pass reaches every output, with its seed."""
+    """One tensor from which the backward pass reaches every output, with its seed."""
     tensors = as_tuple(outputs)
     # Beside a single output, a list of numbers is that output's gradient.
     several = isinstance(gradients, _SEVERAL) and (

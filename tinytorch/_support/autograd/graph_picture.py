@@ -1,4 +1,4 @@
-"""Drawing the records behind a tensor."""
+"""Drawing the computational graph behind a tensor."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence

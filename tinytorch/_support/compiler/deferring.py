@@ -40,7 +40,7 @@ class Deferring(Hook):
         # A thread or a task that was started inside may have a copy of the hooks.
         if self._thread != threading.get_ident() or Batch.is_running.get():
             return proceed(op, inputs, attrs)
-        if (op.scalar or op.fold) and (pending := self._put_off(op, inputs, attrs)) is not None:
+        if (op.scalar or op.fold) and (pending := self._defer(op, inputs, attrs)) is not None:
             return pending
         if op.writes or not (op.result or op.is_view):  # it may change what the others will use
             self.flush()
@@ -49,7 +49,7 @@ class Deferring(Hook):
             self._note_own(output._array)
         return output
 
-    def _put_off(self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor | None:
+    def _defer(self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor | None:
         if hooks.active()[-1] is not self:  # the function has entered a hook, which wants each op
             return None
         if not self._batch.is_open or len(self._batch.calls) >= MAX_PENDING:

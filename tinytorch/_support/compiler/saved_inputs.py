@@ -1,4 +1,4 @@
-"""A fused op saves only its inputs, and computes the rest again on the way back.
+"""A fused op saves only its inputs, and computes the rest again in the backward pass.
 
 So it needs some that the separate ops would not: in `y += x * 2`, the `y` that is overwritten.
 """

@@ -1,6 +1,6 @@
 """Weighting each rank's loss, so that the plain mean of their gradients is one process's gradient.
 
-That has to be done before the reverse pass, which frees the records that show what the loss is.
+That has to be done before the backward pass, which frees the graph that shows what the loss is.
 """
 
 import math
@@ -17,7 +17,7 @@ _in_use: "weakref.WeakSet[Weighting]" = weakref.WeakSet()
 
 
 class Weighting:
-    """What a wrapped model's outputs carry, for a reverse pass to find."""
+    """What a wrapped model's outputs carry, for a backward pass to find."""
 
     def __init__(self, comm: Any, reduction: str | None) -> None:
         if reduction not in (None, "mean", "sum"):

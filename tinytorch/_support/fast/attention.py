@@ -36,7 +36,7 @@ def scale_and_hide(
 
 
 @fused
-def _attention_back_block(
+def _attention_backward_block(
     block: int,
     grad: View,
     out: View,
@@ -47,18 +47,18 @@ def _attention_back_block(
     allowed: View,
     scale: Any,
     diagonal: int,
-    q_share: View,
-    k_share: View,
-    v_share: View,
+    grad_q: View,
+    grad_k: View,
+    grad_v: View,
 ) -> None:
     """One head. Each tile's weights are computed again, from the peak and total that were kept."""
     b, h = divmod(block, q.shape[1])
     (queries, depth), (keys, width) = q.shape[2:], v.shape[2:]
     mask = part((allowed, b, h, 0, 0), allowed.shape[2], allowed.shape[3])
     scratch = np.empty((2, min(QUERIES, queries) * min(KEYS, keys)), np.float32)
-    for share in (q_share, k_share, v_share):
-        for i in range(share.shape[2]):
-            set_run((share, b, h, i, 0), 0.0, share.shape[3])
+    for input_grad in (grad_q, grad_k, grad_v):
+        for i in range(input_grad.shape[2]):
+            set_run((input_grad, b, h, i, 0), 0.0, input_grad.shape[3])
     for top in range(0, queries, QUERIES):
         high = min(QUERIES, queries - top)
         qs, grads = part((q, b, h, top, 0), high, depth), part((grad, b, h, top, 0), high, width)
@@ -67,23 +67,23 @@ def _attention_back_block(
             wide = min(KEYS, seen - left)
             ks, vs = part((k, b, h, left, 0), wide, depth), part((v, b, h, left, 0), wide, width)
             weights = run((scratch, 0, 0), high * wide).reshape(high, wide)
-            shares = run((scratch, 1, 0), high * wide).reshape(high, wide)
+            grad_scores = run((scratch, 1, 0), high * wide).reshape(high, wide)
             multiply(qs, ks.T, ZERO, weights)
             scale_and_hide(weights, scale, mask, diagonal, top, left)
-            multiply(grads, vs.T, ZERO, shares)
+            multiply(grads, vs.T, ZERO, grad_scores)
             for i in range(high):
                 peak, factor = kept[b, h, top + i, 0], f32(1) / max(kept[b, h, top + i, 1], f32(1))
                 mean = dot(run((grads, i, 0), width), run((out, b, h, top + i, 0), width))
-                row, slopes = run((weights, i, 0), wide), run((shares, i, 0), wide)
+                row, slopes = run((weights, i, 0), wide), run((grad_scores, i, 0), wide)
                 for j in range(wide):
                     row[j] = exp(row[j] - peak) * factor
                     slopes[j] = (slopes[j] - mean) * row[j] * scale
-            total = part((v_share, b, h, left, 0), wide, width)
+            total = part((grad_v, b, h, left, 0), wide, width)
             multiply(weights.T, grads, total, total)
-            total = part((q_share, b, h, top, 0), high, depth)
-            multiply(shares, ks, total, total)
-            total = part((k_share, b, h, left, 0), wide, depth)
-            multiply(shares.T, qs, total, total)
+            total = part((grad_q, b, h, top, 0), high, depth)
+            multiply(grad_scores, ks, total, total)
+            total = part((grad_k, b, h, left, 0), wide, depth)
+            multiply(grad_scores.T, qs, total, total)
     keep(scratch)
 
 
@@ -99,25 +99,30 @@ def _operands(
     return q, k, v, mask, f32(scale), keys if diagonal is None else diagonal
 
 
-def _share_for(x: Array, batch: tuple[int, ...]) -> Array:
-    """Where heads were split from one row, their shares lie so that merging them copies nothing."""
+def _empty_gradient(x: Array, batch: tuple[int, ...]) -> Array:
+    """For heads that were split from one row, laid out so that merging them copies nothing."""
     if x.ndim == 4 and x.shape[:2] == batch and x.strides[1] < x.strides[2]:
         return new(*x.swapaxes(1, 2).shape).swapaxes(1, 2)
     return new(*batch, *x.shape[-2:])
 
 
-def _attention_back(
+def _attention_backward(
     grad: Array, out: Array, kept: Array, *inputs: Array, needs: Any, **how: Any
 ) -> tuple[Array, ...]:
     batch = out.shape[:-2]
-    shares = tuple(_share_for(x, batch) for x in inputs[:3])
+    input_grads = tuple(_empty_gradient(x, batch) for x in inputs[:3])
     grad = grad if grad.strides[-1] == grad.itemsize else np.ascontiguousarray(grad)
     arrays = as_stack(grad, batch), as_stack(out, batch), kept, *_operands(*inputs, **how)
-    launch(_attention_back_block, math.prod(batch), *arrays, *(as_stack(x, batch) for x in shares))
-    return shares
+    launch(
+        _attention_backward_block,
+        math.prod(batch),
+        *arrays,
+        *(as_stack(x, batch) for x in input_grads),
+    )
+    return input_grads
 
 
-@replaces(given.ATTENTION, backward=_attention_back)
+@replaces(given.ATTENTION, backward=_attention_backward)
 def _attention(q: Array, k: Array, v: Array, *allowed: Array, **how: Any) -> tuple[Array, ...]:
     operands, out = _operands(q, k, v, *allowed, **how), new(*q.shape[:-1], v.shape[-1])
     kept = new(*operands[0].shape[:3], 2)

@@ -63,7 +63,7 @@ def _stamp_block(
 
 
 def _stamped(grad: Array, weight: Array, window: Window, groups: int, size: Shape) -> Array:
-    """The share of a convolution's input, whose height and width are `size`."""
+    """The gradient for a convolution's input, whose height and width are `size`."""
     stamps = np.ascontiguousarray(weight.reshape(groups, len(weight) // groups, -1).mT)
     out = new(len(grad), weight.shape[1] * groups, *size)
     lines = grad.ravel().reshape(len(grad) * groups, stamps.shape[2], -1)
@@ -82,70 +82,70 @@ def _filter_block(
     grad: Array,
     images: Array,
     geometry: Geometry,
-    shares: Array,
+    partial_sums: Array,
 ) -> None:
-    """Add some bands' part of the transposed filters' share to shares[block], (G, K, O/G)."""
-    (_, groups, depth, filters), down = shares.shape, grad.shape[2] // across
+    """partial_sums[block], (G, K, O/G), gets these bands' part of the transposed gradient."""
+    (_, groups, depth, filters), down = partial_sums.shape, grad.shape[2] // across
     bands, scratch = -(-down // rows), np.empty((depth, rows * across), np.float32)
-    set_run((shares, block, 0, 0, 0), 0.0, groups * depth * filters)
+    set_run((partial_sums, block, 0, 0, 0), 0.0, groups * depth * filters)
     for number in range(block * size, min((block + 1) * size, len(images) * bands)):
         image, top = number // bands, number % bands * rows
         high = min(rows, down - top)
         columns = part((scratch, 0, 0), depth, high * across)
         move_band(images[image], geometry, top, high, across, columns, np.bool_(False))
-        share = part((shares, block, image % groups, 0, 0), depth, filters)
+        total = part((partial_sums, block, image % groups, 0, 0), depth, filters)
         multiply(
-            columns, part((grad, image, 0, top * across), filters, high * across).T, share, share
+            columns, part((grad, image, 0, top * across), filters, high * across).T, total, total
         )
     keep(scratch)
 
 
-def _filter_share(grad: Array, x: Array, shape: Shape, window: Window, groups: int) -> Array:
+def _filter_gradient(grad: Array, x: Array, shape: Shape, window: Window, groups: int) -> Array:
     images, depth = _by_group(x, groups), shape[1] * shape[2] * shape[3]
     lines = grad.ravel().reshape(len(images), shape[0] // groups, -1)
     rows = _band_height(depth, *grad.shape[2:])
     bands = len(images) * -(-grad.shape[2] // rows)
     blocks, size = pieces(bands, rows * grad.shape[3] * depth, each=1)  # each has a copy to add up
-    shares = new(blocks, groups, depth, lines.shape[1])
-    arrays = lines, images, geometry_of(window), shares
+    partial_sums = new(blocks, groups, depth, lines.shape[1])
+    arrays = lines, images, geometry_of(window), partial_sums
     launch(_filter_block, blocks, size, rows, grad.shape[3], *arrays)
-    return added_up(shares).mT.reshape(shape)
+    return added_up(partial_sums).mT.reshape(shape)
 
 
-def _bias_share(grad: Array) -> Array:
+def _bias_gradient(grad: Array) -> Array:
     return middle_sums(grad.ravel().reshape(*grad.shape[:2], -1))
 
 
-def _conv2d_back(
+def _conv2d_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, window: Window, groups: int
 ) -> tuple[Array | None, ...]:
     grad = np.ascontiguousarray(grad)
     return (
         _stamped(grad, weight, window, groups, x.shape[2:]) if needs[0] else None,
-        _filter_share(grad, x, weight.shape, window, groups) if needs[1] else None,
-        _bias_share(grad) if bias and needs[2] else None,
+        _filter_gradient(grad, x, weight.shape, window, groups) if needs[1] else None,
+        _bias_gradient(grad) if bias and needs[2] else None,
     )
 
 
-@replaces(given.CONV2D, backward=_conv2d_back)
+@replaces(given.CONV2D, backward=_conv2d_backward)
 def _conv2d(
     x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int
 ) -> Array:
     return _convolved(x, weight, bias, window, groups, window.output_size(x.shape))
 
 
-def _transposed_back(
+def _transposed_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, size: Pair, **how: Any
 ) -> tuple[Array | None, ...]:
     grad = np.ascontiguousarray(grad)
     return (
         _convolved(grad, weight, None, size=x.shape[2:], **how) if needs[0] else None,
-        _filter_share(x, grad, weight.shape, **how) if needs[1] else None,
-        _bias_share(grad) if bias and needs[2] else None,
+        _filter_gradient(x, grad, weight.shape, **how) if needs[1] else None,
+        _bias_gradient(grad) if bias and needs[2] else None,
     )
 
 
-@replaces(given.CONV_TRANSPOSE2D, backward=_transposed_back)
+@replaces(given.CONV_TRANSPOSE2D, backward=_transposed_backward)
 def _transposed(x: Array, weight: Array, *bias: Array, **how: Any) -> Array:
     out = _stamped(x, weight, **how)
     if bias:

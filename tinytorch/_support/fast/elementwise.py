@@ -57,14 +57,14 @@ def _rectify(block: int, size: int, x: Array, out: Array, slope: Any, leaky: boo
 
 
 @fused
-def _rectify_back(
+def _rectify_backward(
     block: int, size: int, grad: Array, x: Array, out: Array, slope: Any, leaky: bool
 ) -> None:
     grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
     for n in range(len(x)):
-        share = grad[n]
+        upstream = grad[n]
         passes = x[n] > 0 if leaky else not x[n] <= 0  # they differ at NaN, as in PyTorch
-        out[n] = share if passes else share * slope if leaky else f32(0)
+        out[n] = upstream if passes else upstream * slope if leaky else f32(0)
 
 
 @fused
@@ -82,7 +82,7 @@ def _smooth(block: int, size: int, x: Array, out: Array, kind: int) -> None:
 
 
 @fused
-def _smooth_back(block: int, size: int, grad: Array, x: Array, out: Array, kind: int) -> None:
+def _smooth_backward(block: int, size: int, grad: Array, x: Array, out: Array, kind: int) -> None:
     """For tanh and sigmoid, `x` is their output."""
     grad, x, out = portion(grad, block, size), portion(x, block, size), portion(out, block, size)
     if kind == GELU:
@@ -99,7 +99,7 @@ def _smooth_back(block: int, size: int, grad: Array, x: Array, out: Array, kind:
 
 def _enter_rectifier(op: Op, leaky: bool) -> None:
     def backward(grad: Array, kept: Array, x: Array, needs: Any, slope: float = 0) -> Array:
-        return each_element(_rectify_back, (grad, kept), f32(slope), leaky)
+        return each_element(_rectify_backward, (grad, kept), f32(slope), leaky)
 
     @replaces(op, backward=backward)
     def forward(x: Array, slope: float = 0) -> tuple[Array, ...]:
@@ -109,7 +109,7 @@ def _enter_rectifier(op: Op, leaky: bool) -> None:
 
 def _enter_smooth(op: Op, kind: int) -> None:
     def backward(grad: Array, kept: Array, x: Array, needs: Any) -> Array:
-        return each_element(_smooth_back, (grad, kept), kind)
+        return each_element(_smooth_backward, (grad, kept), kind)
 
     @replaces(op, backward=backward)
     def forward(x: Array) -> tuple[Array, ...]:
@@ -117,11 +117,11 @@ def _enter_smooth(op: Op, kind: int) -> None:
         return out, out if kind in (SIGMOID, TANH) else x
 
 
-def _gelu_tanh_back(grad: Array, x: Array, needs: Any) -> Array:
+def _gelu_tanh_backward(grad: Array, x: Array, needs: Any) -> Array:
     return each_element(lesson.gelu_backward_block, (grad, x))
 
 
-@replaces(given.GELU_TANH, backward=_gelu_tanh_back)
+@replaces(given.GELU_TANH, backward=_gelu_tanh_backward)
 def _gelu_tanh(x: Array) -> Array:
     return each_element(lesson.gelu_block, (x,))
 

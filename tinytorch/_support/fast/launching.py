@@ -17,30 +17,30 @@ from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.multiplying import link_multiply
 from tinytorch._support.fast.native import address_of
-from tinytorch._support.fast.thread_pool import DONE, MAX_THREADS, RAISED, pool, share
+from tinytorch._support.fast.thread_pool import DONE, MAX_THREADS, RAISED, pool, run_blocks
 from tinytorch._support.kernels.matrices import usable_cores
 from tinytorch._support.kernels.numba_internals import event
 
-# A kernel's parameter that takes any strides, so that one compiled form serves every layout
+# A kernel's parameter that takes any strides, so that one compiled variant serves every layout
 View = Annotated[Array, "any layout"]
 WORK_IN_A_BLOCK = 2**14  # elements, at least: about what handing a block to a thread costs
 BACKEND = ("tinytorch._support.fast", "tinytorch.optimization.acceleration")
 NOTICE = "tinytorch: compiling kernels. This takes up to a minute."
 
 threads: ContextVar[int] = ContextVar("threads", default=1)
-_forms: dict[Any, Array] = {}
-_NO_FORMS = np.zeros((0, 2), np.int64)
+_variants: dict[Any, Array] = {}
+_NO_VARIANTS = np.zeros((0, 2), np.int64)
 
 
 def launch(kernel: Any, blocks: int, *args: Any) -> None:
     """Call `kernel(block, *args)` for each block, on the threads of the `accelerate` block."""
-    count, forms = min(threads.get(), blocks), _forms.get(kernel, _NO_FORMS)
+    count, variants = min(threads.get(), blocks), _variants.get(kernel, _NO_VARIANTS)
     if count > pool.awake:
         pool.wake(count)
-    outcome = share(pool.board, forms, blocks, count, *args)
+    outcome = run_blocks(pool.board, variants, blocks, count, *args)
     if outcome > DONE:  # it is the fingerprint of types that are new to this kernel
-        _forms[kernel] = forms = np.vstack([forms, [outcome, _compile(kernel, args)]])
-        outcome = share(pool.board, forms, blocks, count, *args)
+        _variants[kernel] = variants = np.vstack([variants, [outcome, _compile(kernel, args)]])
+        outcome = run_blocks(pool.board, variants, blocks, count, *args)
     if outcome == RAISED:
         for block in range(blocks):  # again, from Python, which can raise the error itself
             kernel(block, *args)

@@ -74,9 +74,9 @@ def _reshape(x: Array, shape: Shape) -> Array:
 
 
 @fused
-def _by_token_block(block: int, ids: Array, grad: Array, share: Array) -> None:
+def _by_token_block(block: int, ids: Array, grad: Array, grad_table: Array) -> None:
     for n in range(len(ids)):
-        add_to_run((share, ids[n], 0), (grad, n, 0), grad.shape[1])
+        add_to_run((grad_table, ids[n], 0), (grad, n, 0), grad.shape[1])
 
 
 def _known_tokens(grad: Array, ids: Array, table: Array, **attrs: Any) -> bool:
@@ -84,11 +84,11 @@ def _known_tokens(grad: Array, ids: Array, table: Array, **attrs: Any) -> bool:
 
 
 @replaces(given.EMBEDDING.backward, _known_tokens)
-def _embedding_back(
+def _embedding_backward(
     grad: Array, ids: Array, table: Array, needs: Any, padding_idx: int | None
 ) -> tuple[None, Array]:
-    share = np.zeros(table.shape, FLOAT32)
-    launch(_by_token_block, 1, ids.ravel(), as_rows(grad, table.shape[1]), share)
+    grad_table = np.zeros(table.shape, FLOAT32)
+    launch(_by_token_block, 1, ids.ravel(), as_rows(grad, table.shape[1]), grad_table)
     if padding_idx is not None:
-        share[padding_idx] = 0
-    return None, share
+        grad_table[padding_idx] = 0
+    return None, grad_table

@@ -25,24 +25,24 @@ def _spread(values: Array | None, count: int) -> Array:
 
 
 @fused
-def _layer_back_block(
+def _layer_backward_block(
     block: int,
     size: int,
     grad: Array,
     x: Array,
     kept: Array,
     weight: Array,
-    share: Array,
+    grad_x: Array,
     sums: Array,
 ) -> None:
-    """sums[block] gets these rows' part of the weight's share, and of the bias's."""
+    """sums[block] gets these rows' part of the weight's gradient, and of the bias's."""
     length = x.shape[1]
     of_weight, of_bias = run((sums, block, 0, 0), length), run((sums, block, 1, 0), length)
     for row in range(block * size, min((block + 1) * size, len(x))):
         xs, grads, out = (
             run((x, row, 0), length),
             run((grad, row, 0), length),
-            run((share, row, 0), length),
+            run((grad_x, row, 0), length),
         )
         mean, r, level, slope = kept[row, 0], kept[row, 1], f32(0), f32(0)
         for n in range(length):
@@ -56,15 +56,15 @@ def _layer_back_block(
             of_bias[n] += grads[n]
 
 
-def _layer_norm_back(
+def _layer_norm_backward(
     grad: Array, kept: Array, x: Array, weight: Array, *bias: Array, dims: Shape, **rest: Any
 ) -> tuple[Array, ...]:
-    length, share = x.size // len(kept), new(*x.shape)
+    length, grad_x = x.size // len(kept), new(*x.shape)
     blocks, size = pieces(len(kept), length)
     sums = np.zeros((blocks, 2, length), FLOAT32)
     arrays = as_rows(grad, length), as_rows(x, length), kept, _spread(weight, length)
-    launch(_layer_back_block, blocks, size, *arrays, as_rows(share, length), sums)
-    return share, *np.add.reduce(sums).reshape(2, *x.shape[x.ndim - len(dims) :])
+    launch(_layer_backward_block, blocks, size, *arrays, as_rows(grad_x, length), sums)
+    return grad_x, *np.add.reduce(sums).reshape(2, *x.shape[x.ndim - len(dims) :])
 
 
 def _length(x: Array, dims: Shape) -> int:
@@ -74,7 +74,7 @@ def _length(x: Array, dims: Shape) -> int:
 @replaces(
     given.LAYER_NORM,
     lambda x, *rest, dims, eps: _length(x, dims) <= MAX_ROW,
-    backward=_layer_norm_back,
+    backward=_layer_norm_backward,
 )
 def _layer_norm(
     x: Array, weight: Array, bias: Array | None = None, *, dims: Shape, eps: float
@@ -114,14 +114,14 @@ def _channel_block(
 
 
 @fused
-def _channel_back_block(
+def _channel_backward_block(
     block: int,
     size: int,
     grad: Array,
     x: Array,
     kept: Array,
     weight: Array,
-    share: Array,
+    grad_x: Array,
     sums: Array,
 ) -> None:
     images, channels, length = x.shape
@@ -137,7 +137,7 @@ def _channel_back_block(
         gain = r * weight[c]
         for image in range(images):
             xs, grads = run((x, image, c, 0), length), run((grad, image, c, 0), length)
-            out = run((share, image, c, 0), length)
+            out = run((grad_x, image, c, 0), length)
             for n in range(length):
                 out[n] = gain * (grads[n] - level - (xs[n] - mean) * slope)
 
@@ -151,11 +151,11 @@ def _enter_channel_norm(op: Op) -> None:
     def backward(
         grad: Array, kept: Array, x: Array, weight: Array, *bias: Array, dims: Shape, **rest: Any
     ) -> tuple[Array, ...]:
-        count, share, sums = len(kept), new(*x.shape), new(2, len(kept))
+        count, grad_x, sums = len(kept), new(*x.shape), new(2, len(kept))
         arrays = _channels(grad, dims), _channels(x, dims), kept, _spread(weight, count)
         blocks = pieces(count, x.size // count)
-        launch(_channel_back_block, *blocks, *arrays, _channels(share, dims), sums)
-        return share, *sums.reshape(2, -1, x.shape[1], *[1] * (x.ndim - 2))
+        launch(_channel_backward_block, *blocks, *arrays, _channels(grad_x, dims), sums)
+        return grad_x, *sums.reshape(2, -1, x.shape[1], *[1] * (x.ndim - 2))
 
     # With one pixel to a channel there is no run to make a vector of.
     @replaces(op, lambda x, *rest, **how: x.size > len(x) * x.shape[1], backward=backward)

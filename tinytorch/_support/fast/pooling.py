@@ -43,24 +43,26 @@ def _window_pixels(window: Window, height: int, width: int) -> Array:
 
 
 @fused
-def _send_back(block: int, size: int, grad: Array, winners: Array, share: Array) -> None:
+def _max_pool_backward_block(
+    block: int, size: int, grad: Array, winners: Array, grad_x: Array
+) -> None:
     for plane in range(block * size, min((block + 1) * size, len(grad))):
-        set_run((share, plane, 0), 0.0, share.shape[1])
+        set_run((grad_x, plane, 0), 0.0, grad_x.shape[1])
         for n in range(grad.shape[1]):
-            share[plane, winners[plane, n]] += grad[plane, n]
+            grad_x[plane, winners[plane, n]] += grad[plane, n]
 
 
-def _max_pool_back(grad: Array, winners: Array, x: Array, needs: Any, window: Window) -> Array:
-    share = new(*x.shape)
+def _max_pool_backward(grad: Array, winners: Array, x: Array, needs: Any, window: Window) -> Array:
+    grad_x = new(*x.shape)
     blocks = pieces(len(winners), x.size // len(winners))
-    launch(_send_back, *blocks, _planes(grad), winners, _planes(share))
-    return share
+    launch(_max_pool_backward_block, *blocks, _planes(grad), winners, _planes(grad_x))
+    return grad_x
 
 
 @replaces(
     given.MAX_POOL2D,
     lambda x, window: len(_window_pixels(window, *x.shape[2:])),
-    backward=_max_pool_back,
+    backward=_max_pool_backward,
 )
 def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
     pixels = _window_pixels(window, *x.shape[2:])
@@ -73,26 +75,26 @@ def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
 
 @fused
 def _average(
-    block: int, size: int, x: Array, down: Array, across: Array, means: Array, back: bool
+    block: int, size: int, x: Array, down: Array, across: Array, means: Array, backward: bool
 ) -> None:
     """Each row of `down` and `across` is a bin: its start, its end, and the length it counts as.
 
-    It fills `means` from `x`; or with `back`, it fills `x` with their shares.
+    It fills `means` from `x`; or with `backward`, it takes both as gradients and fills `x`.
     """
     width = x.shape[2]
     line = np.empty(width, np.float32)
     for plane in range(block * size, min((block + 1) * size, len(x))):
-        if back:
+        if backward:
             set_run((x, plane, 0, 0), 0.0, x.shape[1] * width)
         for i in range(len(down)):
             set_run((line, 0), 0.0, width)
-            if not back:
+            if not backward:
                 for y in range(down[i, 0], down[i, 1]):
                     add_to_run((line, 0), (x, plane, y, 0), width)
             for j in range(len(across)):
                 pixels = run((line, across[j, 0]), across[j, 1] - across[j, 0])
                 area = f32(down[i, 2] * across[j, 2])
-                if back:
+                if backward:
                     for n in range(len(pixels)):
                         pixels[n] += means[plane, i, j] / area
                 else:
@@ -100,7 +102,7 @@ def _average(
                     for n in range(len(pixels)):
                         total += pixels[n]
                     means[plane, i, j] = total / area
-            if back:
+            if backward:
                 for y in range(down[i, 0], down[i, 1]):
                     add_to_run((x, plane, y, 0), (line, 0), width)
     keep(line)
@@ -122,22 +124,22 @@ def _bins(image: Shape, window: Window | None = None, size: Shape = ()) -> list[
     return tables
 
 
-def _averaging(x: Array, means: Array, bins: list[Array], back: bool) -> None:
+def _averaging(x: Array, means: Array, bins: list[Array], backward: bool) -> None:
     x, means = (each.ravel().reshape(-1, *each.shape[2:]) for each in (x, means))
-    launch(_average, *pieces(len(x), x[0].size), x, *bins, means, back)
+    launch(_average, *pieces(len(x), x[0].size), x, *bins, means, backward)
 
 
 def _enter_average(op: Op) -> None:
     def backward(grad: Array, x: Array, needs: Any, **how: Any) -> Array:
-        share = new(*x.shape)
-        _averaging(share, grad, _bins(x.shape[2:], **how), back=True)
-        return share
+        grad_x = new(*x.shape)
+        _averaging(grad_x, grad, _bins(x.shape[2:], **how), backward=True)
+        return grad_x
 
     @replaces(op, backward=backward)
     def forward(x: Array, **how: Any) -> Array:
         bins = _bins(x.shape[2:], **how)
         out = new(*x.shape[:2], *map(len, bins))
-        _averaging(x, out, bins, back=False)
+        _averaging(x, out, bins, backward=False)
         return out
 
 

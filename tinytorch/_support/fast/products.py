@@ -56,40 +56,40 @@ def _column_sums(rows: Array) -> Array:
 
 
 @fused
-def _back_by_rows(
+def _backward_by_rows(
     block: int,
     size: int,
     grad: Array,
     x: View,
     weight: View,
-    x_share: Array,
+    grad_x: Array,
     parts: Array,
     sums: Array,
 ) -> None:
-    """All three shares from some rows, while those are in the cache. Two are only parts of sums."""
+    """All three gradients from some rows, while those are in the cache. Two are partial sums."""
     mine, total = portion(grad, block, size), sums[block]
     total[:] = 0
     for row in mine:
         for n in range(len(row)):
             total[n] += row[n]
-    multiply(mine, weight, ZERO, portion(x_share, block, size))
+    multiply(mine, weight, ZERO, portion(grad_x, block, size))
     multiply(mine.T, portion(x, block, size), ZERO, parts[block])
 
 
-def _shares_by_rows(rows: Array, x: Array, weight: Array) -> tuple[Array, ...]:
+def _gradients_by_rows(rows: Array, x: Array, weight: Array) -> tuple[Array, ...]:
     blocks, size = pieces(len(rows), weight.size, each=1)
-    x_share, parts, sums = new(*x.shape), new(blocks, *weight.shape), new(blocks, len(weight))
+    grad_x, parts, sums = new(*x.shape), new(blocks, *weight.shape), new(blocks, len(weight))
     inputs = rows, x.reshape(len(rows), -1), weight
-    launch(_back_by_rows, blocks, size, *inputs, x_share.reshape(len(rows), -1), parts, sums)
-    return x_share, added_up(parts), np.add.reduce(sums)
+    launch(_backward_by_rows, blocks, size, *inputs, grad_x.reshape(len(rows), -1), parts, sums)
+    return grad_x, added_up(parts), np.add.reduce(sums)
 
 
-def _linear_back(
+def _linear_backward(
     grad: Array, x: Array, weight: Array, bias: Array | None = None, *, needs: Any
 ) -> tuple[Array | None, ...]:
     rows = as_rows(grad, len(weight))
     if needs[0] and needs[1] and len(rows) // threads.get() in ROWS_FOR_A_THREAD:
-        return _shares_by_rows(rows, x, weight)
+        return _gradients_by_rows(rows, x, weight)
     return (
         product(rows, weight, shape=x.shape) if needs[0] else None,
         product(rows.T, x.reshape(len(rows), -1)) if needs[1] else None,
@@ -97,7 +97,7 @@ def _linear_back(
     )
 
 
-@replaces(given.LINEAR, backward=_linear_back)
+@replaces(given.LINEAR, backward=_linear_backward)
 def _linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     shape = (*x.shape[:-1], len(weight))
     return product(x.reshape(-1, x.shape[-1]), weight.T, bias, shape)

@@ -35,15 +35,15 @@ def _finish(xs: Array, peak: Any, factor: Any, results: Array, logarithm: bool) 
 
 
 @fused
-def _softmax_back_block(
-    block: int, size: int, grad: Array, y: Array, share: Array, logarithm: bool
+def _softmax_backward_block(
+    block: int, size: int, grad: Array, y: Array, grad_x: Array, logarithm: bool
 ) -> None:
     length = y.shape[1]
     for row in range(block * size, min((block + 1) * size, len(y))):
         grads, ys, out = (
             run((grad, row, 0), length),
             run((y, row, 0), length),
-            run((share, row, 0), length),
+            run((grad_x, row, 0), length),
         )
         total = 0.0
         for n in range(length):
@@ -68,7 +68,7 @@ def _by_rows(kernel: Any, arrays: tuple[Array, ...], dim: int, logarithm: bool) 
 
 def _enter_softmax(op: Op, logarithm: bool) -> None:
     def backward(grad: Array, y: Array, x: Array, needs: Any, dim: int) -> Array:
-        return _by_rows(_softmax_back_block, (grad, y), dim, logarithm)
+        return _by_rows(_softmax_backward_block, (grad, y), dim, logarithm)
 
     @replaces(op, lambda x, dim: x.ndim, backward=backward)
     def forward(x: Array, dim: int) -> tuple[Array, ...]:
@@ -81,25 +81,25 @@ _enter_softmax(given.LOG_SOFTMAX, logarithm=True)
 
 
 @fused
-def _cross_entropy_back_block(
-    block: int, size: int, grad: Array, kept: Array, logits: Array, labels: Array, share: Array
+def _cross_entropy_backward_block(
+    block: int, size: int, grad: Array, kept: Array, logits: Array, labels: Array, grad_x: Array
 ) -> None:
     length = logits.shape[1]
     for row in range(block * size, min((block + 1) * size, len(logits))):
-        xs, out = run((logits, row, 0), length), run((share, row, 0), length)
+        xs, out = run((logits, row, 0), length), run((grad_x, row, 0), length)
         peak, factor = kept[row, 0], grad[row] / kept[row, 1]
         for n in range(length):
             out[n] = exp(xs[n] - peak) * factor
         out[labels[row]] -= grad[row]
 
 
-def _cross_entropy_back(
+def _cross_entropy_backward(
     grad: Array, kept: Array, logits: Array, labels: Array, needs: Any
 ) -> Array:
-    share, blocks = new(*logits.shape), pieces(len(logits), EXP_WORK * logits.shape[1])
-    arrays = flat(grad), kept, np.ascontiguousarray(logits), flat(labels), share
-    launch(_cross_entropy_back_block, *blocks, *arrays)
-    return share
+    grad_x, blocks = new(*logits.shape), pieces(len(logits), EXP_WORK * logits.shape[1])
+    arrays = flat(grad), kept, np.ascontiguousarray(logits), flat(labels), grad_x
+    launch(_cross_entropy_backward_block, *blocks, *arrays)
+    return grad_x
 
 
 def _checked(logits: Array, labels: Array) -> bool:
@@ -108,7 +108,7 @@ def _checked(logits: Array, labels: Array) -> bool:
     return fits and labels.view(np.uint64).max() < logits.shape[1]
 
 
-@replaces(given.CROSS_ENTROPY, _checked, backward=_cross_entropy_back)
+@replaces(given.CROSS_ENTROPY, _checked, backward=_cross_entropy_backward)
 def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, ...]:
     losses, kept = new(len(logits)), new(len(logits), 2)
     blocks = pieces(len(logits), EXP_WORK * logits.shape[1])

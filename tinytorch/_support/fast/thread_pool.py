@@ -82,14 +82,14 @@ def _lead(board: Array, task: int, arguments: int, blocks: int, threads: int) ->
 
 
 @compiled
-def share(board: Array, forms: Array, blocks: int, threads: int, *args: Any) -> int:
-    """Each row of `forms` is a fingerprint of some types, and the kernel's address for those.
+def run_blocks(board: Array, variants: Array, blocks: int, threads: int, *args: Any) -> int:
+    """Each row of `variants` is a fingerprint of some types, and the kernel's address for those.
 
     If none is for these arguments, it runs nothing and returns their fingerprint.
     """
-    for n in range(len(forms)):
-        if forms[n, 0] == native.fingerprint_of(args):
-            task, arguments = native.as_task(forms[n, 1], args)
+    for n in range(len(variants)):
+        if variants[n, 0] == native.fingerprint_of(args):
+            task, arguments = native.as_task(variants[n, 1], args)
             return _lead(board, task, arguments, blocks, threads)
     return native.fingerprint_of(args)
 

@@ -29,11 +29,17 @@ def inside(count: int, stride: int, offset: int, length: int) -> tuple[int, int]
 
 @inner
 def move_band(
-    image: Array, geometry: Geometry, top: int, rows: int, across: int, columns: Array, back: Any
+    image: Array,
+    geometry: Geometry,
+    top: int,
+    rows: int,
+    across: int,
+    columns: Array,
+    backward: Any,
 ) -> None:
     """Between an image (C, H, W) and the columns (C·kh·kw, rows·across) of some output rows.
 
-    It fills the columns; or with `back`, it adds them to the image.
+    It fills the columns; or with `backward`, it adds them to the image.
     """
     kh, kw, down_step, step, above, left, down_gap, gap = geometry
     channels, height, width = image.shape
@@ -45,15 +51,15 @@ def move_band(
             x, count = first * step + j * gap - left, last - first
             for c in range(channels):
                 k = (c * kh + i) * kw + j
-                if not back and count * (last_row - first_row) < rows * across:
+                if not backward and count * (last_row - first_row) < rows * across:
                     set_run((columns, k, 0), 0.0, rows * across)
                 for row in range(first_row, last_row):
                     line, at = y + row * down_step, row * across + first
-                    if step == 1 and back:
+                    if step == 1 and backward:
                         add_to_run((image, c, line, x), (columns, k, at), count)
                     elif step == 1:
                         set_run((columns, k, at), (image, c, line, x), count)
-                    elif back:
+                    elif backward:
                         for n in range(count):
                             image[c, line, x + n * step] += columns[k, at + n]
                     else:

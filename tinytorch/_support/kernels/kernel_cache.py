@@ -1,7 +1,7 @@
 """Keeping compiled kernels on disk, where they are never stale and never a reason to fail.
 
 Numba's own cache overlooks an edit to what a kernel calls in another file, and raises on a folder
-that cannot be written or a file that is damaged. Here each compiled form is one file, which starts
+that cannot be written or a file that is damaged. Here each compiled variant is a file, which starts
 with a digest of its contents and of all the source that could have gone into it. No path or date
 is in that, so a copy of the package keeps its cache.
 """
@@ -75,8 +75,10 @@ class KernelCache(Cache):
 
     def _paths(self, name: str) -> Iterator[Path]:
         code, folder = self.function.__code__, self.source.parent
-        form = _digest(sys.implementation.cache_tag, str(code.co_firstlineno), code.co_code, name)
-        file = f"{self.source.stem}.{code.co_name.strip('<>')}-{form.hex()[:12]}.nbc"
+        variant = _digest(
+            sys.implementation.cache_tag, str(code.co_firstlineno), code.co_code, name
+        )
+        file = f"{self.source.stem}.{code.co_name.strip('<>')}-{variant.hex()[:12]}.nbc"
         apart = f"{folder.name}-{_digest(os.fsencode(folder)).hex()[:12]}"
         if numba.config.CACHE_DIR:
             yield Path(numba.config.CACHE_DIR, apart, file)

@@ -95,7 +95,7 @@ class Cache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        code = self.read(_form_name(signature, context.codegen()))
+        code = self.read(_variant_name(signature, context.codegen()))
         kept_for, result = pickle.loads(code) if code else (None, ())
         # Two types can have one name, and the code for one would be wrong for the other.
         return CompileResult._rebuild(context, *result) if kept_for == signature else None
@@ -103,10 +103,10 @@ class Cache:
     def save_overload(self, signature: Any, result: Any) -> None:
         if not (result.lifted or result.library.has_dynamic_globals):  # these hold addresses
             code = serialize.dumps((signature, result._reduce()))
-            self.write(_form_name(signature, result.codegen), code)
+            self.write(_variant_name(signature, result.codegen), code)
 
 
-def _form_name(signature: Any, codegen: Any) -> str:
+def _variant_name(signature: Any, codegen: Any) -> str:
     # Not a tuple's own text, which has each type's repr: a subclass of Array shares its parent's.
     kinds = list(map(str, signature)) if isinstance(signature, tuple) else signature
     return f"{kinds} {codegen.magic_tuple()}"

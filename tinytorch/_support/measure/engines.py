@@ -181,7 +181,7 @@ class Engine:
         )
 
     def backward(self, output: Any, gradient: Any, inputs: Sequence[Any]) -> tuple[Any, ...]:
-        """The shares of `inputs`, given the gradient of `output`. Nothing is added to `.grad`."""
+        """The gradients for `inputs`, given the upstream one. Nothing is added to `.grad`."""
         return tuple(self.run(self.library.autograd.grad, output, inputs, gradient))
 
 

@@ -68,7 +68,7 @@ def require_sampling(temperature: float, top_k: int | None, top_p: float | None)
 
 @contextmanager
 def predicting(modules: Sequence[Module]) -> Iterator[None]:
-    """No dropout and no recording. Afterwards each module has the mode that it had."""
+    """Dropout and grad mode are off. Afterwards each module has the mode that it had."""
     training = [module for module in modules if module.training]
     for module in training:
         module.training = False

@@ -141,7 +141,7 @@ class Conversion:
         return getattr(ufunc, method)(*map(_for_numpy, inputs), **kwargs)
 
     def detach(self: Tensor) -> Tensor:
-        """The same memory, without its record."""
+        """The same memory, outside the graph."""
         result = core.Tensor.wrap(self._array)
         return result
 
@@ -195,7 +195,7 @@ def _for_numpy(value: Any) -> Any:
 
 def _gradient_lost(function: Any) -> TypeError:
     return TypeError(
-        f"np.{function.__name__} would drop the record of a tensor that requires a gradient: "
+        f"np.{function.__name__} would drop the graph of a tensor that requires a gradient: "
         "use the tensor's own method, or pass tensor.detach() if that is what you mean"
     )
 

@@ -1,4 +1,4 @@
-"""Square brackets. Index tensors become inputs of the op, so hooks and records see them."""
+"""Square brackets. Index tensors become inputs of the op, so hooks and nodes see them."""
 
 from __future__ import annotations
 

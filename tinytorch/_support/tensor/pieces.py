@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
 _NOTHING = np.zeros(())
-# For each hub, the gradients that have reached it in this reverse pass, by where their pieces start
+# For each hub, the gradients that have reached it in this backward pass, by where their pieces
+# start
 arrived: ContextVar[dict[Tensor, dict[int, Tensor]]] = ContextVar("gradients of pieces")
 
 

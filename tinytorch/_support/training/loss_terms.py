@@ -1,4 +1,4 @@
-"""Reading a loss's records to learn what it is a mean, or a sum, of.
+"""Reading a loss's graph to learn what it is a mean, or a sum, of.
 
 A loss is a sum of terms. Each term is a scale times a total of items, such as one for each label.
 That is enough to weight the losses of several batches so that they add up to one large batch's.
@@ -80,7 +80,7 @@ class Factor(NamedTuple):
 
 
 class LossGraph:
-    """The records between a loss and a model's outputs.
+    """The graph between a loss and a model's outputs.
 
     `samples_of` gives the size of the batch for a tensor that is an output, and otherwise None.
     `is_wary` is for a caller who will act on one batch's word, with no others to check it against.
@@ -280,7 +280,7 @@ def _reduction(
             return False
         if factor.is_round and not factor.is_division:
             return True
-        # It may still count something that the records do not show, such as the positive labels.
+        # It may still count something that the graph does not show, such as the positive labels.
         return divisor in (1, 2) if is_wary else divisor < least
 
     may_hide_a_count = (
@@ -359,8 +359,8 @@ def _shares(terms: Sequence[Summary]) -> list[float]:
 def _step(tensor: Tensor) -> tuple[Op | None, tuple[Tensor, ...], dict[str, Any]]:
     if tensor.grad_fn and tensor.grad_fn.op == FUSED and tensor.grad_fn.inputs:
         tensor.grad_fn.attrs["saved"].unfuse(tensor)
-    record = without_hub(tensor.grad_fn)
-    return (record.op, record.inputs, record.attrs) if record and record.inputs else (None, (), {})
+    node = without_hub(tensor.grad_fn)
+    return (node.op, node.inputs, node.attrs) if node and node.inputs else (None, (), {})
 
 
 def _recorded_inputs(tensor: Tensor) -> list[Tensor]:

@@ -120,7 +120,7 @@ def _nothing_to_evaluate() -> ValueError:
 
 
 class _Watcher(Hook):
-    """Makes records of what a loss does with the outputs, though nothing is being recorded."""
+    """Builds the graph of what a loss does with the outputs, though grad mode is off."""
 
     needs_each_op = True
 

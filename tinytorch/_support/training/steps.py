@@ -67,17 +67,17 @@ class Step(list[Batch]):
 
     def run(self, update: Callable[["Step"], float], number: int) -> float:
         """Call `update`, and return the mean loss of a target."""
-        go_back = self._begin()
+        roll_back = self._begin()
         try:
             with np.errstate(invalid="ignore"):  # a NaN that matters is reported below
                 try:
                     loss = update(self)
                 except _StartAgain:
-                    go_back()
+                    roll_back()
                     loss = update(self)
             return _finite(loss if self._weights is None else self.loss)
         except _NotFinite as error:
-            go_back()
+            roll_back()
             raise FloatingPointError(
                 f"{error} at step {number}, so training has stopped before the update. Look for "
                 "NaN in the data, or a sqrt or log of 0; or start again with a lower learning rate"
@@ -89,11 +89,11 @@ class Step(list[Batch]):
         self._statistics = [buffer for name, buffer in buffers if name in STATISTICS]
         start = self._before_batch = self._snapshot()
 
-        def go_back() -> None:
+        def roll_back() -> None:
             self._place, self._before_batch = -1, start
             self._restore(start)
 
-        return go_back
+        return roll_back
 
     def _snapshot(self) -> Snapshot:
         """What a forward pass changes."""
@@ -149,9 +149,9 @@ class Step(list[Batch]):
         # Averaging over the ranks will divide by their number.
         mine = weights[sum(map(len, ranks[:own])) :][: len(self)]
         self._weights = [[len(ranks) * weight for weight in each] for each in mine]
-        self._put_right(self._weights)
+        self._correct_gradients(self._weights)
 
-    def _put_right(self, weights: list[list[float]]) -> None:
+    def _correct_gradients(self, weights: list[list[float]]) -> None:
         """The gradients that the earlier batches have left."""
         factors = [
             true / used if used else math.inf
@@ -182,16 +182,16 @@ class _Accumulation(Step):
 
     def add(self, accumulate: Callable[..., float]) -> float:
         self.targets = sum(count_targets(y, self._loss_fn) for _, y in self) or self.targets
-        go_back = self._begin()
+        roll_back = self._begin()
         with np.errstate(invalid="ignore"):  # a mean of no labels is given no weight
             accumulate(self.model, self, self)
             if any(map(any, self._owed)):
-                go_back()
+                roll_back()
                 self._weights = self._owed
                 accumulate(self.model, self, self)
         return self.total
 
-    def _put_right(self, weights: list[list[float]]) -> None:
+    def _correct_gradients(self, weights: list[list[float]]) -> None:
         used = [
             *([weight] * len(x) for weight, x in zip(self._first_weights, weights)),
             weights[-1],
