@@ -51,6 +51,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         global changes
+        if name == "training":  # which generating sets on every module, twice for each token
+            return super().__setattr__(name, value)
         old, role = vars(self).get(name), _role(value)
         place = self._reserved.get(name) if old is None else _role(old)
         # A plain tensor in a parameter's place would work, but never be trained or saved.
@@ -61,7 +63,7 @@ class Module:
             )
         is_new = name not in vars(self) and not hasattr(type(self), name)
         if type(value) is core.Tensor if is_new else vars(self).get(name, True) is not value:
-            changes += name != "training"
+            changes += 1
         if place and value is None:
             self._reserved = {**self._reserved, name: place}
         elif role != place and name in vars(self):
