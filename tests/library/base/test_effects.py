@@ -192,7 +192,7 @@ def test_a_cache_declares_its_writes_and_takes_its_position_as_an_input():
 def test_decoding_does_not_search_the_weights_for_writes(monkeypatch):
     tokens = enable_kv_cache(GPT(7, 4, 2, 2, 8)).stream([[1]], 4)
     next(tokens)
-    monkeypatch.setattr(storage, "written_since", None)
+    monkeypatch.setattr(storage, "changed_since", None)
     assert len(list(tokens)) == 3
 
 

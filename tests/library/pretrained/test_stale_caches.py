@@ -194,8 +194,8 @@ def test_what_changes_no_weight_leaves_a_cache_and_its_copies_alone(model):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_the_watch_walks_the_model_once_and_not_for_each_token(monkeypatch, training):
-    model, walks, walk = enable_kv_cache(GPT(7, 8, 2, 2)).train(training), [], weight_watch._arrays
-    monkeypatch.setattr(weight_watch, "_arrays", lambda parts: walks.append(parts) or walk(parts))
+    model, walks, walk = enable_kv_cache(GPT(7, 8, 2, 2)).train(training), [], weight_watch._tensors
+    monkeypatch.setattr(weight_watch, "_tensors", lambda parts: walks.append(parts) or walk(parts))
     monkeypatch.setattr(weight_watch, "_parts", lambda model: walks.append(model) or [])
     model.generate([[1]], 10)
     assert len(walks) == 2  # the decoder's watch, and its cache's

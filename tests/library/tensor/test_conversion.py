@@ -139,3 +139,8 @@ def test_an_arrays_attribute_points_to_numpy(p, name):
     with pytest.raises(AttributeError, match=rf"\.numpy\(\)\.{name}"):
         getattr(p.data, name)
     assert name not in dir(p) and "backward" in dict(inspect.getmembers(p))
+
+
+def test_numpys_out_is_told_how_to_write_to_a_tensor(p):
+    with pytest.raises(TypeError, match=r"detach\(\)\.numpy\(\)"):
+        np.multiply(p.data, 2, out=p.data)

@@ -72,6 +72,20 @@ def test_numbers_stay_numbers():
 
 def test_a_parameter_from_one_size_has_that_many_elements():
     assert nn.init.ones_(nn.Parameter(Tensor(3))).tolist() == [1, 1, 1]
-    for filled in (Tensor(3).uniform_(), nn.init.ones_(Tensor(3))):
+    for filled in (Tensor(3).zero_(), nn.init.ones_(Tensor(3))):
         with pytest.raises(ValueError, match=r"zeros\(3\)"):
             nn.Parameter(filled)
+
+
+@pytest.mark.parametrize("fill", [Tensor.uniform_, Tensor.normal_])
+def test_a_random_fill_refuses_what_could_be_a_size_and_integers(fill):
+    with pytest.raises(ValueError, match=r"zeros\(3\)"):
+        nn.Parameter(fill(Tensor(3)) * 0.1)
+    with pytest.raises(TypeError, match="floats"):
+        fill(torch.arange(3))
+
+
+def test_a_number_that_was_given_other_data_is_no_size():
+    x = Tensor(3)
+    x.data = torch.ones(2)
+    assert nn.Parameter(x).tolist() == [1, 1]

@@ -10,7 +10,7 @@ import pytest
 
 import tinytorch as torch
 from tinytorch import nn
-from tinytorch._support.base import links
+from tinytorch._support.base import links, storage
 from tinytorch._support.tensor import history
 from tinytorch.autograd import Function, grad, gradcheck
 from tinytorch.nn import functional as F
@@ -329,3 +329,36 @@ def test_a_changed_graph_is_freed_without_a_collection():
         assert memory() is None and len(links.unsorted) <= before
     finally:
         gc.enable()
+
+
+def test_a_write_by_another_thread_never_turns_the_clock_back(monkeypatch):
+    mine, theirs, owner_of = torch.zeros(2), leaf(2) * 1, storage.owner_of
+
+    def interrupted(array):  # as a thread may be, in the middle of noting its write
+        monkeypatch.undo()
+        theirs.add_(1)
+        return owner_of(array)
+
+    monkeypatch.setattr(storage, "owner_of", interrupted)
+    mine[:1].zero_()
+    loss = (theirs * theirs).sum()
+    mine.zero_()
+    loss.backward()
+
+
+def test_assigning_data_changes_only_the_tensor_that_takes_it():
+    online, target = leaf(2), leaf(2)
+    loss, stale = (online * online).sum(), (target * target).sum()
+    target.data = online.data
+    expect(grad(loss, online)[0], 2 * online.numpy())
+    with pytest.raises(RuntimeError, match="changed in place"):
+        stale.backward()
+    assert "_data_version" not in vars(copy.deepcopy(target))  # nothing to another process
+
+
+def test_a_pickled_result_leaves_its_graph_behind():
+    total = leaf(2)
+    for _ in range(500):
+        total = total + 1
+    twin = pickle.loads(pickle.dumps(total))
+    assert twin.is_leaf and twin.requires_grad and (twin == total).all()

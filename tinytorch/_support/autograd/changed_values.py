@@ -15,8 +15,8 @@ from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.op import Node
 from tinytorch.core.tensor import Array, Tensor
 
-# Their rules read `out`, which PyTorch's do not, so that programs feel free to change it.
-RECOMPUTED = (ops.DIV, ops.MAXIMUM, ops.MINIMUM, ops.SILU, ops.MAX_POOL2D)
+# Their rules, or their fast kernels', read `out`, which PyTorch programs feel free to change.
+RECOMPUTED = (ops.DIV, ops.MAXIMUM, ops.MINIMUM, ops.SILU, ops.MAX_POOL2D, ops.ATTENTION)
 
 
 class Gone:
@@ -56,8 +56,10 @@ def _array(value: Any) -> Any:
 
 
 def _is_changed(value: Any, node: Node) -> bool:
-    array = _array(value)
-    return isinstance(array, np.ndarray) and storage.written_since(array, node.version)
+    if not isinstance(_array(value), np.ndarray):
+        return False
+    is_changed = storage.changed_since if isinstance(value, Tensor) else storage.written_since
+    return is_changed(value, node.version)
 
 
 def as_recorded(value: Any, node: Node) -> Any:

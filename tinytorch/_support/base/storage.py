@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from typing import Any
 
@@ -20,7 +19,6 @@ class _Writes(weakref.ref[Array]):
     last: int
 
 
-_clock = itertools.count(1)
 _written: dict[int, _Writes] = {}  # by the id of the array that owns the memory
 last_write = 0
 
@@ -45,10 +43,15 @@ def is_view_of(result: Array, source: Array) -> bool:
     return bool(is_usual or np.may_share_memory(source, result))
 
 
+def next_version() -> int:
+    global last_write
+    last_write += 1  # at once, so that no thread puts an earlier version back
+    return last_write
+
+
 def mark_written(*arrays: Array) -> None:
     """Note a change in place, so that work recorded from the old values can refuse to use it."""
-    global last_write
-    now = next(_clock)
+    now = next_version()
     for array in arrays:
         owner = array if array.base is None else owner_of(array)
         if (writes := _written.get(id(owner))) is None:
@@ -57,13 +60,17 @@ def mark_written(*arrays: Array) -> None:
             _written[writes.key] = writes
         writes.last = now
         writes.count += 1
-    last_write = now
 
 
 def written_since(array: Array, version: int) -> bool:
     """`version` is what `last_write` was at the time."""
     writes = _written.get(id(owner_of(array)))
     return writes is not None and writes.last > version
+
+
+def changed_since(tensor: Any, version: int) -> bool:
+    """Whether its memory was written to, or it was given other memory by `.data = ...`."""
+    return tensor._data_version > version or written_since(tensor._array, version)
 
 
 def write_count(array: Array) -> int:

@@ -138,7 +138,7 @@ class Batch:
                 self.is_running.reset(token)
             for x, array, _ in now:
                 if array is not self._inputs[x][0]:
-                    storage.mark_written(array)  # `.data` was set after the ops were called
+                    x._data_version = storage.next_version()  # set after the ops were called
             self._when_run(plan, tensors)
 
     def _changed_inputs(self) -> list[tuple[Tensor, Array, bool]]:

@@ -49,8 +49,10 @@ class SavedInputs:
         """For each input, and then for the output."""
         if storage.last_write == node.version:
             return (False,) * (len(node.inputs) + 1)
-        arrays = [x._array for x in (*node.inputs, out)]
-        return tuple(type(x) is Gone or storage.written_since(x, node.version) for x in arrays)
+        return tuple(
+            type(x._array) is Gone or storage.changed_since(x, node.version)
+            for x in (*node.inputs, out)
+        )
 
     def _old(self, position: int, node: Node) -> Tensor:
         x, array = node.inputs[position], self._kept[position].array

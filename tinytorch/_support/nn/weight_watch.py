@@ -30,7 +30,9 @@ class WeightWatch:
             return False
         if changes != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
             return False
-        if writes != now[1] and any(storage.written_since(x, version) for x in _arrays(self.parts)):
+        if writes != now[1] and any(
+            storage.changed_since(x, version) for x in _tensors(self.parts)
+        ):
             return False
         self.seen = now
         return True
@@ -44,7 +46,7 @@ class WeightWatch:
 
 def checksums(model: Module) -> list[int]:
     """These see every write, but read every weight, which takes about as long as a token does."""
-    return [_checksum(array) for array in _arrays(_parts(model))]
+    return [_checksum(x._array) for x in _tensors(_parts(model))]
 
 
 def _counters() -> tuple[int, int, int]:
@@ -63,8 +65,8 @@ def _parts(model: Module) -> list[Any]:
     return [*parts, *model.parameters(), *model.buffers()]
 
 
-def _arrays(parts: list[Any]) -> list[Array]:
-    return [part._array for part in parts if isinstance(part, Tensor)]
+def _tensors(parts: list[Any]) -> list[Tensor]:
+    return [part for part in parts if isinstance(part, Tensor)]
 
 
 def _checksum(array: Array) -> int:

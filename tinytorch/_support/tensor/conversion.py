@@ -67,8 +67,8 @@ class Conversion:
             return  # the end of `p.data -= step`, which has written already
         if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
             raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
-        self._array, self._base = array, None
-        storage.mark_written(array)
+        self._array, self._base, self._data_version = array, None, storage.next_version()
+        vars(self).pop("_could_be_size", None)
 
     def numpy(self: Tensor) -> Array:
         """The tensor's own array, and no copy. Read-only while it requires a gradient."""
@@ -136,14 +136,13 @@ class Conversion:
         if is_recorded(*tensors):
             raise _gradient_lost(ufunc)
         if any(isinstance(target, Conversion) for target in kwargs.get("out", ())):
-            return NotImplemented
+            raise TypeError("NumPy's out= takes an array: pass tensor.detach().numpy()")
         kwargs = {name: _for_numpy(value) for name, value in kwargs.items()}
         return getattr(ufunc, method)(*map(_for_numpy, inputs), **kwargs)
 
     def detach(self: Tensor) -> Tensor:
         """The same memory, outside the graph."""
-        result = core.Tensor.wrap(self._array)
-        return result
+        return core.Tensor.wrap(self._array)
 
     def clone(self: Tensor) -> Tensor:
         return CAST(self, dtype=self.dtype)

@@ -26,6 +26,7 @@ class Gradients:
     _is_spare = False  # a gradient that may become a .grad without being copied
     _base: Tensor | None = None  # of a view: the tensor whose memory it uses
     _cut_off = ""  # of a view: why its graph cannot follow its base's through a write
+    _data_version = 0  # when `.data` was last assigned
 
     @property
     def _version(self: Tensor) -> int:
@@ -33,8 +34,8 @@ class Gradients:
         return storage.write_count(self._array)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy is no view, and has none. As in PyTorch, it leaves `.grad` behind."""
-        links = ("grad", "_base", "_cut_off", "_views", "_nodes")
+        """A copy is no view, and has none. As in PyTorch, it has no `.grad` and no graph."""
+        links = ("grad", "grad_fn", "_base", "_cut_off", "_data_version", "_views", "_nodes")
         return {name: value for name, value in vars(self).items() if name not in links}
 
     @property

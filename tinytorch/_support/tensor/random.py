@@ -138,13 +138,21 @@ def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) ->
     return MULTINOMIAL(weights, num_samples=num_samples, replacement=replacement)
 
 
+def _dtype_to_fill(tensor: Tensor) -> DType:
+    if (size := getattr(tensor, "_could_be_size", None)) is not None:
+        raise ValueError(f"Tensor({size}) is one number: for {size} elements, fill zeros({size})")
+    if not tensor.is_floating_point():
+        raise TypeError(f"normal_ and uniform_ draw floats, not {tensor.dtype}: use randint")
+    return tensor.dtype
+
+
 class RandomFills:
     def normal_(self: Tensor, mean: float = 0, std: float = 1) -> Tensor:
-        drawn = NORMAL(mean=float(mean), std=float(std), shape=self.shape, dtype=self.dtype)
-        return self.copy_(drawn)
+        dtype = _dtype_to_fill(self)
+        return self.copy_(NORMAL(mean=float(mean), std=float(std), shape=self.shape, dtype=dtype))
 
     def uniform_(self: Tensor, low: float = 0, high: float = 1) -> Tensor:
-        return self.copy_(uniform(low, high, self.shape, self.dtype))
+        return self.copy_(uniform(low, high, self.shape, _dtype_to_fill(self)))
 
 
 def new_seed() -> int:
