@@ -409,9 +409,10 @@ forbid(matmul_shape, "@", "matmul", "dot")
 # ## Ops and the dispatcher
 #
 # Your `permute_forward`, `expand_forward` and `gather_forward` work on bare arrays. A function like
-# that is called a *kernel*. A tensor is an array with some bookkeeping around it, so something must
-# take the arrays out, call the kernel, and wrap the result. That something is the *dispatcher*, and
-# a named operation that goes through it is an *op*. Here is the whole idea, in ten lines.
+# that is called a *kernel* (no relation to Jupyter's). A tensor is an array with some bookkeeping
+# around it, so something must take the arrays out, call the kernel, and wrap the result. That
+# something is the *dispatcher*, and a named operation that goes through it is an *op*. Here is the
+# whole idea, in ten lines.
 
 
 # %%
@@ -433,22 +434,24 @@ def tiny_op(name: str, kernel: Any) -> Any:
 tiny_permute, tiny_add = tiny_op("permute", permute_forward), tiny_op("add", np.add)
 square = TinyTensor(np.array([[1, 2], [3, 4]]))
 symmetric = tiny_add(square, tiny_permute(square, dims=(1, 0)))
-print(symmetric.array, "was made by", symmetric.made_by)
+print("made by", symmetric.made_by)
+print(symmetric.array)
 
 # %% [markdown]
-# Neither kernel prints anything, yet we saw both run. Since every computation passes through one
-# function, a line added there applies to all of them. Later lessons time, speed up and compile your
-# whole library in that way, without editing it.
+# `dispatch` is the dispatcher, `tiny_add` is an op, and `np.add` is its kernel. Neither kernel
+# prints anything, yet we saw both run. Since every computation passes through one function, what
+# happens there happens to all of them. Later lessons time, speed up and compile your whole library
+# in that way, without editing any kernel.
 #
-# The library's real dispatcher is the given class `Op`, in `tinytorch/_support/base/op.py`. It
-# does two things more than ours:
+# In the library, each op is an object of the given class `Op`, and calling it runs the real
+# dispatcher, in `tinytorch/_support/base/op.py`. There are two things more than in ours:
 #
-# - In place of `made_by`, it leaves a *node* on the result, as `result.grad_fn`: which op made it,
-#   and from which tensors. We say that the op is *recorded*. That happens only when an input has
-#   `requires_grad` set, and never inside `with no_grad():`. Lesson 05 computes gradients from nodes.
-# - Each op holds facts about itself, such as the shape of its result. The given code declares the
-#   ops with those facts, and the line `given.PERMUTE.with_kernel(permute_forward)` made your
-#   function the kernel of one. For `ADD`, `MUL` and the like, the kernel is NumPy's own function.
+# - In place of `made_by`, it can leave a *node* on the result, as `result.grad_fn`: which op made
+#   it, and from which tensors. We then say that the op is *recorded*. Lesson 05 follows the nodes
+#   backwards to find derivatives.
+# - Each op holds facts about itself, such as how to work out its result's shape. The given code
+#   declares the ops with those facts, and `given.PERMUTE.with_kernel(permute_forward)` returned the
+#   permute op with your function as its kernel. For `ADD`, `MUL` and the like, the kernel is NumPy's.
 #
 # ## The Tensor
 #
@@ -493,8 +496,8 @@ def manual_seed(seed: int) -> None:
 
 # %% [markdown]
 # `Tensor` itself is a thin shell. Each method asks your functions whether the shapes make sense,
-# and then calls an op. Read it, and find where each of your functions is used. (`operands` is the
-# one that calls your `promote`.) It inherits PyTorch's other everyday methods, such as `max`,
+# and then calls an op. Read it, and find where each of your functions is used. (`operands_for` and
+# `operands` call your `promote`.) It inherits PyTorch's other everyday methods, such as `max`,
 # `transpose` and `unsqueeze`, which are spelled with the same ops.
 
 
@@ -504,7 +507,7 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
     x, y, widened = operands_for(op, a, b, floating)
     if x._shape != y._shape and x._shape and y._shape:
-        broadcast_shape(x._shape, y._shape)
+        broadcast_shape(x._shape, y._shape)  # which raises if they do not fit
     return op(x, y).half() if widened else op(x, y)
 
 
@@ -590,7 +593,7 @@ class Tensor(TensorMethods):
 
 # %% [markdown]
 # Try it. `.item()` turns a tensor of one element into a plain Python number. The error at the end
-# is yours.
+# comes from your `broadcast_shape`.
 
 # %%
 x = Tensor([[1, 2, 3], [4, 5, 6]])
@@ -600,6 +603,16 @@ try:
     x + Tensor([1, 2])
 except ValueError as error:
     print("ValueError:", error)
+
+# %% [markdown]
+# And here is a node. It is left only when you ask, with `requires_grad=True`. To switch that off for
+# a while, put your code inside a `with no_grad()` block.
+
+# %%
+w = Tensor([1, 2, 3], requires_grad=True)
+print((x * 2).grad_fn, (x * w).grad_fn)
+with no_grad():
+    print((x * w).grad_fn)
 
 # %% [markdown]
 # ## Use it: reading digits

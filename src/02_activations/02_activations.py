@@ -288,7 +288,7 @@ with no_warnings():
 # %%
 #| export
 def gelu_forward(x: Array) -> tuple[Array, Array]:
-    """The result, and the gate, which is worth keeping."""
+    """The result, and then the gate, which the node keeps for the gradient."""
     if x.dtype == np.float64:
         gate = np.vectorize(math.erfc, otypes=[x.dtype])(-x / math.sqrt(2)) / 2
     else:

@@ -100,15 +100,16 @@ expect_close(
 # So each op needs to know only its own derivative. Its *backward rule*, or rule for short, takes
 # `grad`, the gradient of the loss with respect to the op's output. That is the *upstream gradient*,
 # which was 3 here. The rule returns the gradient for each input: the upstream gradient times the
-# op's derivative in that input.
+# op's derivative with respect to that input.
 #
-# With tensors, each element of the output has a derivative in each element of an input. The matrix
-# of all these is the *Jacobian*. So what a rule computes is called a *vector-Jacobian product*, or
-# VJP. None of our rules needs to build that matrix.
+# With tensors, each element of the output has a derivative with respect to each element of an
+# input. The matrix of all these is the *Jacobian*. A rule multiplies the upstream gradient, as a
+# vector, by that matrix, so what it computes is called a *vector-Jacobian product*, or VJP. None of
+# our rules needs to build the matrix.
 #
 # A rule is also given the output and the inputs. It may return `None` for an input that does not
 # need a gradient. Here is the table of rules, and its first entries. An op with no entry falls back
-# on the rule that it was declared with, such as `ops.SIN.gradient`.
+# on the rule that it was declared with, if it has one, such as `ops.SIN.gradient`.
 
 
 # %%
@@ -143,8 +144,8 @@ RULES[activations.TANH] = lambda grad, out, x: grad * (1 - out * out)
 # %% [markdown]
 # Write the rule for $a / b$. With $a = 6$, $b = 2$ and an upstream gradient of 1, the gradients
 # for $a$ and $b$ are 0.5 and -1.5: a larger divisor makes the result smaller. Use tensor operators,
-# not `.numpy()`, here and in every rule that is given tensors. You will see why when we come to
-# second derivatives.
+# not `.numpy()`, `.data` or `.detach()`, here and in every rule that is given tensors. You will see
+# why when we come to second derivatives.
 
 
 # %% nbgrader={"grade": false, "grade_id": "div_rule", "locked": false, "schema_version": 3, "solution": true}
@@ -203,7 +204,7 @@ expect(unbroadcast(spread, (2, 2, 3)), spread)
 #
 # A recorded op leaves a *node* on its result, as `grad_fn`. The node points to the op's inputs,
 # which we call the result's *parents*. Together the nodes make the *computational graph*. It ends
-# at the *leaves*: tensors that no op made, such as parameters.
+# at the *leaves*: tensors that no recorded op made, such as parameters.
 
 
 # %%
@@ -275,8 +276,8 @@ expect(len(topological_order(c)), 2003)
 # %% [markdown]
 # ## The engine
 #
-# Now the *backward pass* itself. It starts at the `root`, whose gradient is the `seed` (for a loss,
-# 1), and goes backwards through the order. For each tensor it calls `step(tensor, gradient)`,
+# Now the *backward pass* itself. It starts at the `root`, whose gradient is passed in as `seed` (for
+# a loss, 1), and goes backwards through the order. For each tensor it calls `step(tensor, gradient)`,
 # which applies the op's rule to that upstream gradient, and returns a list of
 # `(parent, parent_grad)` pairs. Your part is the bookkeeping: add up the gradients that each tensor
 # receives, so that the sum is complete when its turn comes.
@@ -368,7 +369,7 @@ def backward(
 
     root = common_root(tensors, grad_tensors)
     with Switched(grad_mode, create_graph), backward_pass.scope(fills_grad=True):
-        backpropagate(root, root, step)
+        backpropagate(root, root, step)  # this root's rule has the real seeds, and ignores its own
 
 
 def grad(
@@ -462,7 +463,8 @@ def gradcheck(
 #
 # Unless the sum kept its dimensions, `grad` has lost them, and would line up with the wrong ones.
 # Your `reduced_shape` knows where they belong, and `expand` stretches. The rule is also given the
-# op's attributes: `dims`, which were summed over, and `shape`, the output's.
+# op's *attributes*, its arguments that are not tensors: `dims`, which were summed over, and
+# `shape`, the output's.
 
 
 # %% nbgrader={"grade": false, "grade_id": "sum_rule", "locked": false, "schema_version": 3, "solution": true}
@@ -483,14 +485,15 @@ gradcheck(lambda t: t.sum(dim=(0, 2)), Tensor(np.ones((2, 3, 4)), requires_grad=
 
 # %% [markdown]
 # **Matrix products.** In $C_{ij} = \sum_k A_{ik} B_{kj}$, the element $A_{ik}$ is used once for
-# each $j$, and each time is multiplied by $B_{kj}$. The same goes for $B_{kj}$ and each $i$. With
-# $G$ for the upstream gradient, that of $C$, the inputs' gradients are
+# each $j$, and each time is multiplied by $B_{kj}$. The same goes for $B_{kj}$ and each $i$. Let
+# $G$ be the upstream gradient, which is the gradient for $C$. Then the inputs' gradients are
 #
 # $$\text{for } A_{ik}: \sum_j G_{ij} B_{kj} \qquad\qquad \text{for } B_{kj}: \sum_i A_{ik} G_{ij}$$
 #
 # Each of these is itself a matrix product, with one factor transposed. The shapes will tell you
 # which. `x.mT` swaps the last two dimensions and leaves any batch dimensions alone. These products
-# are most of the cost of training, so return `None` for one that `needs` says is not wanted.
+# are most of the cost of training, so skip one that is not wanted: `needs` holds True or False for
+# each input, and where it is False, return `None`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "matmul_gradients", "locked": false, "schema_version": 3, "solution": true}
@@ -635,7 +638,7 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         op.set_backward(function)
-        RULES.pop(op, None)  # which would come first
+        RULES.pop(op, None)  # an entry there would be used in place of this
         return function
 
     return register
@@ -736,7 +739,7 @@ draw_images(sensitivity[:10], test_labels[:10].tolist(), signed=True)
 # %% [markdown]
 # ### Second derivatives
 #
-# Your rules are written in tensor ops. So with `create_graph=True`, which leaves grad mode on
+# Your rules are written in tensor ops. So with `create_graph=True`, which goes on recording ops
 # during the backward pass, a gradient has a graph of its own, and can be differentiated in turn.
 # Nobody wrote a rule for any of these curves but the first derivative. (A fused rule works on
 # arrays and leaves no such graph. It raises an error if you try.)
@@ -820,7 +823,7 @@ for name, taken in {
 # Both engines follow a change in place, such as `y += 1` or `out[i] = h`. A tensor and its views
 # share a *version*, which counts the writes to their memory. If a rule needs values that have been
 # overwritten since its op ran, `backward` raises rather than give a wrong gradient. Try
-# `y = x.exp(); y += 1`: the rule of `exp` needs its own result.
+# `y = x.exp(); y += 1; y.sum().backward()`: the rule of `exp` needs its own result.
 #
 # To think over:
 #

@@ -76,6 +76,7 @@ print(metrics)
 # ```
 #
 # Each name is set once and never changes, which is what makes the rest of this lesson simple.
+# (These nodes are another class than autograd's, the ones in `grad_fn`.)
 #
 # | A `Node` has | Which is |
 # |---|---|
@@ -87,8 +88,7 @@ print(metrics)
 # The given `Tracing` is a hook, like your profiler, and it calls `called` after each op. Write
 # that. `self.name_of(tensor)` is the name of the node that made a tensor, and
 # `self.add(node, tensor)` enters a new node as the maker of `tensor`. `Node` takes its fields in
-# the table's order. Its `function` is the `Op` itself, which takes tensors, and not the op's
-# `forward`.
+# the table's order. Its `function` is the `Op` itself, which takes tensors, and not its kernel, `op.forward`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "Tracer", "locked": false, "schema_version": 3, "solution": true}
@@ -119,8 +119,8 @@ assert isinstance(graph.nodes["v2"].function, Op), "A node's function is the Op 
 
 # %% [markdown]
 # A trace holds ops and nothing else. A Python loop is unrolled, and an `if` leaves only the branch
-# that was taken. So this graph could not stand for the function on other inputs, and `trace`
-# refuses to make it. Your `compile` will have a better answer, further down.
+# that was taken. The function below branches on its input, so no one graph could stand for it, and
+# `trace` refuses. Your `compile` will have a better answer, further down.
 
 # %%
 try:
@@ -360,7 +360,7 @@ def merge_dims(shapes: Sequence[Shape]) -> list[Shape]:
 
 # %% nbgrader={"grade": true, "grade_id": "merge_dims-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 expect(merge_dims([(8, 32, 1, 64), (1, 1, 1, 64), (8, 32, 1, 1)]), [(256, 64), (1, 64), (256, 1)])
-expect(merge_dims([(2, 1, 3), (2, 1, 3)]), [(6,), (6,)], hint="A dropped dimension parts nothing.")
+expect(merge_dims([(2, 1, 3), (2, 1, 3)]), [(6,), (6,)], hint="Merge across a dropped dimension.")
 expect(merge_dims([(2, 3, 4), (1, 3, 1)]), [(2, 3, 4), (1, 3, 1)], hint="Only neighbours merge.")
 
 # %% [markdown]
@@ -460,12 +460,13 @@ settings["gain"] = -5.0
 print(fast_amplify(torch.ones(2)))
 
 # %% [markdown]
-# It would return 3s again, since the graph holds the constant 2 and one branch. We could check,
-# before each call, that nothing the trace relied on has changed. Such a check is called a *guard*,
-# and guards on shapes and dtypes are easy. But a tracer sees only ops. It saw the number 2, and not
-# where that came from: a dict, an attribute of an argument, a global that some helper reads, a
-# file, the clock. No set of guards that it could write covers all of Python's state. The one sure
-# way to learn what a function will do is to run it.
+# `compile` got that right. A graph that was traced only once would return 3s again, since it holds
+# the constant 2 and one branch. We could check, before each call, that nothing the trace relied on
+# has changed. Such a check is called a *guard*, and guards on shapes and dtypes are easy. But a
+# tracer sees only ops. It saw the number 2, and not where that came from: a dict, an attribute of
+# an argument, a global that some helper reads, a file, the clock. No set of guards that it could
+# write covers all of Python's state. The one sure way to learn what a function will do is to run
+# it.
 #
 # So `compile` runs the function's Python on every call, and puts off the arithmetic, which is
 # called *lazy evaluation*.
@@ -474,12 +475,14 @@ print(fast_amplify(torch.ones(2)))
 #    knows only its shape and dtype.
 # 2. Sooner or later numbers are needed: by a matmul, by an `if`, before a write in place, or when
 #    the function returns. The ops noted so far are then a graph, and its outputs are the pending
-#    tensors that Python still holds.
-# 3. If a graph of that structure has come before, its kernels are ready. If not, it goes through
-#    your tracer and passes. Then your `evaluate` runs it.
+#    tensors that a variable still refers to.
+# 3. If a graph of that structure has come before, its kernels are ready. If not, your `Tracer`
+#    records it and `optimise` improves it. Then your `evaluate` runs it.
 #
-# What is kept is keyed by what the function *did*, so it cannot go stale. A constant that comes
-# back with another value, as the gain did, becomes an input of the graph from then on.
+# Kernels are looked up by the ops that this very call ran, so a call that runs other ops gets other
+# kernels, and nothing can go stale. A constant that comes back with another value, as the gain did,
+# becomes an input of the graph from then on. (After you edit an answer, call `compile` again: a
+# compiled function keeps the kernels that it has.)
 #
 # ## Gradients
 #
@@ -627,7 +630,7 @@ plt.show()
 # is the first call, which compiles for a good part of a second. Divide that by the gap between the
 # lines on the right to see how many calls it takes to earn it back.
 #
-# These kernels run on one thread, or on all of them inside `with accelerate():`.
+# These kernels run on one thread, or on all of them inside lesson 21's `accelerate()` block.
 #
 # ## In PyTorch
 #

@@ -59,7 +59,10 @@ def test_the_rule_is_made_of_tensor_ops_so_that_second_derivatives_work(function
         return lesson.grad(weighted(y * y), inputs, create_graph=True)
 
     is_right = lesson.gradcheck(gradients, leaves(*shapes), raise_exception=False)
-    assert is_right, "The second derivative is wrong. Does the rule use .numpy(), or make a Tensor?"
+    assert is_right, (
+        "The second derivative is wrong. Does the rule use .numpy(), .data or .detach(), "
+        "or make a Tensor?"
+    )
 
 
 @pytest.mark.exercise("sum_rule")

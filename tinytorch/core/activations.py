@@ -105,7 +105,7 @@ SOFTMAX = given.SOFTMAX.with_kernel(softmax_forward)
 
 # %% ../../modules/02_activations/02_activations.ipynb #gelu_forward
 def gelu_forward(x: Array) -> tuple[Array, Array]:
-    """The result, and the gate, which is worth keeping."""
+    """The result, and then the gate, which the node keeps for the gradient."""
     if x.dtype == np.float64:
         gate = np.vectorize(math.erfc, otypes=[x.dtype])(-x / math.sqrt(2)) / 2
     else:

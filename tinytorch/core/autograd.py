@@ -173,7 +173,7 @@ def backward(
 
     root = common_root(tensors, grad_tensors)
     with Switched(grad_mode, create_graph), backward_pass.scope(fills_grad=True):
-        backpropagate(root, root, step)
+        backpropagate(root, root, step)  # this root's rule has the real seeds, and ignores its own
 
 
 def grad(
@@ -304,7 +304,7 @@ def fused_gradient_of(op: Op) -> Callable[[Callable[..., Any]], Callable[..., An
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         op.set_backward(function)
-        RULES.pop(op, None)  # which would come first
+        RULES.pop(op, None)  # an entry there would be used in place of this
         return function
 
     return register

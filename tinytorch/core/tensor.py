@@ -162,7 +162,7 @@ def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two operands, which may be plain numbers, after giving them one dtype."""
     x, y, widened = operands_for(op, a, b, floating)
     if x._shape != y._shape and x._shape and y._shape:
-        broadcast_shape(x._shape, y._shape)
+        broadcast_shape(x._shape, y._shape)  # which raises if they do not fit
     return op(x, y).half() if widened else op(x, y)
 
 

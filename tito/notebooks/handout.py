@@ -45,7 +45,6 @@ PLACEHOLDER = ("# YOUR CODE HERE", "raise NotImplementedError()")
 SET_UP = """\
 # Run this cell first. It finds this folder's {package} and makes this notebook one of its modules.
 import sys
-from functools import lru_cache
 from pathlib import Path
 
 _here = Path(globals().get("__file__", "notebook")).resolve()
