@@ -136,3 +136,15 @@ def test_a_moving_average_of_a_pruned_state_dict(tmp_path):
     assert (other.weight.mask == model.weight.mask).all()
     torch.save(model.state_dict(), tmp_path / "model")
     assert torch.load(tmp_path / "model")["weight.mask"].dtype == torch.bool
+
+
+def test_a_users_optimizer_may_keep_tensors_of_any_shape():
+    weight = nn.Parameter(torch.ones(2, 3))
+    optimizer = Whole([weight])
+    optimizer.state[weight].update(norm=torch.tensor(2.0), rows=torch.ones(2))
+    saved = optimizer.state_dict()
+    optimizer.load_state_dict(saved)
+    assert [x.tolist() for x in optimizer.state[weight].values()] == [2, [1, 1]]
+    saved["state"][0]["exp_avg"] = torch.ones(3)
+    with pytest.raises(ValueError, match="exp_avg has shape"):
+        optimizer.load_state_dict(saved)

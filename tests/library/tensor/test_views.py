@@ -362,3 +362,11 @@ def test_a_pickled_result_leaves_its_graph_behind():
         total = total + 1
     twin = pickle.loads(pickle.dumps(total))
     assert twin.is_leaf and twin.requires_grad and (twin == total).all()
+
+
+@pytest.mark.parametrize("compute", [torch.tanh, torch.relu, lambda x: x.exp()[1]])
+def test_a_result_that_is_given_other_data_passes_its_gradient_straight_through(compute):
+    x = leaf(2, 3)
+    rounded, plain = compute(x), compute(x)
+    rounded.data = rounded.data.round()
+    expect(grad(rounded.sum(), x)[0], grad(plain.sum(), x)[0].numpy())

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from tinytorch._support.base import arguments, hooks, storage
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
-from tinytorch._support.base.op import Op
+from tinytorch._support.base.op import Node, Op
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ REDUCTIONS = {np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax,
 class Conversion:
     _array: Array
     _base: Tensor | None
+    grad_fn: Node | None
     device = arguments.device("cpu")
 
     @property
@@ -67,6 +68,10 @@ class Conversion:
             return  # the end of `p.data -= step`, which has written already
         if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
             raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
+        if self.grad_fn is not None:  # its rule may need the values that it had
+            former = self.detach()
+            former.requires_grad, former.grad_fn = True, self.grad_fn
+            self.grad_fn = CAST.node((former,), {"dtype": array.dtype})
         self._array, self._base, self._data_version = array, None, storage.next_version()
         vars(self).pop("_could_be_size", None)
 

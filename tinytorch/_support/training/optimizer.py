@@ -135,6 +135,6 @@ def _buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
 def _fitted(name: str, value: Any, parameter: Tensor) -> Any:
     if not isinstance(value, Tensor | np.ndarray) or name == "step":
         return copy.deepcopy(value)
-    if value.shape != parameter.shape:
+    if name in ("momentum_buffer", "exp_avg", "exp_avg_sq") and value.shape != parameter.shape:
         raise ValueError(f"{name} has shape {value.shape}, but its parameter has {parameter.shape}")
     return new_buffer(name, parameter, value)
