@@ -22,7 +22,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tinytorch._support.measure import evaluation
-from tinytorch._support.onnx import export, onnx_ops
+from tinytorch._support.onnx import export
+from tinytorch._support.ops import CONV2D, LINEAR
 from tinytorch._support.apps import registry
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.tensor.creation import as_tensor
@@ -192,17 +193,12 @@ expect_close(found, wanted, hint="pads is (top, left, bottom, right).")
 def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) -> Path:
     """The model as it predicts, for inputs like the example but with any batch size."""
     require_module(model)
-    converters: dict[str, Any] = {
-        **onnx_ops.declared_converters(),
-        "linear": convert_linear,
-        "conv2d": convert_conv2d,
-    }
     data = export.to_onnx(
         model,
         evaluation.as_inputs(example_input).detach().numpy(),
         Tracer,
         dynamic_sizes,
-        converters,
+        {LINEAR: convert_linear, CONV2D: convert_conv2d},  # the other ops declare their own
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -128,7 +128,6 @@ moved:
   tinytorch._support.onnx_export: tinytorch._support.onnx.export
   tinytorch._support.onnx_export.Step: tinytorch._support.onnx.tracing.Step
   tinytorch._support.onnx_graph: tinytorch._support.onnx.builder
-  tinytorch._support.onnx_ops: tinytorch._support.onnx.onnx_ops
   tinytorch._support.optimizer: tinytorch._support.training.optimizer
   tinytorch._support.optimizer.Bookkeeping: tinytorch._support.training.optimizer.OptimizerBase
   tinytorch._support.pictures: tinytorch._support.notebook.pictures
@@ -181,4 +180,4 @@ gone:
   tinytorch._support.hooks.tracer: Take that part out. The compiler now hears of everything as a hook does.
   tinytorch._support.rules.PLAIN_RULES: An op's given rule is `op.gradient`.
   tinytorch._support.rules.FUSED_RULES: An op's given fused rule is `op.backward`.
-  tinytorch._support.onnx_ops.CONVERTERS: Call `onnx_ops.declared_converters()`.
+  tinytorch._support.onnx_ops: An op's given converter is `op.onnx`.

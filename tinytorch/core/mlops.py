@@ -19,7 +19,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .._support.measure import evaluation
-from .._support.onnx import export, onnx_ops
+from .._support.onnx import export
 from .._support.apps import registry
 from .._support.base.arguments import at_least
 from .._support.tensor.creation import as_tensor
@@ -82,17 +82,12 @@ def convert_conv2d(graph: Graph, x: Value, *parameters: Value, window: Window, g
 def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) -> Path:
     """The model as it predicts, for inputs like the example but with any batch size."""
     require_module(model)
-    converters: dict[str, Any] = {
-        **onnx_ops.declared_converters(),
-        "linear": convert_linear,
-        "conv2d": convert_conv2d,
-    }
     data = export.to_onnx(
         model,
         evaluation.as_inputs(example_input).detach().numpy(),
         Tracer,
         dynamic_sizes,
-        converters,
+        {"linear": convert_linear, "conv2d": convert_conv2d},  # the other ops declare their own
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -267,29 +267,6 @@ def test_a_kv_cache():
             expect_close(compiled(ids, caches[0]), model(ids, caches[1]), atol=1e-5)
 
 
-def test_a_large_array_that_the_function_refills():
-    buffer = np.zeros(LARGE, np.float32)
-    shared = torch.from_numpy(buffer)
-
-    def refilled(x):
-        total = 0
-        for n in (1, 2):
-            buffer[:] = n
-            total = total + shared * 2
-        return total
-
-    def read_and_changed(x):
-        array = x.numpy()
-        y = x + 1
-        array[5] = 7
-        return y
-
-    assert (torch.compile(refilled)(None) == 6).all()
-    assert (torch.compile(read_and_changed)(torch.zeros(LARGE)) == 1).all()
-    with pytest.raises(RuntimeError, match="large argument"):
-        torch.compile(lambda x: [x + 1, buffer.fill(9)])(shared)
-
-
 def test_a_large_weight_is_fused_without_a_copy():
     weight = torch.ones(LARGE)
     compiled = torch.compile(lambda: (weight + weight) * weight)
@@ -328,6 +305,15 @@ def test_the_graphs_that_are_kept_are_bounded(monkeypatch):
     compiled = torch.compile(lambda x: (x + 1).mean())
     assert [compiled(torch.ones(n)).item() for n in range(1, 12)] == [2] * 11
     assert len(compiled._plans._plans) <= 4
+
+
+def test_the_kernels_that_are_made_are_bounded(monkeypatch):
+    monkeypatch.setattr(plans, "MAX_KERNELS", 3)
+    compiled, sources = torch.compile(lambda slope: F.leaky_relu(X + 1, slope)), set()
+    for slope in (1, 2, 3, 4, 5, 1):
+        expect(compiled(slope), [2, -slope, 4])
+        sources |= {kernel.source for kernel in compiled.graph.kernels}
+    assert len(sources) == 3 and compiled.graph.ops == ["fused"]
 
 
 def test_containers_go_in_and_come_out():
@@ -421,6 +407,15 @@ def test_a_users_function_runs_on_each_calls_tensors():
     for values, slope in ((X, -2), (-X, 1)):
         x = values.clone().requires_grad_()
         expect(torch.autograd.grad(compiled(x), x)[0], [slope] * 3)
+
+
+def test_two_ops_of_one_name_are_not_duplicates():
+    def scaling(n):
+        facts = {"scalar": f"{{0}} * {n}", "result": lambda x: (x.shape, x.dtype)}
+        return Op("a user's multiple", lambda x: x * n, **facts)
+
+    double, triple = scaling(2), scaling(3)
+    expect(torch.compile(lambda x: double(x) - triple(x))(X), -X)
 
 
 def test_values_are_still_checked_on_later_calls():

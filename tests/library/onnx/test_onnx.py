@@ -4,9 +4,9 @@ import pytest
 
 import tinytorch as torch
 from tinytorch import nn
+from tinytorch._support.base.op import OPS, Op
 from tinytorch._support.measure.tasks import mlp
 from tinytorch._support.onnx.builder import runtime
-from tinytorch._support.onnx.onnx_ops import declared_converters
 from tinytorch.core.mlops import export_onnx
 from tinytorch.core.spatial import SimpleCNN
 from tinytorch.models.transformer import GPT
@@ -154,10 +154,22 @@ def test_every_converter_is_tried():
     with OpMetrics() as metrics:
         for make, shape in MODELS.values():
             make().eval()(batch(2, shape))
-    assert (
-        set(declared_converters()) - {name.removeprefix("batched_") for name in metrics.ops}
-        == set()
-    )
+    declared = {name for name, op in OPS.items() if op.onnx and "tinytorch." in op.origin.module}
+    assert declared - {name.removeprefix("batched_") for name in metrics.ops} == set()
+
+
+def test_two_ops_of_one_name_each_have_their_own_converter(tmp_path):
+    def scaling(factor, is_convertible=True):
+        converter = (lambda graph, x: graph.node("Mul", x, factor)) if is_convertible else None
+        return Op("a user's scaling", lambda x: x * factor, onnx=converter)
+
+    unknown, double, triple, x = scaling(5.0, False), scaling(2.0), scaling(3.0), batch(4, ROWS)
+    path = export_onnx(Of(lambda x, t: double(x) - triple(x)), x, tmp_path / "model.onnx")
+    np.testing.assert_allclose(runtime(path)(x), -x, atol=1e-5)
+    with pytest.raises(NotImplementedError, match="a user's scaling"):
+        export_onnx(Of(lambda x, t: unknown(x)), x, path)
+    with pytest.raises(ValueError, match="a batch of 5,"):
+        export_onnx(Of(lambda x, t: (double if len(x) != 5 else triple)(x)), x, path)
 
 
 @pytest.mark.parametrize(

@@ -67,15 +67,16 @@ class Hook:
 
     def __exit__(self, *exception: object) -> None:
         hooks = _active.get()
-        last = max(index for index, hook in enumerate(hooks) if hook is self)
+        last = len(hooks) - 1
+        if hooks[last] is not self:
+            last = max(index for index, hook in enumerate(hooks) if hook is self)
         try:
             _flush()
         finally:
             _activate(hooks[:last] + hooks[last + 1 :])
 
 
-def active() -> tuple[Hook, ...]:
-    return _active.get()
+active = _active.get  # the hooks, from the outermost in
 
 
 @contextmanager
@@ -95,22 +96,21 @@ def _flush() -> None:
         hook.flush()
 
 
-def _overrides(hook: Hook, method: str) -> bool:
-    return getattr(getattr(hook, method), "__func__", None) is not getattr(Hook, method)
-
-
 def _activate(hooks: tuple[Hook, ...]) -> None:
     proceed: Proceed = compute
     apply: Apply | None = None
-    for hook in reversed(hooks):
-        if _overrides(hook, "around"):
+    with_sections: tuple[Hook, ...] = ()
+    for hook in reversed(hooks):  # only the methods that each overrides
+        if getattr(hook.around, "__func__", None) is not Hook.around:
             proceed = partial(hook.around, proceed=proceed)
-        if _overrides(hook, "dispatch"):
+        if getattr(hook.dispatch, "__func__", None) is not Hook.dispatch:
             apply = partial(hook.dispatch, proceed=apply or _apply)
+        if getattr(hook.section, "__func__", None) is not Hook.section:
+            with_sections = (hook, *with_sections)
     on_tensors.set(apply)
     _active.set(hooks)
     on_arrays.set(proceed)
-    _with_sections.set(tuple([hook for hook in hooks if _overrides(hook, "section")]))
+    _with_sections.set(with_sections)
 
 
 def _apply(op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any]) -> Tensor:

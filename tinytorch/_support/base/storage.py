@@ -79,20 +79,19 @@ def write_count(array: Array) -> int:
 
 
 class Kept:
-    """An array's present values, at no cost until an op is about to overwrite them."""
+    """An array's present values, at no cost until something is about to overwrite them."""
 
     def __init__(self, array: Array) -> None:
-        self.array, key = array, id(owner_of(array))
-        self._group = kept.get(key) or weakref.WeakSet()
-        self._group.add(self)
-        kept[key] = self._group
+        self.array, self._owner = array, id(owner_of(array))
+        kept.add(weakref.ref(self, kept.discard))
 
     @staticmethod
     def before_write(arrays: list[Array]) -> None:
-        for array in arrays:
-            for each in kept.pop(id(owner_of(array)), ()):
+        owners = {id(owner_of(array)) for array in arrays}
+        for link in list(kept):
+            if (each := link()) and each._owner in owners:
                 each.array = each.array.copy()
+                kept.discard(link)
 
 
-# By the id of the array that owns the memory
-kept: weakref.WeakValueDictionary[int, weakref.WeakSet[Kept]] = weakref.WeakValueDictionary()
+kept: set[weakref.ref[Kept]] = set()

@@ -41,7 +41,7 @@ class CompiledFunction:
         if hooks.on_tensors.get() or any(hook.needs_each_op for hook in hooks.active()):
             return self._function(*args, **kwargs)
         made = self._plans.made
-        with Deferring(self._plans, (*args, *kwargs.values())) as deferring:
+        with Deferring(self._plans, self._function, [*args, *kwargs.values()]) as deferring:
             result = self._function(*args, **kwargs)
         self.traces += self._plans.made > made or self._latest is None
         self._latest = deferring.ran

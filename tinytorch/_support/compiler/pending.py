@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinytorch._support.base import storage
-from tinytorch._support.base.op import Node
-from tinytorch._support.compiler.plans import Call, Plan, Plans, Source
+from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.op import Node, Op
+from tinytorch._support.compiler.plans import Call, Source
+from tinytorch._support.compiler.scalars import TYPES
 from tinytorch.core.tensor import Array, Tensor
 
+if TYPE_CHECKING:
+    from tinytorch._support.compiler.deferring import Deferring
+
 MAX_COPIED = 2**18  # bytes of an input that is copied, in case it changes before it is used
-SAMPLES = 16  # elements of a larger one, which tell whether it did
+is_running = ContextVar("whether the ops that are called now are a batch's own", default=False)
 
 
 class Pending(Tensor):
@@ -69,98 +73,113 @@ class Pending(Tensor):
 Pending.__name__ = Tensor.__name__  # in reprs and errors
 
 
-def _contents(array: Array) -> bytes:
-    if array.nbytes <= MAX_COPIED:
-        return array.tobytes()
-    return array.flat[:: array.size // SAMPLES + 1].tobytes()
-
-
 class Batch:
     """Calls that will run as one graph. Its outputs are the results that Python still holds."""
 
-    is_running = ContextVar("whether the ops that are called now are a batch's own", default=False)
-
-    def __init__(self, plans: Plans, when_run: Callable[[Plan, list[Tensor]], None]) -> None:
-        self.lock = threading.RLock()  # any thread may ask for a result
+    def __init__(self, hook: Deferring) -> None:
         self.is_open = True
         self.calls: list[Call] = []
-        self._plans, self._when_run = plans, when_run
+        # As each was first used: its array, its bytes (or a Kept, if it is large) and its source
+        self.inputs: dict[Tensor, tuple[Array, Any, Source]] = {}
+        self._hook, self._lock = hook, threading.RLock()  # any thread may ask for a result
         self._waiting: list[weakref.ref[Tensor]] = []
-        self._inputs: dict[Tensor, tuple[Array, bytes, Source]] = {}  # as each was first used
         self._numbers: list[bytes | None] = []
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._inputs
+    def defer(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor | None:
+        """None if the op had better run now. Each op pays for this, so it makes few calls."""
+        with self._lock:
+            sources = []
+            for x in inputs:
+                if type(x) is Pending and x._batch is self:
+                    sources.append(x._source)
+                elif source := isinstance(x, Tensor) and self._source(x):
+                    sources.append(source)
+                else:
+                    return None
+            key = id(op), grad_mode.get(), *sources, *attrs.items()
+            try:
+                call = self._hook.plans.calls[key]
+            except KeyError:
+                call = self._hook.plans.new_call(key, op, sources, attrs)
+            except TypeError:  # an attribute that cannot be hashed
+                return None
+            if not (call.known and self.is_open):
+                return None
+            result = object.__new__(Pending)
+            result.__dict__.update(call.known, _batch=self, _source=(len(self.calls), call))
+            self.calls.append(call)
+            self._waiting.append(weakref.ref(result))
+            return result
 
-    def source(self, x: Tensor, may_be_constant: bool) -> Source | None:
-        """How a call refers to an input; or None, if it has changed since an earlier call."""
-        array, requires_grad = x._array, x.requires_grad
-        if (before := self._inputs.get(x)) is None:
-            contents = _contents(array)
-            source = ~len(self._inputs), array.shape, array.dtype, requires_grad
-            self._inputs[x] = array, contents, source
-            self._numbers.append(contents if may_be_constant else None)
-            return source
-        old, contents, source = before
-        is_same = array.nbytes > MAX_COPIED or contents == array.tobytes()  # `run` checks the large
-        return source if is_same and old is array and source[3] == requires_grad else None
-
-    def add(self, call: Call) -> Tensor:
-        result, state = object.__new__(Pending), call.known.copy()
-        state["_batch"], state["_source"] = self, (len(self.calls), call)
-        object.__setattr__(result, "__dict__", state)
-        self.calls.append(call)
-        self._waiting.append(weakref.ref(result))
-        return result
+    def _source(self, x: Tensor) -> Source | None:
+        array = x._array
+        if before := self.inputs.get(x):
+            return before[2] if _is_unchanged(x, *before) else None
+        if array.dtype not in TYPES or not (array.flags.c_contiguous or _is_in_order(array)):
+            return None
+        if array.nbytes <= MAX_COPIED:
+            contents: Any = array.tobytes()
+        else:
+            del array  # which would count as a holder
+            if not self._hook.can_wait(x):
+                return None
+            contents = storage.Kept(array := x._array)  # for a write by another thread
+        source = ~len(self.inputs), array.shape, array.dtype, x.requires_grad
+        self.inputs[x] = array, contents, source
+        varies = array.ndim or x.requires_grad or self._hook.is_own(array)
+        self._numbers.append(None if varies else contents)
+        return source
 
     def run(self) -> None:
         """If this is interrupted, the tensors that still wait can ask again."""
-        with self.lock:
+        with self._lock:
             self.is_open = False
             alive = {n: x for n, each in enumerate(self._waiting) if type(x := each()) is Pending}
-            if not alive:
-                return
-            tensors: list[Tensor] = list(alive.values())
-            changed = self._changed_inputs()
-            kinds = tuple([source[1:] for _, _, source in self._inputs.values()])
-            now = [(x, x._array, x.requires_grad) for x, _, _ in changed]
-            token = self.is_running.set(True)
-            try:
-                _put(changed)
-                with np.errstate(all="ignore"):  # as in a kernel, whichever ops are fused
-                    plan, arguments = self._plans.find(
-                        self.calls, tuple(alive), self._inputs, kinds, tuple(self._numbers)
-                    )
-                    plan.run(arguments, lambda n, result: _become(tensors[n], result))
-            finally:
-                _put(now)
-                self.is_running.reset(token)
-            for x, array, _ in now:
-                if array is not self._inputs[x][0]:
-                    x._data_version = storage.next_version()  # set after the ops were called
-            self._when_run(plan, tensors)
+            if alive:
+                self._compute(tuple(alive), list(alive.values()))
+            self.inputs.clear()
 
-    def _changed_inputs(self) -> list[tuple[Tensor, Array, bool]]:
-        """As they were. NumPy, `x.data = ...` and `requires_grad_` change them without an op."""
-        found = []
-        for x, (array, contents, (_, _, _, requires_grad)) in self._inputs.items():
-            if _contents(array) != contents:
-                if array.nbytes > MAX_COPIED:
-                    raise RuntimeError(
-                        "a large argument of a compiled function was changed during the call, "
-                        "through NumPy or by another thread, after an op had been given it. "
-                        "Change it with a tensor's own methods, or pass a clone()"
-                    )
-                array = np.frombuffer(contents, array.dtype).reshape(array.shape)
-            if x._array is not array or x.requires_grad != requires_grad:
-                found.append((x, array, requires_grad))
-        return found
+    def _compute(self, outputs: tuple[int, ...], tensors: list[Tensor]) -> None:
+        # NumPy, `x.data = ...` and `requires_grad_` change an input without an op.
+        changed = [x for x, before in self.inputs.items() if not _is_unchanged(x, *before)]
+        now = [(x, x._array, x.requires_grad) for x in changed] if changed else []
+        token = is_running.set(True)
+        try:
+            for x in changed:
+                x._array, x.requires_grad = _as_it_was(*self.inputs[x])
+            with np.errstate(all="ignore"):  # as in a kernel, whichever ops are fused
+                kinds = tuple([source for _, _, source in self.inputs.values()])
+                plan, arguments = self._hook.plans.find(
+                    self.calls, outputs, self.inputs, kinds, tuple(self._numbers)
+                )
+                plan.run(arguments, lambda n, result: _become(tensors[n], result))
+        finally:
+            for x, array, requires_grad in now:
+                x._array, x.requires_grad = array, requires_grad
+            is_running.reset(token)
+        for x, array, _ in now:
+            if array is not self.inputs[x][0]:
+                x._data_version = storage.next_version()  # set after the ops were called
+        self._hook.note_run(plan, tensors)
 
 
-def _put(states: list[tuple[Tensor, Array, bool]]) -> None:
-    for x, array, requires_grad in states:
-        x._array, x.requires_grad = array, requires_grad
+def _is_in_order(array: Array) -> bool:
+    """NumPy gives a transposed input a transposed result, which decides what is a view of it."""
+    steps = [abs(step) for step, size in zip(array.strides, array.shape) if step and size > 1]
+    return steps == sorted(steps, reverse=True)
+
+
+def _is_unchanged(x: Tensor, array: Array, contents: Any, source: Source) -> bool:
+    is_same = contents == array.tobytes() if type(contents) is bytes else contents.array is array
+    return is_same and x._array is array and x.requires_grad == source[3]
+
+
+def _as_it_was(array: Array, contents: Any, source: Source) -> tuple[Array, bool]:
+    if type(contents) is not bytes:
+        array = contents.array
+    elif contents != array.tobytes():
+        array = np.frombuffer(contents, array.dtype).reshape(array.shape)
+    return array, source[3]
 
 
 def _become(pending: Tensor, result: Tensor) -> Tensor:

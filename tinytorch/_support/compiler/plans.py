@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.base.grad_mode import grad_mode, is_recorded
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
 from tinytorch._support.compiler.groups import can_fuse
 from tinytorch._support.compiler.kernel import lesson
@@ -17,6 +17,7 @@ from tinytorch._support.graph.ir import Graph, Node, constant
 from tinytorch.core.tensor import DType, Shape, Tensor
 
 MAX_PLANS = 256  # for one function
+MAX_KERNELS = 64  # likewise. One that keeps changing its ops would spend its time compiling.
 MAX_CALLS = 2**15
 Numbers = tuple[bytes | None, ...]
 Adopt = Callable[[int, Tensor], Tensor]  # takes an output's position and result, gives its tensor
@@ -30,8 +31,12 @@ class Call:
     op: Op
     sources: tuple[int, ...]  # n for the result of call n, and ~n for input n
     attrs: dict[str, Any]
-    result: Tensor  # a placeholder
-    known: dict[str, Any]  # those of its attributes that need no numbers
+    known: dict[
+        str, Any
+    ]  # the result's attributes that need no numbers; none if it cannot be fused
+
+    def result(self) -> Tensor:
+        return placeholder(self.known["_shape"], self.known["dtype"], self.known["requires_grad"])
 
 
 # A value as an op's input: (n, call n) for a result, or (~n, shape, dtype, requires_grad)
@@ -44,9 +49,9 @@ def placeholder(shape: Shape, dtype: DType, requires_grad: bool = False) -> Tens
 
 
 class Plan:
-    def __init__(self, graph: Graph) -> None:
-        self.stages: dict[str, Graph] = lesson.optimise(graph)  # as traced, and after each pass
-        self.graph = graph = [*self.stages.values()][-1]
+    def __init__(self, stages: dict[str, Graph]) -> None:
+        self.stages = stages  # as traced, and after each pass
+        self.graph = graph = [*stages.values()][-1]
         nodes = dict(graph.nodes)
         for position, name in enumerate(graph.outputs):
             function = partial(_adopted, position, nodes[name].function)
@@ -72,27 +77,22 @@ class Plans:
     def __init__(self) -> None:
         self._plans: dict[Hashable, tuple[Plan, Numbers]] = {}
         self._constants: dict[Hashable, Numbers] = {}
-        self._calls: dict[Hashable, tuple[Op, Call | None]] = {}
+        self._sources: set[str] = set()  # of the kernels
+        self.calls: dict[Hashable, Call] = {}
         self.made = 0
 
-    def call(self, op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
-        """None if no kernel could compute it."""
-        key = id(op), grad_mode.get(), *sources, *attrs.items()
-        try:
-            if (found := self._calls.get(key)) is None:
-                if len(self._calls) >= MAX_CALLS:
-                    self._calls = {}
-                found = self._calls[key] = op, _call(op, sources, attrs)  # op keeps its id taken
-        except (TypeError, ValueError):  # an odd attribute; or bad shapes, which the op will report
-            return None
-        return found[1]
+    def new_call(self, key: Hashable, op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call:
+        if len(self.calls) >= MAX_CALLS:
+            self.calls = {}
+        call = Call(op, tuple(each[0] for each in sources), attrs, _known(op, sources, attrs))
+        return self.calls.setdefault(key, call)
 
     def find(
         self,
         calls: Sequence[Call],
         outputs: tuple[int, ...],
         inputs: Iterable[Tensor],
-        kinds: tuple[tuple[Shape, DType, bool], ...],
+        kinds: tuple[Source, ...],
         numbers: Numbers,
     ) -> tuple[Plan, list[Tensor]]:
         """A plan and its arguments. `numbers` has the value of each input that may be a constant.
@@ -105,40 +105,51 @@ class Plans:
             # Without shapes, so that a mean's divisor does not make a kernel for each length
             wiring = len(numbers), *[(call.op, call.sources) for call in calls]
             constants = _agreed(self._constants.get(wiring, constants), numbers)
-            plan = Plan(_traced(calls, outputs, kinds, constants))
+            plan = self._plan(_traced(calls, outputs, kinds, constants))
             if len(self._plans) >= MAX_PLANS:
                 self._plans, self._constants = {}, {}
             self._plans[key], self._constants[wiring] = (plan, constants), constants
             self.made += 1
         return plan, [x for x, number in zip(inputs, constants) if number is None]
 
+    def _plan(self, graph: Graph) -> Plan:
+        stages = lesson.optimise(graph)
+        sources = {kernel.source for kernel in [*stages.values()][-1].kernels}
+        if len(self._sources) < MAX_KERNELS or sources <= self._sources:
+            self._sources |= sources
+        else:
+            stages.popitem()  # the last pass, which fuses
+        return Plan(stages)
+
 
 def _agreed(first: Numbers, second: Numbers) -> Numbers:
     return tuple([a if a == b else None for a, b in zip(first, second)])
 
 
-def _call(op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call | None:
+def _known(op: Op, sources: list[Source], attrs: dict[str, Any]) -> dict[str, Any]:
     if op.result is None or op.is_view or op.writes or op.is_random or not sources:
-        return None
-    inputs = [each[1].result if each[0] >= 0 else placeholder(*each[1:]) for each in sources]
-    if (kind := op.result(*[x._array for x in inputs], **attrs)) is None:
-        return None
+        return {}
+    inputs = [each[1].result() if each[0] >= 0 else placeholder(*each[1:]) for each in sources]
+    try:
+        kind = op.result(*[x._array for x in inputs], **attrs)
+    except (TypeError, ValueError):  # bad shapes, which the op will report
+        kind = None
+    if kind is None:
+        return {}
     result = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f")
     names = ("shape", "_shape", "dtype", "ndim", "requires_grad")
-    known = {name: getattr(result, name) for name in names}
-    call = Call(op, tuple(each[0] for each in sources), attrs, result, known)
-    return call if can_fuse(op, inputs, result) else None
+    return {name: getattr(result, name) for name in names} if can_fuse(op, inputs, result) else {}
 
 
 def _traced(
     calls: Sequence[Call],
     outputs: tuple[int, ...],
-    kinds: Sequence[tuple[Shape, DType, bool]],
+    kinds: Sequence[Source],
     constants: Numbers,
 ) -> Graph:
     """The lesson's tracer hears of each call. It needs no numbers, so nothing is computed."""
     tracer, tensors, inputs, names = lesson.Tracer(), {}, [], []
-    for n, (kind, number) in enumerate(zip(kinds, constants)):
+    for n, ((_, *kind), number) in enumerate(zip(kinds, constants)):
         tensors[~n] = placeholder(*kind)
         if number is None:
             inputs.append(tracer.add(Node("input", (), *kind), tensors[~n]))
@@ -146,7 +157,7 @@ def _traced(
             value = Tensor.wrap(np.frombuffer(number, kind[1]).reshape(()).copy())
             tracer.add(constant(value), tensors[~n])
     for n, call in enumerate(calls):
-        tensors[n] = placeholder(call.result.shape, call.result.dtype, call.result.requires_grad)
+        tensors[n] = call.result()
         sources = tuple(tensors[each] for each in call.sources)
         names.append(tracer.note(call.op, sources, dict(call.attrs), tensors[n]))
     return _kept_apart(Graph(tracer.nodes, tuple(inputs), tuple(names[n] for n in outputs)))

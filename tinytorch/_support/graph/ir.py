@@ -10,8 +10,6 @@ import numpy as np
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch.core.tensor import DType, Shape, Tensor
 
-VIEWS = {"reshape", "permute", "expand", "index"}
-
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -48,7 +46,7 @@ class Node:
         if self.function is None:
             return self
         role = self.requires_grad, self.has_effect, self.leads_to
-        return self.op, self.inputs, role, _frozen(tuple(self.attrs.items()))
+        return self.op, self.function, self.inputs, role, _frozen(tuple(self.attrs.items()))
 
     def __str__(self) -> str:
         settings = (f"{name}={_short(x)}" for name, x in self.attrs.items())

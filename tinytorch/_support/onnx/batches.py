@@ -151,11 +151,11 @@ class Expected:
 
 
 def _without_reshapes(run: Run) -> list[Node]:
-    return [node for node in run.graph.nodes.values() if node.inputs and node.op != RESHAPE.name]
+    return [x for x in run.graph.nodes.values() if x.inputs and x.function != RESHAPE]
 
 
 def _kind(node: Node) -> Any:
-    return node.op, len(node.inputs), [x for x in node.attrs.values() if isinstance(x, float)]
+    return node.function, len(node.inputs), [x for x in node.attrs.values() if isinstance(x, float)]
 
 
 class Rehearsal(Hook):
@@ -174,7 +174,7 @@ class Rehearsal(Hook):
         else:
             self.number += 1
             name, (graph, arrays) = f"v{self.number}", self.expected.two
-            if name not in graph.nodes or graph.nodes[name].op != op.name:
+            if name not in graph.nodes or graph.nodes[name].function != op:
                 raise Differs
             # A view is free, and a slice may stop growing.
             if np.may_share_memory(arrays[name], arrays[graph.nodes[name].inputs[0]]):

@@ -1,18 +1,19 @@
 """From two traces of a model, at two batch sizes, to one graph that takes any."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.op import Op
 from tinytorch._support.measure.probing import undisturbed
 from tinytorch._support.nn.module import Module
 from tinytorch._support.onnx.batches import Expected, first_odd_size, numbers_named, rows_match
 from tinytorch._support.onnx.builder import Graph, Operand, Value
-from tinytorch._support.onnx.onnx_ops import Converter
 from tinytorch._support.onnx.tracing import INPUT, Run, Sizes, traced
 
+Converter = Callable[..., str]  # takes the graph, and then the op's own arguments
 BATCHES = (2, 3)  # not 1, which broadcasts, and which `squeeze` removes
 
 
@@ -28,7 +29,7 @@ def to_onnx(
     example: Array,
     new_tracer: Any,
     sizes: Sizes,
-    converters: Mapping[str, Converter],
+    converters: Mapping[Op, Converter],
 ) -> bytes:
     if not example.ndim or not example.size:
         raise ValueError(
@@ -50,9 +51,18 @@ def to_onnx(
     return file
 
 
-def _converted(two: Run, three: Run, sizes: Sizes, converters: Mapping[str, Converter]) -> bytes:
+def _converter(op: Any, converters: Mapping[Op, Converter]) -> Converter | None:
+    """The one that its op declares, or else one of the lesson's."""
+    declared = getattr(op, "onnx", None)
+    if isinstance(declared, str):
+        return lambda graph, *inputs: graph.node(declared, *inputs)
+    return declared or converters.get(op)
+
+
+def _converted(two: Run, three: Run, sizes: Sizes, converters: Mapping[Op, Converter]) -> bytes:
     nodes, others = two.graph.nodes, three.graph.nodes
-    if unknown := [nodes[name].op for name in two.steps if nodes[name].op not in converters]:
+    chosen: dict[str, Any] = {x: _converter(nodes[x].function, converters) for x in two.steps}
+    if unknown := [nodes[name].op for name in two.steps if not chosen[name]]:
         raise NotImplementedError(
             f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"
         )
@@ -86,7 +96,7 @@ def _converted(two: Run, three: Run, sizes: Sizes, converters: Mapping[str, Conv
             attrs["shape"] = graph.shape(sizes(attrs["shape"], other.attrs["shape"]))
         operands = [operand(source, node.op) for source in node.inputs]
         try:
-            name = converters[node.op](graph, *operands, **attrs)
+            name = chosen[step](graph, *operands, **attrs)
         except NotImplementedError as error:
             if not error.args:  # an exercise that is still blank
                 raise

@@ -3,14 +3,15 @@
 import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import no_grad
-from tinytorch._support.base.hooks import Hook
-from tinytorch._support.base.op import Op
+from tinytorch._support.base.hooks import Apply, Hook
+from tinytorch._support.base.op import OPS, Op
 from tinytorch._support.graph.ir import Graph, Node
 from tinytorch._support.graph.tracing import TraceError, Tracing
 from tinytorch._support.measure.probing import outputs_of
@@ -38,6 +39,19 @@ class ArrayTracing(Tracing):
     def varies(self, array: Array) -> bool:
         return id(array) in self.numbers
 
+    @cached_property
+    def ops(self) -> dict[int, Op]:
+        """By the position of each step, which has only a name, and two ops may share that."""
+        return {}
+
+    def dispatch(
+        self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any], proceed: Apply
+    ) -> Tensor:
+        before, output = len(self.steps), super().dispatch(op, inputs, attrs, proceed)
+        if len(self.steps) > before and self.steps[-1].name == op.name:
+            self.ops[len(self.steps) - 1] = op
+        return output
+
     def after(
         self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any], output: Tensor
     ) -> None:
@@ -58,7 +72,7 @@ class Run(NamedTuple):
     @property
     def wiring(self) -> Any:
         nodes = map(self.graph.nodes.__getitem__, self.steps)
-        return [(node.op, len(node.shape), node.inputs) for node in nodes], self.graph.outputs
+        return [(x.function, len(x.shape), x.inputs) for x in nodes], self.graph.outputs
 
     def is_constant(self, name: str) -> bool:
         return self.graph.nodes[name].op == "constant"
@@ -90,7 +104,7 @@ def traced(model: Module, x: Array, new_tracer: Any, inner: Hook | None = None) 
             module.training = training
     if not ends or None in ends:
         raise Unconnected("the model must return tensors that are computed from its input")
-    return _as_graph(x, tracer.steps, ends)
+    return _as_graph(x, tracer, ends)
 
 
 def _require_no_state(model: Module, tracer: Tracing) -> None:
@@ -103,12 +117,13 @@ def _require_no_state(model: Module, tracer: Tracing) -> None:
             raise TraceError("the model keeps something of its input for the next call")
 
 
-def _as_graph(x: Array, steps: list[Step], ends: list[int]) -> Run:
+def _as_graph(x: Array, tracer: ArrayTracing, ends: list[int]) -> Run:
     nodes, arrays = {INPUT: Node("input", (), x.shape, x.dtype)}, {INPUT: x}
     names, count = [INPUT], 0  # for each number
-    for step in steps:
+    for position, step in enumerate(tracer.steps):
+        op = tracer.ops.get(position) or OPS.get(step.name)  # if a hook put it in another's place
         first = step.inputs[0]
-        is_cast = step.name == CAST.name and isinstance(first, int)
+        is_cast = op == CAST and isinstance(first, int)
         if is_cast and nodes[names[first]].dtype == step.output.dtype:
             names.append(names[first])
             continue
@@ -120,5 +135,5 @@ def _as_graph(x: Array, steps: list[Step], ends: list[int]) -> Run:
                 nodes[inputs[-1]] = Node("constant", (), each.shape, each.dtype, value=value)
         names.append(name := f"v{(count := count + 1)}")
         arrays[name] = out = step.output
-        nodes[name] = Node(step.name, tuple(inputs), out.shape, out.dtype, attrs=step.attrs)
+        nodes[name] = Node(step.name, tuple(inputs), out.shape, out.dtype, False, op, step.attrs)
     return Run(Graph(nodes, (INPUT,), tuple(names[n] for n in ends)), arrays)

@@ -79,7 +79,11 @@ class Conversion:
         """The tensor's own array, and no copy. Read-only while it requires a gradient."""
         array = hooks.read(self._array)
         base = self if self._base is None else self._base  # of a view made under no_grad()
-        return _read_only(array) if self.requires_grad or base.requires_grad else array
+        if self.requires_grad or base.requires_grad:
+            return _read_only(array)
+        if storage.kept:
+            storage.Kept.before_write([array])
+        return array
 
     to_numpy = numpy  # the name by which matplotlib asks
 
