@@ -20,6 +20,7 @@ import numpy as np
 
 from .._support.measure import evaluation
 from .._support.onnx import export
+from .._support.ops import CONV2D, LINEAR
 from .._support.apps import registry
 from .._support.base.arguments import at_least
 from .._support.tensor.creation import as_tensor
@@ -87,7 +88,7 @@ def export_onnx(model: Layer, example_input: Any, path: str | os.PathLike[str]) 
         evaluation.as_inputs(example_input).detach().numpy(),
         Tracer,
         dynamic_sizes,
-        {"linear": convert_linear, "conv2d": convert_conv2d},  # the other ops declare their own
+        {LINEAR: convert_linear, CONV2D: convert_conv2d},  # the other ops declare their own
     )
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

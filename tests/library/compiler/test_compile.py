@@ -302,9 +302,11 @@ def test_a_graph_is_made_once_for_each_structure():
 
 def test_the_graphs_that_are_kept_are_bounded(monkeypatch):
     monkeypatch.setattr(plans, "MAX_PLANS", 4)
-    compiled = torch.compile(lambda x: (x + 1).mean())
-    assert [compiled(torch.ones(n)).item() for n in range(1, 12)] == [2] * 11
-    assert len(compiled._plans._plans) <= 4
+    compiled, sources = torch.compile(lambda x: (x + len(x)).amax()), set()
+    for n in range(2, 12):
+        assert compiled(torch.ones(n)).item() == n + 1
+        sources |= {kernel.source for kernel in compiled.graph.kernels}
+    assert len(compiled._plans._plans) <= 4 and len(sources) == 2
 
 
 def test_the_kernels_that_are_made_are_bounded(monkeypatch):
@@ -491,6 +493,34 @@ def test_a_copy_of_a_compiled_module_is_compiled_and_apart(copied):
     nn.init.zeros_(compiled[0].weight)
     expect(twin(X), wanted)
     assert twin.graph.ops == ["fused"] and type(twin[:2]) is nn.Sequential
+
+
+@torch.compile
+def decorated(x):
+    return x * 2 + 1
+
+
+def test_a_decorated_function_is_pickled():
+    assert pickle.loads(pickle.dumps(decorated)) is decorated
+
+
+def test_a_module_with_slots_whose_class_is_in_a_registry():
+    classes = {}
+
+    class Registered(nn.Module):
+        def __init_subclass__(cls, name):
+            classes[name] = cls
+
+    class Scale(Registered, name="scale"):
+        __slots__ = ("gain",)
+
+        def forward(self, x):
+            return x * self.gain
+
+    compiled = torch.compile(Scale())
+    compiled.gain = 3
+    expect(compiled(X), X * compiled.gain)
+    assert classes == {"scale": Scale}
 
 
 def test_a_trainer_reads_a_compiled_loss_as_it_does_the_plain_one():

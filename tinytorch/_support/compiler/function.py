@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -89,7 +90,10 @@ class CompiledFunction:
             raise AttributeError(name)
         return getattr(self._function, name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = vars(self).get("__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # as a decorator, it has taken the name by which its function is pickled
         return CompiledFunction, (self._function,)  # kernels are compiled again in each process
 
 
@@ -106,8 +110,14 @@ class CompiledModule(Module):
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return cls._compiled_from(*args, **kwargs)  # for `type(self)(...)`, as in a slice
 
+    def __init_subclass__(cls) -> None:
+        """The original's does not run, since it may want arguments, or keep a registry."""
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._compiled._function, name, value)  # which may keep it in a slot
 
     def __getattr__(self, name: str) -> Any:
         # Only here, so that the module's own `graph`, if it has one, comes first

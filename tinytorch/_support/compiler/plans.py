@@ -107,7 +107,9 @@ class Plans:
             constants = _agreed(self._constants.get(wiring, constants), numbers)
             plan = self._plan(_traced(calls, outputs, kinds, constants))
             if len(self._plans) >= MAX_PLANS:
-                self._plans, self._constants = {}, {}
+                self._plans = {}
+            if len(self._constants) >= MAX_PLANS:
+                self._constants = {}
             self._plans[key], self._constants[wiring] = (plan, constants), constants
             self.made += 1
         return plan, [x for x, number in zip(inputs, constants) if number is None]
