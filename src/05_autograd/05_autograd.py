@@ -382,7 +382,7 @@ def grad(
 ) -> tuple[Any, ...]:
     """The gradient with respect to each input. Only the nodes that lead to one are used."""
     keep = create_graph if retain_graph is None else retain_graph
-    root = common_root(outputs, grad_outputs)
+    root = common_root(outputs, grad_outputs, fills_grad=False)
     found: dict[Tensor, Tensor | None] = dict.fromkeys(as_tuple(inputs))
     on_the_way = set()
     for tensor in topological_order(root):

@@ -58,7 +58,7 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if isinstance(values, _SEVERAL) else (values,)
 
 
-def common_root(outputs: Tensors, gradients: Any) -> Tensor:
+def common_root(outputs: Tensors, gradients: Any, fills_grad: bool = True) -> Tensor:
     """One tensor from which the backward pass reaches every output, with its seed."""
     tensors = as_tuple(outputs)
     # Beside a single output, a list of numbers is that output's gradient.
@@ -69,12 +69,13 @@ def common_root(outputs: Tensors, gradients: Any) -> Tensor:
     if len(given) != len(tensors):
         raise ValueError(f"{len(tensors)} outputs need as many gradients, not {len(given)}")
     root = Tensor.wrap(_NOTHING)
-    START.record(root, tensors, {"seeds": tuple(map(_seed, tensors, given))})
+    seeds = tuple([_seed(output, each, fills_grad) for output, each in zip(tensors, given)])
+    START.record(root, tensors, {"seeds": seeds})
     _next_root.set(root)
     return root
 
 
-def _seed(output: Tensor, gradient: Any) -> Tensor:
+def _seed(output: Tensor, gradient: Any, fills_grad: bool) -> Tensor:
     if not output.requires_grad:
         raise RuntimeError(
             "this tensor has no graph to go back through: none of its inputs has "
@@ -90,7 +91,7 @@ def _seed(output: Tensor, gradient: Any) -> Tensor:
     seed = as_tensor(gradient, output.dtype)
     if seed.shape != output.shape:
         raise ValueError(f"a gradient of shape {seed.shape} does not fit shape {output.shape}")
-    return seed.clone()  # it may be some leaf's .grad, which the pass changes
+    return seed.clone() if fills_grad else seed  # it may be a .grad that the pass changes
 
 
 def rule_for(tensor: Tensor, node: Node, rules: Mapping[Op, Rule]) -> Rule:

@@ -143,7 +143,7 @@ class Tracing(Hook):
 
     def value_read(self, array: Array) -> None:
         is_stale = any(np.may_share_memory(array, old) for _, old in self.overwritten)
-        if is_stale or self.varies(array):
+        if not self._is_inside_op and (is_stale or self.varies(array)):
             raise TraceError(
                 "the model reads numbers that come from its input, as `if x.sum() > 0`, `.item()` "
                 "and `.numpy()` do. A trace would hold only for the example: use tensor ops"
