@@ -25,7 +25,8 @@ class Machine:
 class Shapes(torch.Hook):
     def around(self, op, inputs, attrs, proceed):
         results = proceed(op, inputs, attrs)
-        self.last = op.name, inputs[1].shape, results[0].shape, results[0].dtype.name
+        if not op.is_random:  # which draws the weights and the inputs
+            self.last = op.name, inputs[1].shape, results[0].shape, results[0].dtype.name
         return results
 
 
