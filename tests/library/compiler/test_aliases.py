@@ -4,6 +4,7 @@ import functools
 import operator
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -112,18 +113,33 @@ def test_an_array_that_is_refilled_before_backward(is_kept):
     assert (torch.autograd.grad(result.sum(), x)[0] == 1).all()
 
 
+@dataclass
+class Settings:
+    shifts: np.ndarray
+
+
 class Gate(nn.Module):
     def __init__(self):
         super().__init__()
         self.act, self.scale = nn.Tanh(), nn.Parameter(torch.ones(1))
-        self.settings = {"shifts": np.ones(2)}
+        self.settings = Settings(np.ones(2))
 
     def forward(self, x, y):
-        return self.act(x * self.scale) * torch.sigmoid(y + float(self.settings["shifts"][0]))
+        return self.act(x * self.scale) * torch.sigmoid(y + float(self.settings.shifts[0]))
 
 
-@pytest.mark.parametrize("function", [Gate(), lambda x, y: torch.abs(x * y + np.sqrt(2.0))])
+@pytest.mark.parametrize(
+    "function", [Gate(), torch.no_grad()(lambda x, y: torch.abs(x * y + np.sqrt(2.0)))]
+)
 def test_keeping_the_array_costs_no_fusion(function):
     array, compiled = np.ones((2, SIZE), np.float32), torch.compile(function)
     compiled(*map(torch.from_numpy, array))
     assert compiled.graph.ops == ["fused"] and compiled.graph.kernels[0].body.ops[0] == "mul"
+
+
+def test_a_view_of_an_argument_is_fused_and_one_element_does_not_vouch_for_the_rest():
+    compiled = torch.compile(lambda x: x[1:] * x.detach()[:-1] + 1)
+    compiled(torch.ones(SIZE))
+    assert compiled.graph.ops == ["fused"]
+    x = torch.from_numpy(BUFFER)
+    assert (torch.compile(lambda first: [x + 1, BUFFER.fill(7)])(x[0])[0] == 1).all()

@@ -414,7 +414,7 @@ def test_a_users_function_runs_on_each_calls_tensors():
 def test_two_ops_of_one_name_are_not_duplicates():
     def scaling(n):
         facts = {"scalar": f"{{0}} * {n}", "result": lambda x: (x.shape, x.dtype)}
-        return Op("a user's multiple", lambda x: x * n, **facts)
+        return Op("a user's multiple", lambda x: x * n, is_registered=False, **facts)
 
     double, triple = scaling(2), scaling(3)
     expect(torch.compile(lambda x: double(x) - triple(x))(X), -X)

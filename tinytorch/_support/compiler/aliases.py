@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.storage import owner_of
 from tinytorch.core.tensor import Array, Tensor
 
 MAX_SEARCHED = 2000  # objects
 LIBRARIES = {"tinytorch", "numpy", "math", "builtins"}  # whose globals hold no user's array
 ANY_GLOBAL = {"globals", "eval", "exec", "__import__"}
+GENERATED = {"__dataclass_fields__", "__annotations__", "__repr__", "_abc_impl"}  # in a class
 # fmt: off
 LEAVES = {int, float, bool, str, bytes, range, type(None), type(...), np.ufunc,
           types.GetSetDescriptorType, types.MemberDescriptorType}
@@ -47,7 +49,7 @@ def is_shared(x: Tensor) -> bool:
 
 def may_reach(found: list[Any], arrays: list[Array]) -> bool:
     """Whether code that starts from these objects could come to an alias of one of the arrays."""
-    seen = set()
+    seen = {id(grad_mode)}  # which a function that `no_grad` decorates holds
     for x in found:  # which grows
         if (kind := type(x)) in LEAVES or id(x) in seen:
             continue
@@ -73,7 +75,7 @@ def may_reach(found: list[Any], arrays: list[Array]) -> bool:
             found += gc.get_referents(x)
         elif issubclass(kind, type):
             if not (x in TRANSPARENT or x in LEAVES or x.__module__.startswith("tinytorch.")):
-                found += *x.__bases__, *vars(x).values()
+                found += *x.__bases__, *[y for name, y in vars(x).items() if name not in GENERATED]
         elif kind.__module__ == "builtins":  # such as a method that is written in C
             return True
         elif not issubclass(kind, np.dtype | np.number):

@@ -9,20 +9,19 @@ from typing import Any
 from tinytorch._support.base import hooks
 from tinytorch._support.base.hooks import Apply, Hook
 from tinytorch._support.base.op import Op
-from tinytorch._support.base.storage import Kept, kept, owner_of
+from tinytorch._support.base.storage import Kept, is_view_of, kept, owner_of
 from tinytorch._support.compiler.aliases import is_shared, may_reach
 from tinytorch._support.compiler.pending import MAX_COPIED, Batch, is_running
 from tinytorch._support.compiler.plans import Plan, Plans
 from tinytorch.core.tensor import Array, Tensor
-
-MAX_PENDING = 512  # ops. They keep their inputs alive, so a long loop must not put off them all.
 
 
 class Deferring(Hook):
     """For one call. Ops that it does not put off run as ever: views, writes, draws and the rest."""
 
     def __init__(self, plans: Plans, function: Callable[..., Any], arguments: list[Any]) -> None:
-        self.plans, self.ran = plans, list[Plan]()
+        self.ran: list[Plan] = []
+        self.plans = plans
         self._batch = Batch(self)
         self._thread: int | None = get_ident()  # None while nothing is to be put off
         # Memory that the function cannot write to without the hooks' hearing of it, by id
@@ -34,13 +33,15 @@ class Deferring(Hook):
             for x in parts if isinstance(each, (dict, list, tuple)) else [each]:
                 if not isinstance(x, Tensor):
                     continue
-                if not x._array.ndim:
-                    self._note_own(x._array)
-                elif x._array.nbytes > MAX_COPIED and is_shared(x):
+                if x._array.nbytes > MAX_COPIED and is_shared(x):
                     shared.append(owner_of(x._array))
                     self._lent += [] if x.requires_grad else [x._array]
+                else:
+                    self._note_own(x._array)
         if shared and not may_reach([function, *arguments], shared):
-            self._own |= {id(x): weakref.ref(x) for x in shared if x.flags.owndata}
+            for owner in shared:
+                if owner.flags.owndata:
+                    self._own[id(owner)] = weakref.ref(owner)
 
     def dispatch(
         self, op: Op, inputs: tuple[Tensor, ...], attrs: dict[str, Any], proceed: Apply
@@ -50,14 +51,14 @@ class Deferring(Hook):
             return proceed(op, inputs, attrs)
         # A hook that the function has entered wants each op.
         if (op.scalar or op.fold) and hooks.active()[-1] is self:
-            if not self._batch.is_open or len(self._batch.calls) >= MAX_PENDING:
+            if not self._batch.is_open:
                 self.flush()
             if (pending := self._batch.defer(op, inputs, attrs)) is not None:
                 return pending
         if op.writes or not (op.result or op.is_view):  # it may change what the others will use
             self.flush()
         output = proceed(op, inputs, attrs)
-        if op.writes or (op.is_view and output._array.base is not None):
+        if op.writes or (op.is_view and is_view_of(output._array, inputs[0]._array)):
             return output
         if op.result or not is_shared(output):  # a Function may return an array that it keeps
             self._note_own(output._array)
@@ -108,7 +109,8 @@ class Deferring(Hook):
             self._note_own(x._array)
 
     def _note_own(self, array: Array) -> None:
-        if not array.ndim or array.nbytes > MAX_COPIED:
+        """A single number is noted too, so that it is not taken for a constant."""
+        if array.nbytes > MAX_COPIED or not (array.ndim or owner_of(array).ndim):
             owner = owner_of(array)
             self._own[id(owner)] = weakref.ref(owner)
 

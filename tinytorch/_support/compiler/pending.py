@@ -13,7 +13,7 @@ import numpy as np
 from tinytorch._support.base import storage
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import Node, Op
-from tinytorch._support.compiler.plans import Call, Source
+from tinytorch._support.compiler.plans import Call, Kind
 from tinytorch._support.compiler.scalars import TYPES
 from tinytorch.core.tensor import Array, Tensor
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from tinytorch._support.compiler.deferring import Deferring
 
 MAX_COPIED = 2**18  # bytes of an input that is copied, in case it changes before it is used
+# As it was first used: its array; its bytes, or a Kept; its kind; its bytes if it may be a constant
+Input = tuple[Array, Any, Kind, bytes | None]
 is_running = ContextVar("whether the ops that are called now are a batch's own", default=False)
 
 
@@ -28,7 +30,7 @@ class Pending(Tensor):
     """It knows its shape and dtype. Asked for more, it is computed and becomes a plain Tensor."""
 
     _batch: Batch
-    _source: Source
+    _call: Call
     # Plain attributes here, in place of the properties that ask the array
     shape: Any = None
     _shape: Any = None
@@ -78,88 +80,80 @@ class Batch:
 
     def __init__(self, hook: Deferring) -> None:
         self.is_open = True
-        self.calls: list[Call] = []
-        # As each was first used: its array, its bytes (or a Kept, if it is large) and its source
-        self.inputs: dict[Tensor, tuple[Array, Any, Source]] = {}
-        self._hook, self._lock = hook, threading.RLock()  # any thread may ask for a result
-        self._waiting: list[weakref.ref[Tensor]] = []
-        self._numbers: list[bytes | None] = []
+        self.inputs: dict[Tensor, Input] = {}
+        self._last: Call | None = None
+        self._waiting: dict[weakref.ref[Tensor], Call] = {}
+        self._hook, self._calls, self._forget = hook, hook.plans.calls, self._waiting.pop
+        self._lock = threading.RLock()  # any thread may ask for a result
 
     def defer(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Tensor | None:
-        """None if the op had better run now. Each op pays for this, so it makes few calls."""
+        """None if the op had better run now. Every op pays for each step of this."""
         with self._lock:
-            sources = []
+            key: tuple[Any, ...] = self._last, id(op), grad_mode.get(), *attrs.items()
             for x in inputs:
-                if type(x) is Pending and x._batch is self:
-                    sources.append(x._source)
-                elif source := isinstance(x, Tensor) and self._source(x):
-                    sources.append(source)
-                else:
-                    return None
-            key = id(op), grad_mode.get(), *sources, *attrs.items()
+                key += (x._call if type(x) is Pending and x._batch is self else self._kind(x),)
             try:
-                call = self._hook.plans.calls[key]
+                call = self._calls[key]
             except KeyError:
-                call = self._hook.plans.new_call(key, op, sources, attrs)
+                call = self._hook.plans.new_call(key, self._last, op, key[3 + len(attrs) :], attrs)
             except TypeError:  # an attribute that cannot be hashed
                 return None
             if not (call.known and self.is_open):
                 return None
             result = object.__new__(Pending)
-            result.__dict__.update(call.known, _batch=self, _source=(len(self.calls), call))
-            self.calls.append(call)
-            self._waiting.append(weakref.ref(result))
+            result.__dict__.update(call.known, _batch=self)
+            self._last = self._waiting[weakref.ref(result, self._forget)] = call
+            self.is_open = call.has_room
             return result
 
-    def _source(self, x: Tensor) -> Source | None:
-        array = x._array
+    def _kind(self, x: Any) -> Kind | None:
+        if not isinstance(x, Tensor):
+            return None
         if before := self.inputs.get(x):
-            return before[2] if _is_unchanged(x, *before) else None
+            return before[2] if _is_unchanged(x, before) else None
+        if x._array.nbytes > MAX_COPIED and not self._hook.can_wait(x):
+            return None
+        array = x._array  # only now, or it would count as a holder
         if array.dtype not in TYPES or not (array.flags.c_contiguous or _is_in_order(array)):
             return None
-        if array.nbytes <= MAX_COPIED:
-            contents: Any = array.tobytes()
-        else:
-            del array  # which would count as a holder
-            if not self._hook.can_wait(x):
-                return None
-            contents = storage.Kept(array := x._array)  # for a write by another thread
-        source = ~len(self.inputs), array.shape, array.dtype, x.requires_grad
-        self.inputs[x] = array, contents, source
+        # Kept is for a write by another thread.
+        contents: Any = array.tobytes() if array.nbytes <= MAX_COPIED else storage.Kept(array)
+        kind = len(self.inputs), array.shape, array.dtype, x.requires_grad
         varies = array.ndim or x.requires_grad or self._hook.is_own(array)
-        self._numbers.append(None if varies else contents)
-        return source
+        self.inputs[x] = array, contents, kind, None if varies else contents
+        return kind
 
     def run(self) -> None:
         """If this is interrupted, the tensors that still wait can ask again."""
         with self._lock:
             self.is_open = False
-            alive = {n: x for n, each in enumerate(self._waiting) if type(x := each()) is Pending}
+            alive = {
+                y: x for link, y in self._waiting.copy().items() if type(x := link()) is Pending
+            }
             if alive:
                 self._compute(tuple(alive), list(alive.values()))
+            self._waiting.clear()
             self.inputs.clear()
 
-    def _compute(self, outputs: tuple[int, ...], tensors: list[Tensor]) -> None:
-        # NumPy, `x.data = ...` and `requires_grad_` change an input without an op.
-        changed = [x for x, before in self.inputs.items() if not _is_unchanged(x, *before)]
-        now = [(x, x._array, x.requires_grad) for x in changed] if changed else []
+    def _compute(self, outputs: tuple[Call, ...], tensors: list[Tensor]) -> None:
+        inputs = self.inputs
+        _, _, kinds, numbers = zip(*inputs.values())
+        changed = []  # by NumPy, `x.data = ...` or `requires_grad_`, which are not ops
         token = is_running.set(True)
         try:
-            for x in changed:
-                x._array, x.requires_grad = _as_it_was(*self.inputs[x])
+            for x, before in inputs.items():
+                if not _is_unchanged(x, before):
+                    changed.append((x, x._array, x.requires_grad))
+                    x._array, x.requires_grad = _as_it_was(before)
             with np.errstate(all="ignore"):  # as in a kernel, whichever ops are fused
-                kinds = tuple([source for _, _, source in self.inputs.values()])
-                plan, arguments = self._hook.plans.find(
-                    self.calls, outputs, self.inputs, kinds, tuple(self._numbers)
-                )
-                plan.run(arguments, lambda n, result: _become(tensors[n], result))
+                plan = self._hook.plans.find(outputs, kinds, numbers)
+                plan.run(inputs, lambda n, result: _become(tensors[n], result))
         finally:
-            for x, array, requires_grad in now:
+            for x, array, requires_grad in changed:
                 x._array, x.requires_grad = array, requires_grad
+                if array is not inputs[x][0]:  # `.data` was set after the ops were called
+                    x._data_version = storage.next_version()
             is_running.reset(token)
-        for x, array, _ in now:
-            if array is not self.inputs[x][0]:
-                x._data_version = storage.next_version()  # set after the ops were called
         self._hook.note_run(plan, tensors)
 
 
@@ -169,17 +163,19 @@ def _is_in_order(array: Array) -> bool:
     return steps == sorted(steps, reverse=True)
 
 
-def _is_unchanged(x: Tensor, array: Array, contents: Any, source: Source) -> bool:
+def _is_unchanged(x: Tensor, before: Input) -> bool:
+    array, contents, kind, _ = before
     is_same = contents == array.tobytes() if type(contents) is bytes else contents.array is array
-    return is_same and x._array is array and x.requires_grad == source[3]
+    return is_same and x._array is array and x.requires_grad == kind[3]
 
 
-def _as_it_was(array: Array, contents: Any, source: Source) -> tuple[Array, bool]:
+def _as_it_was(before: Input) -> tuple[Array, bool]:
+    array, contents, kind, _ = before
     if type(contents) is not bytes:
         array = contents.array
     elif contents != array.tobytes():
         array = np.frombuffer(contents, array.dtype).reshape(array.shape)
-    return array, source[3]
+    return array, kind[3]
 
 
 def _become(pending: Tensor, result: Tensor) -> Tensor:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,28 +20,38 @@ from tinytorch.core.tensor import DType, Shape, Tensor
 MAX_PLANS = 256  # for one function
 MAX_KERNELS = 64  # likewise. One that keeps changing its ops would spend its time compiling.
 MAX_CALLS = 2**15
+MAX_PENDING = 512  # ops. They keep their inputs alive, so a long loop must not put off them all.
+Kind = tuple[int, Shape, DType, bool]  # an input's position, shape, dtype and `requires_grad`
 Numbers = tuple[bytes | None, ...]
 Adopt = Callable[[int, Tensor], Tensor]  # takes an output's position and result, gives its tensor
 _adopt: ContextVar[Adopt] = ContextVar("of the plan that is running")
 
 
-@dataclass(eq=False, slots=True)
 class Call:
-    """An op that was put off. Each is made once, so a list of them is a cheap key for a graph."""
+    """An op that was put off. Each is made once, so it stands for all that came before it too."""
 
-    op: Op
-    sources: tuple[int, ...]  # n for the result of call n, and ~n for input n
-    attrs: dict[str, Any]
-    known: dict[
-        str, Any
-    ]  # the result's attributes that need no numbers; none if it cannot be fused
+    def __init__(
+        self, previous: "Call | None", op: Op, sources: Sequence[Any], attrs: dict[str, Any]
+    ) -> None:
+        self.previous, self.op, self.attrs = previous, op, attrs
+        self.sources = sources  # each is a Call or a Kind; or None, for one that cannot wait
+        self.position: int = previous.position + 1 if previous else 0
+        self.has_room = self.position + 1 < MAX_PENDING
+        self.known: dict[str, Any] = {}  # what needs no numbers; nothing, if it cannot be fused
+        if op.result is None or op.is_view or op.writes or op.is_random or None in sources:
+            return
+        inputs = [x.result() if type(x) is Call else placeholder(*x[1:]) for x in sources]
+        try:
+            kind = op.result(*[x._array for x in inputs], **attrs) if inputs else None
+        except (TypeError, ValueError):  # bad shapes, which the op will report
+            return
+        x = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f") if kind else None
+        if x is not None and can_fuse(op, inputs, x):
+            names = ("shape", "_shape", "dtype", "ndim", "requires_grad")
+            self.known = {"_call": self} | {name: getattr(x, name) for name in names}
 
     def result(self) -> Tensor:
         return placeholder(self.known["_shape"], self.known["dtype"], self.known["requires_grad"])
-
-
-# A value as an op's input: (n, call n) for a result, or (~n, shape, dtype, requires_grad)
-Source = tuple[Any, ...]
 
 
 def placeholder(shape: Shape, dtype: DType, requires_grad: bool = False) -> Tensor:
@@ -49,7 +60,8 @@ def placeholder(shape: Shape, dtype: DType, requires_grad: bool = False) -> Tens
 
 
 class Plan:
-    def __init__(self, stages: dict[str, Graph]) -> None:
+    def __init__(self, stages: dict[str, Graph], constants: Numbers) -> None:
+        self.constants, self._is_argument = constants, [each is None for each in constants]
         self.stages = stages  # as traced, and after each pass
         self.graph = graph = [*stages.values()][-1]
         nodes = dict(graph.nodes)
@@ -58,11 +70,11 @@ class Plan:
             nodes[name] = replace(nodes[name], function=function)
         self._adopting = replace(graph, nodes=nodes)
 
-    def run(self, inputs: Sequence[Tensor], adopt: Adopt) -> None:
+    def run(self, inputs: Iterable[Tensor], adopt: Adopt) -> None:
         """Each output goes to `adopt` at once, so that later nodes record the tensor it gives."""
         token = _adopt.set(adopt)
         try:
-            lesson.evaluate(self._adopting, inputs)
+            lesson.evaluate(self._adopting, list(compress(inputs, self._is_argument)))
         finally:
             _adopt.reset(token)
 
@@ -75,94 +87,72 @@ class Plans:
     """Those of one function."""
 
     def __init__(self) -> None:
-        self._plans: dict[Hashable, tuple[Plan, Numbers]] = {}
+        self._plans: dict[Hashable, Plan] = {}
         self._constants: dict[Hashable, Numbers] = {}
         self._sources: set[str] = set()  # of the kernels
         self.calls: dict[Hashable, Call] = {}
         self.made = 0
 
-    def new_call(self, key: Hashable, op: Op, sources: list[Source], attrs: dict[str, Any]) -> Call:
+    def new_call(self, key: Hashable, *details: Any) -> Call:
         if len(self.calls) >= MAX_CALLS:
-            self.calls = {}
-        call = Call(op, tuple(each[0] for each in sources), attrs, _known(op, sources, attrs))
-        return self.calls.setdefault(key, call)
+            self.calls.clear()
+        return self.calls.setdefault(key, Call(*details))
 
-    def find(
-        self,
-        calls: Sequence[Call],
-        outputs: tuple[int, ...],
-        inputs: Iterable[Tensor],
-        kinds: tuple[Source, ...],
-        numbers: Numbers,
-    ) -> tuple[Plan, list[Tensor]]:
-        """A plan and its arguments. `numbers` has the value of each input that may be a constant.
+    def find(self, outputs: tuple[Call, ...], kinds: Sequence[Kind], numbers: Numbers) -> Plan:
+        """`numbers` has the value of each input that may be a constant.
 
         One that comes back with another value, as a counter does, is an argument from then on.
         """
-        key = tuple(calls), outputs, kinds
-        plan, constants = self._plans.get(key, (None, numbers))
-        if plan is None or (constants != numbers and _agreed(constants, numbers) != constants):
-            # Without shapes, so that a mean's divisor does not make a kernel for each length
-            wiring = len(numbers), *[(call.op, call.sources) for call in calls]
-            constants = _agreed(self._constants.get(wiring, constants), numbers)
-            plan = self._plan(_traced(calls, outputs, kinds, constants))
-            if len(self._plans) >= MAX_PLANS:
-                self._plans = {}
-            if len(self._constants) >= MAX_PLANS:
-                self._constants = {}
-            self._plans[key], self._constants[wiring] = (plan, constants), constants
-            self.made += 1
-        return plan, [x for x, number in zip(inputs, constants) if number is None]
-
-    def _plan(self, graph: Graph) -> Plan:
-        stages = lesson.optimise(graph)
+        plan = self._plans.get(key := (outputs, len(kinds)))
+        if plan and plan.constants == numbers:
+            return plan
+        if plan and (numbers := _agreed(plan.constants, numbers)) == plan.constants:
+            return plan
+        calls = [outputs[-1]]
+        while previous := calls[-1].previous:
+            calls.append(previous)
+        # Without shapes, so that a mean's divisor does not make a kernel for each length
+        wiring = len(kinds), *[(call.op, *map(_place, call.sources)) for call in calls]
+        constants = _agreed(self._constants.get(wiring, numbers), numbers)
+        stages = lesson.optimise(_traced(calls[::-1], outputs, kinds, constants))
         sources = {kernel.source for kernel in [*stages.values()][-1].kernels}
         if len(self._sources) < MAX_KERNELS or sources <= self._sources:
             self._sources |= sources
         else:
             stages.popitem()  # the last pass, which fuses
-        return Plan(stages)
+        for table in (self._plans, self._constants):
+            if len(table) >= MAX_PLANS:
+                table.clear()
+        self._plans[key] = plan = Plan(stages, constants)
+        self._constants[wiring], self.made = constants, self.made + 1
+        return plan
 
 
 def _agreed(first: Numbers, second: Numbers) -> Numbers:
     return tuple([a if a == b else None for a, b in zip(first, second)])
 
 
-def _known(op: Op, sources: list[Source], attrs: dict[str, Any]) -> dict[str, Any]:
-    if op.result is None or op.is_view or op.writes or op.is_random or not sources:
-        return {}
-    inputs = [each[1].result() if each[0] >= 0 else placeholder(*each[1:]) for each in sources]
-    try:
-        kind = op.result(*[x._array for x in inputs], **attrs)
-    except (TypeError, ValueError):  # bad shapes, which the op will report
-        kind = None
-    if kind is None:
-        return {}
-    result = placeholder(*kind, is_recorded(*inputs) and kind[1].kind == "f")
-    names = ("shape", "_shape", "dtype", "ndim", "requires_grad")
-    return {name: getattr(result, name) for name in names} if can_fuse(op, inputs, result) else {}
+def _place(source: Call | Kind) -> int:
+    """n for the result of call n, and ~n for input n."""
+    return source.position if isinstance(source, Call) else ~source[0]
 
 
 def _traced(
-    calls: Sequence[Call],
-    outputs: tuple[int, ...],
-    kinds: Sequence[Source],
-    constants: Numbers,
+    calls: Sequence[Call], outputs: Sequence[Call], kinds: Sequence[Kind], constants: Numbers
 ) -> Graph:
     """The lesson's tracer hears of each call. It needs no numbers, so nothing is computed."""
-    tracer, tensors, inputs, names = lesson.Tracer(), {}, [], []
-    for n, ((_, *kind), number) in enumerate(zip(kinds, constants)):
-        tensors[~n] = placeholder(*kind)
+    tracer, tensors, inputs, names = lesson.Tracer(), {}, [], {}
+    for kind, number in zip(kinds, constants):
+        x = tensors[_place(kind)] = placeholder(*kind[1:])
         if number is None:
-            inputs.append(tracer.add(Node("input", (), *kind), tensors[~n]))
+            inputs.append(tracer.add(Node("input", (), *kind[1:]), x))
         else:
-            value = Tensor.wrap(np.frombuffer(number, kind[1]).reshape(()).copy())
-            tracer.add(constant(value), tensors[~n])
-    for n, call in enumerate(calls):
-        tensors[n] = call.result()
-        sources = tuple(tensors[each] for each in call.sources)
-        names.append(tracer.note(call.op, sources, dict(call.attrs), tensors[n]))
-    return _kept_apart(Graph(tracer.nodes, tuple(inputs), tuple(names[n] for n in outputs)))
+            tracer.add(constant(Tensor.wrap(np.frombuffer(number, x.dtype).reshape(()).copy())), x)
+    for call in calls:
+        x = tensors[_place(call)] = call.result()
+        sources = tuple(tensors[_place(each)] for each in call.sources)
+        names[call] = tracer.note(call.op, sources, dict(call.attrs), x)
+    return _kept_apart(Graph(tracer.nodes, tuple(inputs), tuple(map(names.__getitem__, outputs))))
 
 
 def _kept_apart(graph: Graph) -> Graph:
