@@ -14,7 +14,8 @@ from tinytorch._support.compiler.groups import fold_of, loop_shape
 from tinytorch._support.compiler.scalars import NAMES, from_rank
 from tinytorch._support.fast.launching import launch, threads
 from tinytorch._support.graph.ir import Graph
-from tinytorch._support.kernels.simd import WideCompiler
+from tinytorch._support.kernels.numba_internals import compiler_preferring
+from tinytorch._support.kernels.simd import REGISTER_BYTES, WideCompiler
 from tinytorch._support.lessons import Deferred
 from tinytorch._support.tensor.reduce import AMAX, SUM
 from tinytorch.core.tensor import Array, Shape, reduced_shape
@@ -23,6 +24,9 @@ lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.compil
 
 WORK_IN_A_BLOCK, MAX_BLOCKS = 2**15, 64
 ROWS_FOR_A_PARTIAL = 64  # at least, so that the blocks' partial results are small beside the input
+# Each op of a chain waits for the last, so a long loop is faster with several chains under way.
+LONG_LOOP, INTERLEAVED = 1024, "  # four vectors at a time"
+_InterleavingCompiler = compiler_preferring(8 * REGISTER_BYTES, interleaved=4)
 
 
 class Kernel:
@@ -60,9 +64,10 @@ class Kernel:
         if self.is_reduction:
             value = str(fold_of(self.root)).format(total, value)
         text = "\n".join([*lines, f"{total} = {value}"])
+        note = INTERLEAVED if self.space[-1] >= LONG_LOOP and not self.is_reduction else ""
         for dim in reversed(range(len(self.space))):
             count = f"n{dim}" if dim else "min(size, n0 - block * size)"
-            text = f"for i{dim} in range({count}):\n{indent(text, '    ')}"
+            text, note = f"for i{dim} in range({count}):{note}\n{indent(text, '    ')}", ""
             if in_register and dim == len(self.space) - 1:
                 text = f"total = {target}\n{text}\n{target} = total"
 
@@ -110,4 +115,5 @@ def _compiled(source: str) -> Callable[..., None]:
     file, names = f"<kernel {hash(source):x}>", {"__name__": __name__, **NAMES}
     linecache.cache[file] = len(source), None, source.splitlines(True), file  # for error messages
     exec(compile(source, file, "exec"), names)
-    return numba.njit(nogil=True, error_model="numpy", pipeline_class=WideCompiler)(names["kernel"])
+    compiler = _InterleavingCompiler if INTERLEAVED in source else WideCompiler
+    return numba.njit(nogil=True, error_model="numpy", pipeline_class=compiler)(names["kernel"])

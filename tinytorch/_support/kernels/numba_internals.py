@@ -6,10 +6,12 @@ Check this file before raising the cap on Numba in pyproject.toml.
 import pickle
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event, serialize
 from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
+from numba.core.ir import Jump
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.types.abstract import Number
@@ -52,8 +54,8 @@ def emit_reraise(context: Any, builder: Any, status: Any) -> None:
     context.call_conv.return_status_propagate(builder, status)
 
 
-def compiler_preferring(vector_bits: int) -> Any:
-    """Numba's usual compiler, but its loops use vectors of this width."""
+def compiler_preferring(vector_bits: int, interleaved: int = 0) -> Any:
+    """Numba's usual compiler, but its loops use vectors of this width, and so many in a turn."""
 
     class WideLower(Lower):
         def pre_lower(self) -> None:
@@ -61,9 +63,17 @@ def compiler_preferring(vector_bits: int) -> Any:
             # As a plain set, because llvmlite has no method for an attribute with a value.
             set.add(self.function.attributes, f'"prefer-vector-width"="{vector_bits}"')
 
+        def lower_inst(self, inst: Any) -> None:
+            super().lower_inst(inst)
+            if interleaved and isinstance(inst, Jump) and self.blkmap[inst.target].is_terminated:
+                count = ["llvm.loop.interleave.count", ir.IntType(32)(interleaved)]
+                loop = self.module.add_metadata([f"loop {len(self.module.metadata)}"])
+                loop.operands = loop, self.module.add_metadata(count)  # LLVM wants itself first
+                self.builder.block.terminator.set_metadata("llvm.loop", loop)
+
     @register_pass(mutates_CFG=True, analysis_only=False)
     class Lowering(NativeLowering):
-        _name, lowering_class = "tinytorch_wide_lowering", WideLower
+        _name, lowering_class = f"tinytorch_wide_lowering_{interleaved}", WideLower
 
     class Compiler(CompilerBase):
         def define_pipelines(self) -> list[Any]:
