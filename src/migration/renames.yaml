@@ -9,10 +9,12 @@ attributes:
       | \w*\.(grad|weight|bias|parameters|buffers|state_dict|inputs|detach|clone)
     never: (np|numpy)\.\w+ | Array | NDArray | CSR | to_csr | \w*\.(numpy|_array)
     helper: |
-      def data_of(value):
+      def data_of(value, *default):
           """A tensor's array, which `.data` used to be. Of anything else, its `.data`."""
-          return value.detach().numpy() if hasattr(value, "grad_fn") else value.data
-    advice: For a tensor's array, write `x.detach().numpy()`. For anything else, write `x.data`.
+          is_tensor = hasattr(value, "grad_fn") and hasattr(value, "_array")
+          return value.detach().numpy() if is_tensor else getattr(value, "data", *default)
+    advice: To do without it, write `x.detach().numpy()` if `x` is a TinyTorch tensor, or else `x.data`.
+    lookalike: torch
   numpy:  # which is now read-only, while the tensor requires a gradient
     write: detach().numpy
   moment:
@@ -45,7 +47,7 @@ calls:
           from tinytorch._support.base.op import OPS, Op
 
           return OPS[name].with_kernel(forward) if name in OPS else Op(name, forward)
-    advice: For an op that exists, write `op.with_kernel(function)`. Give a new op a new name.
+    advice: To do without it, write `op.with_kernel(function)` for an op that exists, or give a new op a new name.
 
 moved:
   tinytorch._support.adaptive.ADAPTIVE_AVG_POOL2D: tinytorch._support.ops.spatial.ADAPTIVE_AVG_POOL2D

@@ -21,6 +21,7 @@ class ChangedUse:
     never: re.Pattern[str]
     helper: str  # a function that decides at run time
     advice: str
+    lookalike: str  # a package whose values have the same words, and have not changed
 
     @property
     def helper_name(self) -> str:
@@ -74,9 +75,10 @@ def read_renames(course: Course) -> Renames:
 
 
 def _changed_use(entry: Field) -> ChangedUse:
-    fields = entry.section("write", "surely", "never", "helper", "advice")
+    fields = entry.section("write", "surely", "never", "helper", "advice", "lookalike")
     write, helper, advice = (fields[key].text() for key in ("write", "helper", "advice"))
-    return ChangedUse(write, _pattern(fields["surely"]), _pattern(fields["never"]), helper, advice)
+    surely, never = _pattern(fields["surely"]), _pattern(fields["never"])
+    return ChangedUse(write, surely, never, helper, advice, fields["lookalike"].text())
 
 
 def _pattern(field: Field) -> re.Pattern[str]:

@@ -2,6 +2,7 @@
 
 from collections import UserList
 from textwrap import dedent
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,6 +109,25 @@ def test_what_is_in_doubt_is_named_and_still_works():
     exec(source, names)
     assert names["f"](UserList([1])) == [1]
     assert names["f"](ones(2, requires_grad=True)).flags.writeable
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(x): return getattr(x, 'data')",
+        "def f(x): return getattr((x),  # or, not\n 'data', None)",
+        "def f(x): return (x.\n data)",
+        "def data_of(x): return x.data\nf = data_of",
+        "if 0: import torch\ndef f(x):\n    weight: Tensor = x\n    return weight.data",
+    ],
+    ids=["getattr", "a default", "two lines", "a taken name", "beside PyTorch"],
+)
+def test_however_data_is_asked_for_it_is_what_it_was(source):
+    source, (_,) = rewritten(source)
+    names = {}
+    exec(source, names)
+    assert names["f"](ones(2)).flags.writeable
+    assert names["f"](SimpleNamespace(data="another library's", grad_fn=None)).islower()
 
 
 def test_an_op_of_a_taken_name_keeps_that_ops_gradient():

@@ -60,6 +60,7 @@ class Rewriter:
         self.is_cautious = False  # whether to decide at run time even where the text seems sure
         self.needs: dict[str, str] = {}  # for each name that it wrote, a statement that makes it
         self.doubts: dict[str, str] = {}  # what to tell the author of each of these lines
+        self.packages: set[str] = set()  # that the cell in hand may use, beside the library
         self.meanings: dict[str, set[str]] = {}  # of each name, in any scope; "" if not imported
         self.classes: dict[str, set[str]] = {}  # the notebook's own, each with its ancestors
         for cells, moved in ((mine, renames.new_name), (new, str)):
@@ -86,9 +87,10 @@ class Rewriter:
         # A function may use what a later cell imports.
         start |= {name: full for node in nodes[::-1] for name, full in _imports(node)}
         library = notebook = Scope(start | self.given)
+        packages = {x.partition(".")[0] for names in self.meanings.values() for x in names if x}
         rewritten = []
         for cell in cells:
-            texts = []
+            texts, self.packages = [], set() if says_export(cell) else packages
             for each in code_of([cell]):
                 texts.append(self._statement(each, library if says_export(cell) else notebook))
                 notebook = notebook.after(*each.nodes)
@@ -185,6 +187,7 @@ class _Edit:
             body = [node.body] if isinstance(node, ast.IfExp) else [*node.body]
         elif isinstance(node, ast.Call):
             self.called.add(node.func)
+            self._getattr(node, scope)
             if (use := self.renames.calls.get(scope.full_name(node.func))) and self._call(
                 node, use, scope
             ):
@@ -258,13 +261,42 @@ class _Edit:
         sure = {x for x in words if any(map(use.surely.fullmatch, [x, *classes.get(x, ())]))}
         if words and not sure and all(x in classes or use.never.fullmatch(x) for x in words):
             return False
-        is_sure = bool(words) and sure == words
+        is_sure = bool(words) and sure == words and use.lookalike not in self.rewriter.packages
         return True if not use.helper or (is_sure and not self.rewriter.is_cautious) else None
 
-    def _unsure(self, node: ast.expr, use: ChangedUse) -> None:
-        self.rewriter.needs[use.helper_name] = use.helper
-        told = f"`{use.helper_name}` now decides as it runs. {use.advice}"
+    def _helper(self, node: ast.expr, use: ChangedUse) -> str:
+        """Its name, which is none of the student's."""
+        name = use.helper_name
+        while name in self.rewriter.meanings:
+            name += "_"
+        self.rewriter.needs[name] = use.helper.replace(use.helper_name, name, 1)
+        told = f"this works as before, with `{name}`, which the update added. {use.advice}"
         self.doubts[node.end_lineno or 0] = told
+        return name
+
+    def _take_in(self, mark: bytes) -> None:
+        """Widen the last change to the dot or comma before it, which may be on an earlier line."""
+        (line, column), stop, text = self.changes.pop()
+        before = self.lines[line - self.offset][:column]
+        if before.rstrip().endswith(mark):
+            column = before.rindex(mark)
+        else:
+            at = line
+            while mark not in before.partition(b"#")[0]:
+                at -= 1
+                before = self.lines[at - self.offset]
+            found = before.partition(b"#")[0].rindex(mark)
+            self.changes.append(((at, found), (at, found + 1), ""))
+        self.changes.append(((line, column), stop, text))
+
+    def _getattr(self, node: ast.Call, scope: Scope) -> None:
+        match node:
+            case ast.Call(ast.Name("getattr"), [value, ast.Constant(str(word)) as name, *_]):
+                use = self.renames.attributes.get(word)
+                if use and use.helper and self._verdict(value, use, scope) is not False:
+                    if self._replace(node.func, self._helper(node.func, use)):
+                        self._replace(name, "")
+                        self._take_in(b",")
 
     def _attribute(self, node: ast.Attribute, use: ChangedUse, scope: Scope) -> None:
         is_method = use.write.endswith(f".{node.attr}")
@@ -274,19 +306,15 @@ class _Edit:
         if verdict and not ast.unparse(node).endswith(f".{use.write}"):
             self._replace(node, use.write, node.attr)
         elif verdict is None and self._replace(node, ")", node.attr):
-            line, column = self.changes[-1][0]
-            dot = len(self.lines[line - self.offset][:column].rstrip().removesuffix(b"."))
+            self._take_in(b".")
             start = node.lineno, node.col_offset
-            self.changes[-1] = ((line, dot), *self.changes[-1][1:])
-            self.changes.append((start, start, f"{use.helper_name}("))
-            self._unsure(node, use)
+            self.changes.append((start, start, f"{self._helper(node, use)}("))
 
     def _call(self, node: ast.Call, use: ChangedUse, scope: Scope) -> bool:
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
         if not arguments or self._verdict(arguments[0], use, scope) is False:
             return False
-        self._unsure(node.func, use)
-        return self._replace(node.func, use.helper_name)
+        return self._replace(node.func, self._helper(node.func, use))
 
 
 def _narrowed(scope: Scope, test: ast.expr) -> Scope:
