@@ -140,6 +140,7 @@ def test_an_update_brings_half_done_work_over(begun):
     assert (update.backup / activations.relative_to(begun.root)).read_bytes() == before
     assert update.attention == ["01_tensor does not export yet; `tito test 01` says why"]
     assert read_with_format(activations)[1] == 2
+    assert not (begun.package / "_support/compiling").exists()
     assert ".detach().numpy().clip(0)  # my way" in activations.read_text(encoding="utf-8")
     (begun.root / "use.py").write_text(
         "import tinytorch\nprint(tinytorch.tensor([-3.0, 2.0]).relu().tolist())"

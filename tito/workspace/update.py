@@ -4,9 +4,11 @@ Every step can be done twice, so an update that was killed is finished by runnin
 """
 
 import json
+import os
 import shutil
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -271,6 +273,7 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             seen = content_of(update.backup / path)
             if not compare_and_swap(old.root / path, seen, content, old.backups):
                 replace_work(old.root / path, content, (update.backup / path).parent)
+        _drop_empty_folders(old, update.removals)
         for name in update.retest:
             progress.records[name].tested = OUTDATED
         progress.save()
@@ -289,6 +292,15 @@ def _apply(old: Course, update: Update, progress: Progress) -> None:
             _export_again(new, lesson, progress, update)
             _migrate_module(new, lesson, progress, update)
     write_index(new)
+
+
+def _drop_empty_folders(old: Course, removals: list[Path]) -> None:
+    """Python would go on importing one, as a package with nothing in it."""
+    for folder in {(old.root / path).parent for path in removals}:
+        with suppress(OSError):
+            (folder / "__pycache__").rmdir()
+        with suppress(OSError):  # unless something is in it
+            os.removedirs(folder)
 
 
 def _back_up(old: Course, update: Update) -> Path:

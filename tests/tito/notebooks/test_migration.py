@@ -178,6 +178,11 @@ def test_given_code_is_replaced_wherever_it_is(cells):
     assert library.split() == wanted.split() and not merge.attention
 
 
+def test_an_answer_that_was_pasted_under_its_blank_is_still_in_force():
+    merge = migrated(OLD, [*OLD, *code(answered())], NEW)
+    assert merge.cells[-1].source == NEW[-1].source.replace(BLANK, "return 2 * x")
+
+
 def test_what_an_answer_uses_stays_when_the_course_drops_it():
     library, _ = library_after(HEAD, GIVEN, answered("return math.prod([SCALE, x])"))
     assert "import math\n" in library and "SCALE = 2\n" in library and "Any" not in library

@@ -14,6 +14,7 @@ from tito.notebooks.handout import PLACEHOLDER
 from tito.notebooks.matching import match_cells
 from tito.notebooks.merging import NOTE, merge_text
 from tito.notebooks.migration.statements import (
+    DEFINED,
     Statement,
     body_of,
     code_of,
@@ -129,8 +130,10 @@ def refit(
     texts: dict[Key, str] = {}
     above, below = defaultdict[Key, list[str]](list), defaultdict[Key, list[str]](list)
     waiting, anchors = defaultdict[int, list[str]](list), dict[int, Key]()
+    cell_with: dict[Key, int] = {}
 
     for at, key, own in _keyed(mine):
+        cell_with[key] = at
         theirs, before = becomes.get(key), was.get(key)
         if theirs and (before or own.tree == theirs.tree or _is_blank(theirs)):
             texts[key] = _three_way(
@@ -141,8 +144,12 @@ def refit(
             above[key] += waiting.pop(at, [])
             anchors[at] = key
             continue
-        text = own.text
-        if own.tree in stock:
+        text, first = own.text, (key[0], 0)
+        is_later_copy = first in was and first in texts and at >= cell_with[first]
+        if is_later_copy and not own.is_import and _is_version_of(was[first], own):
+            # As when an answer is pasted under its blank. It is the one in force, so it stays.
+            text = _three_way(done, at, was[first], own, becomes[first], cell_of[first] in answers)
+        elif own.tree in stock:
             text = _own_comments(stock[own.tree], own)
         elif before and own.names & taken:
             done.replaced.append((at, own.text))
@@ -158,6 +165,11 @@ def refit(
         target = done.merged[homes[at]] if at in homes else done.left.setdefault(at, [])
         target += own_texts
     return done
+
+
+def _is_version_of(given: Statement, own: Statement) -> bool:
+    """Not so of a variable that is merely assigned again."""
+    return own.tree == given.tree or bool(DEFINED.search(own.text))
 
 
 def _is_blank(statement: Statement) -> bool:
