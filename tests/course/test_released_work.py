@@ -149,6 +149,8 @@ def test_an_update_brings_half_done_work_over(begun):
 
     activations.write_bytes(before)  # as an editor that was left open would
     assert "run `tito update`" in tito(begun.root, "export", "02", code=2)
+    edit(begun.notebook_path(begun.lesson("00")), "", "")  # of format 1, with no old import
+    assert "run `tito update`" in tito(begun.root, "export", "00", code=2)
 
 
 def test_a_released_zip_keeps_its_mark(tmp_path):

@@ -60,7 +60,7 @@ def _refuse_old_names(course: Course, lesson: Lesson, cells: list[Cell], stamp: 
     """Such as of a notebook that was copied in, or that an editor saved over the updated one."""
     if stamp == 2 or not course.is_workspace or notebook_format(course) == 1:
         return
-    if has_old_imports(cells, read_renames(course)):
+    if stamp == 1 or has_old_imports(cells, read_renames(course)):
         raise TitoError(
             f"{required_notebook(course, lesson)} is from an earlier release than this workspace.",
             f"Close it, and run `tito update{' --from DIR' * bool(course.assigned)}`. "

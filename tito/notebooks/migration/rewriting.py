@@ -293,10 +293,11 @@ class _Edit:
         match node:
             case ast.Call(ast.Name("getattr"), [value, ast.Constant(str(word)) as name, *_]):
                 use = self.renames.attributes.get(word)
-                if use and use.helper and self._verdict(value, use, scope) is not False:
-                    if self._replace(node.func, self._helper(node.func, use)):
-                        self._replace(name, "")
-                        self._take_in(b",")
+                if not use or not use.helper or self._verdict(value, use, scope) is False:
+                    return
+                if self._replace(node.func, self._helper(node.func, use)):
+                    self._replace(name, "")
+                    self._take_in(b",")
 
     def _attribute(self, node: ast.Attribute, use: ChangedUse, scope: Scope) -> None:
         is_method = use.write.endswith(f".{node.attr}")
