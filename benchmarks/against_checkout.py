@@ -78,5 +78,5 @@ if __name__ == "__main__":
     for name, (set_up, calls) in rows().items():
         if not words or any(word in name for word in words):
             sides = partial(inside, HERE, set_up), partial(inside, other, set_up)
-            starts = 1 if calls == 1 else 3
+            starts = 2 if calls == 1 else 3
             print(compare(name, *sides, 1.05, starts=starts, calls=calls), flush=True)

@@ -45,19 +45,27 @@ def from_lesson(module: str, name: str, subject: str) -> Any:
         raise LessonNotBuilt(subject, error.name or module) from None
 
 
+class _StandIn:
+    __slots__ = ("__dict__", "_module_name")
+    _module_name: str
+
+    def __getattr__(self, name: str) -> Any:
+        if name[:2] == "__":
+            raise AttributeError(name)
+        found = from_lesson(self._module_name, name, f"{name}()" if name.islower() else name)
+        # The module's own dict, not a copy. Every op looks a name up, and now that runs no Python.
+        self.__dict__ = vars(sys.modules[self._module_name])
+        return found
+
+
+_stand_ins: dict[str, _StandIn] = {}
+
+
 def Deferred(module_name: str) -> Any:
     """Stands for a lesson's module in given code that is imported before it."""
-
-    class StandIn:
-        # Not __getattr__, which Python reaches only after a failed lookup, and every op comes here.
-        def __getattribute__(self, name: str) -> Any:
-            if name[:2] == "__":
-                return super().__getattribute__(name)
-            if module := sys.modules.get(module_name):
-                return getattr(module, name)
-            return from_lesson(module_name, name, f"{name}()" if name.islower() else name)
-
-    return StandIn()
+    stand_in = _stand_ins.setdefault(module_name, _StandIn())
+    stand_in._module_name = module_name
+    return stand_in
 
 
 def deferred_names(

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tinytorch._support.lessons import LessonNotBuilt
+from tinytorch._support.lessons import Deferred, LessonNotBuilt
 
 
 def stand_in_for(name: str, namespace: dict[str, Any], root: Path) -> None:
@@ -25,6 +25,7 @@ def stand_in_for(name: str, namespace: dict[str, Any], root: Path) -> None:
     module = ModuleType(name)
     vars(module)["__getattr__"] = current
     sys.modules[name] = module
+    Deferred(name).__dict__ = {}  # in case it has met the exported module
     package, _, last = name.rpartition(".")
     try:
         setattr(import_module(package), last, module)

@@ -35,7 +35,10 @@ def view(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
             )
     # Writing to one of several places that are the same memory would change them all.
     repeats = 0 not in shape and any(n > 1 and step == 0 for n, step in zip(shape, strides))
-    return as_strided(x, shape, [step * x.itemsize for step in strides], writeable=not repeats)
+    steps = [step * x.itemsize for step in strides]
+    if x.flags.c_contiguous and 0 not in shape and not repeats:  # several times faster
+        return np.ndarray(shape, x.dtype, x, 0, steps)
+    return as_strided(x, shape, steps, writeable=not repeats)
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:

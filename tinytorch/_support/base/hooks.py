@@ -147,6 +147,8 @@ def run_for_gradient(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> tuple[Op,
 class _Kernels(list[tuple["Op", Results]]):
     """Each op that a hook passed on, with its results if it ran."""
 
+    __slots__ = ()
+
     def compute(self, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
         results = compute(op, inputs, attrs)
         self.append((op, results))

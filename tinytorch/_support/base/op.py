@@ -13,8 +13,10 @@ from weakref import ref
 from tinytorch._support.base import hooks, links, storage
 from tinytorch._support.base.arrays import DType, Shape
 from tinytorch._support.base.grad_mode import grad_mode
+from tinytorch._support.base.links import note_view
 from tinytorch._support.base.registry import OPS as OPS
 from tinytorch._support.base.registry import Origin, register
+from tinytorch._support.base.storage import is_view_of
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
@@ -25,7 +27,6 @@ else:
 
 InputGradients: TypeAlias = "Tensor | tuple[Tensor | None, ...]"
 
-# Every op pays for the dispatcher, and mapping these takes half the time of a comprehension.
 _array_of, _requires_grad = attrgetter("_array"), attrgetter("requires_grad")
 
 
@@ -34,7 +35,7 @@ def unwritten(*arrays: Any, **attrs: Any) -> NoReturn:
     raise NotImplementedError("a lesson writes this op's kernel: call the op that it exports")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Op:
     """A function on arrays, with a name of its own, and the facts that the library needs of it.
 
@@ -81,12 +82,16 @@ class Op:
 
         A function that keeps other intermediates brings its own `backward=`.
         """
-        if unknown := facts.keys() - vars(self).keys():
+        if unknown := facts.keys() - (own := self._facts()).keys():
             raise TypeError(f"an op has no fact called {', '.join(sorted(unknown))}")
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self) | {"forward": forward, "backend": ""} | facts)
+        for name, value in (own | {"forward": forward, "backend": ""} | facts).items():
+            setattr(twin, name, value)
         twin.backward = twin._as_backward(twin.backward)
         return twin
+
+    def _facts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Op.__dataclass_fields__}
 
     def set_backward(self, function: Callable[..., Any]) -> None:
         """Supply the fused gradient, here and for every kernel that has none of its own."""
@@ -128,7 +133,7 @@ class Op:
         """Unpickled, it is the same op again, with the same gradient."""
         declared = self.definition
         if self is not declared:
-            own = {name: x for name, x in vars(self).items() if x is not vars(declared)[name]}
+            own = {name: x for name, x in self._facts().items() if x is not getattr(declared, name)}
             return _with_facts, (declared, _plain({"forward": self.forward} | own))
         if self.backward_of:
             return getattr, (self.backward_of, "backward")
@@ -173,8 +178,8 @@ class Op:
                 output.grad_fn, output.requires_grad = node, True
         else:
             output = (inputs[0] if inputs else core.Tensor).wrap(run(self, arrays, attrs)[0])
-        if self.is_view and storage.is_view_of(output._array, arrays[0]):
-            links.note_view(output, inputs[0])
+        if self.is_view and is_view_of(output._array, arrays[0]):
+            note_view(output, inputs[0])
         return output
 
     def record(

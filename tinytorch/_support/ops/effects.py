@@ -38,6 +38,7 @@ def _position(filled: int) -> Tensor:
 
 
 class CacheAppend(Op):
+    __slots__ = ()
     calls = 0  # so that whoever watches for writes to weights can discount these
 
     def __call__(self, store: Tensor, new: Tensor, filled: Any) -> Tensor:  # type: ignore[override]
