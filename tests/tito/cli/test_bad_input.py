@@ -94,7 +94,7 @@ def test_an_unknown_lesson_before_any_export(course):
         (lambda data: b"[1, 2]", "not a notebook"),
         (lambda data: b'{"cells": [{"source": 3}]}', "not a notebook"),
         (lambda data: b"[" * 100_000, "too deep"),
-        (lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer release"),
+        (lambda data: data.replace(b'"format": 1', b'"format": 3'), "newer release"),
     ],
 )
 def test_a_damaged_notebook(exported, damage, cause):
