@@ -204,7 +204,7 @@ def test_a_real_cache_without_links_is_checked(tmp_path, listed):
 import shutil, sys
 from pathlib import Path
 from huggingface_hub import snapshot_download
-from tinytorch._support import hub
+from tinytorch._support.pretrained import hub
 
 snapshot = Path(snapshot_download(sys.argv[1], allow_patterns=["config.json"]))
 if sys.argv[3] == "False":
