@@ -4,6 +4,7 @@ import ast
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -116,3 +117,20 @@ def deferred_names(
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     return lookup, names
+
+
+def names_from(source: str, module_name: str) -> Callable[[str], Any]:
+    """`__getattr__` for a module from which programs also import the classes of `source`.
+
+    A package's own modules are imported when they are used.
+    """
+
+    def lookup(name: str) -> Any:
+        if name[:1].isupper() and hasattr(import_module(source), name):
+            return getattr(import_module(source), name)
+        inner = f"{module_name}.{name}"  # as in `nn.modules.loss.L1Loss`
+        if name[:1] != "_" and hasattr(sys.modules[module_name], "__path__") and find_spec(inner):
+            return import_module(inner)
+        raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
+
+    return lookup

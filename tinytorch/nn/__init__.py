@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tinytorch._support.lessons import deferred_names
-from tinytorch.nn import functional, init, utils
+from tinytorch.nn import functional, init, modules, utils
 
 if TYPE_CHECKING:
     from tinytorch._support.nn.containers import Identity, ModuleDict, ModuleList
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from tinytorch.models.llama import RMSNorm, SwiGLU
     from tinytorch.models.transformer import MLP, LayerNorm, TransformerBlock
+    from tinytorch.nn.modules.activation import (
+        CELU, ELU, GLU, SELU, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish, PReLU,
+        ReLU6, Softmax2d, Softmin, Softplus, Softshrink, Softsign, Tanhshrink, Threshold,
+    )  # fmt: skip
     from tinytorch.text.embeddings import Embedding, EmbeddingLayer, PositionalEncoding
 else:
     __getattr__, __dir__ = deferred_names(__name__)

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from tinytorch.models.llama import rms_norm
     from tinytorch.models.transformer import layer_norm
+    from tinytorch.nn.modules.activation import (
+        celu, elu, glu, hardshrink, hardsigmoid, hardswish, hardtanh, logsigmoid, mish, prelu,
+        relu6, selu, softmin, softplus, softshrink, softsign, tanhshrink, threshold,
+    )  # fmt: skip
     from tinytorch.text.embeddings import embedding
 else:
     __getattr__, __dir__ = deferred_names(__name__)
