@@ -155,6 +155,14 @@ def _without_model_answer(cell: Cell) -> Cell:
     return replace(cell, source=source, attached=attached, has_output=False)
 
 
+def model_answer(cell: Cell) -> str:
+    """That of a cell of text, without its mark scheme. A blank has none."""
+    source = HIDDEN_TEXT.sub("", MARK_SCHEME.sub("", cell.source))
+    regions = WRITTEN_ANSWER.findall(source)
+    is_whole = cell.written.get("solution") and WRITTEN_PLACEHOLDER not in source
+    return "\n\n".join(text.strip() for text in regions or ([source] if is_whole else []))
+
+
 def model_answers(cell: Cell) -> list[str]:
     answers = WRITTEN_ANSWER.findall(cell.source) if cell.kind != "code" else []
     whole = [cell.source] if cell.written.get("solution") and not answers else []
@@ -202,7 +210,7 @@ def with_stable_ids(cells: list[Cell]) -> list[Cell]:
 
 
 def _stable_id(cell: Cell) -> str:
-    name = cell.grade_id or str(cell.written.get("grade_id", ""))
+    name = cell.name
     # Of the blank, since a short answer could be found from its digest.
     return name if VALID_ID.fullmatch(name) else digest(_without_model_answer(cell).source)[:8]
 

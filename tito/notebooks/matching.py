@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from itertools import takewhile
 
 from tito.notebooks.answers import DEFINITION, says_export
 from tito.notebooks.empty_cells import required_names
+from tito.notebooks.handout import WRITTEN_PLACEHOLDER
 from tito.notebooks.notebook import Cell
 
 MIN_SIMILARITY = 0.6  # the fraction of their words that two cells have in common
+MIN_HELD = 0.8  # the fraction of a question's words in a cell that has an answer typed into it
 
 
 def first_definition(cell: Cell) -> str:
@@ -32,11 +35,11 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
     everything, first_wins = list(range(len(given))), list(range(len(cells)))[::-1]
     # Of several copies of an exercise, the last exported one is in force.
     in_force = sorted(range(len(cells)), key=lambda at: says_export(cells[at]))
-    pair_by(lambda cell: cell.grade_id, everything, in_force)
-    pair_by(lambda cell: str(cell.written.get("grade_id", "")), everything, in_force)
+    pair_by(lambda cell: cell.name, everything, in_force)
     pair_by(first_definition, [at for at in everything if given[at].is_exercise], in_force)
     empty = [at for at in everything if required_names(given[at])]  # which all read alike
-    pair_by(_text, [at for at in everything if at not in empty], first_wins)
+    asked = [at for at in everything if given[at].is_question]  # and so do these
+    pair_by(_text, [at for at in everything if at not in empty + asked], first_wins)
     pair_by(lambda cell: cell.id and (cell.kind, cell.id), everything, first_wins)
     pair_by(first_definition, [at for at in everything if says_export(given[at])], in_force)
     required = {name: cell.grade_id for cell in given for name in required_names(cell)}
@@ -51,6 +54,8 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
     taken = set(pairs.values())
     words = {at: _words(cell.source) for at, cell in enumerate(cells) if at not in taken}
     for at in (at for at in everything if at not in pairs and not given[at].is_exercise):
+        if given[at].source.strip() == WRITTEN_PLACEHOLDER:
+            continue
         own = _words(given[at].source)
         scores = {
             other: len(own & theirs) / max(len(own | theirs), 1)
@@ -60,7 +65,34 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
         if scores and scores[best := max(scores, key=scores.__getitem__)] >= MIN_SIMILARITY:
             pairs[at] = best
             del words[best]
+    for at in asked:
+        _pair_question(given, cells, at, pairs)
+    pair_by(_text, asked, first_wins)
     return pairs
+
+
+def prompt_above(cells: list[Cell], at: int) -> int | None:
+    """The position of the text that leads to the question whose cell is at this one."""
+    is_text = at > 0 and cells[at - 1].kind == "markdown" and not cells[at - 1].is_question
+    return at - 1 if is_text and not cells[at].written.get("task") else None
+
+
+def _pair_question(given: list[Cell], cells: list[Cell], at: int, pairs: dict[int, int]) -> None:
+    """An answer may have nothing left of its blank, and is then known by its place."""
+    above = prompt_above(given, at)
+    for each in (x for x in (above, at) if x is not None and x not in pairs):
+        wording = _words(given[each].source) - _words(WRITTEN_PLACEHOLDER)
+        free = sorted(set(range(len(cells))) - set(pairs.values()))
+        held = {own: len(wording & _words(cells[own].source)) for own in free}
+        best = max(held, key=held.__getitem__, default=-1)
+        if len(wording) > 1 and held.get(best, 0) >= MIN_HELD * len(wording):
+            pairs[each] = best
+    if at not in pairs and above in pairs:
+        taken = set(pairs.values())
+        below = [*takewhile(lambda own: own not in taken, range(pairs[above] + 1, len(cells)))]
+        blanks = [own for own in below if WRITTEN_PLACEHOLDER in cells[own].source]
+        if found := blanks + [own for own in below if cells[own].kind != "code"]:
+            pairs[at] = found[0]
 
 
 def answers_in(cells: list[Cell], given: list[Cell]) -> dict[str, list[str]] | None:

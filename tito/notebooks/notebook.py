@@ -52,6 +52,17 @@ class Cell:
         return grading if isinstance(grading, dict) and self.kind != "code" else {}
 
     @property
+    def name(self) -> str:
+        """Its grade_id, whichever kind of cell it has been turned into."""
+        return str((self.grading or self.written).get("grade_id", ""))
+
+    @property
+    def is_question(self) -> bool:
+        """What nbgrader calls a manually graded answer, or a task."""
+        written = self.written
+        return bool(written.get("task") or (written.get("grade") and written.get("solution")))
+
+    @property
     def is_exercise(self) -> bool:
         return bool(self.grading.get("solution"))
 
