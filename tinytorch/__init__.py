@@ -8,10 +8,11 @@ import sys as _sys
 from typing import TYPE_CHECKING
 
 from tinytorch import autograd, cuda, nn, optim, utils
+from tinytorch._support.base.version import reported_version as _reported_version
 from tinytorch._support.lessons import UnbuiltLessonFinder as _UnbuiltLessonFinder
 from tinytorch._support.lessons import deferred_names
 
-__version__ = "0.1.0"
+__version__ = _reported_version("0.1.0")
 
 if TYPE_CHECKING:
     from tinytorch._support.base.arguments import device

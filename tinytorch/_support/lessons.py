@@ -4,6 +4,7 @@ import ast
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -76,7 +77,8 @@ def deferred_names(
     """`__getattr__` and `__dir__` for a module that lists its names under `if TYPE_CHECKING`.
 
     That one list then serves editors and type checkers, and is also what gets imported on use.
-    All that the module `rest` offers is there too, listed or not.
+    All that the module `rest` offers is there too, listed or not. So is each submodule
+    of a package, which is imported on use.
     """
     module: ModuleType = sys.modules[module_name]
     tree = ast.parse(Path(str(module.__file__)).read_bytes())
@@ -98,6 +100,10 @@ def deferred_names(
     def unlisted() -> list[str]:
         return dir(import_module(rest)) if rest else []
 
+    def is_submodule(name: str) -> bool:
+        folders = vars(module).get("__path__", [])
+        return not name.startswith("_") and PathFinder.find_spec(name, folders) is not None
+
     def names() -> list[str]:
         own = [
             name
@@ -114,7 +120,11 @@ def deferred_names(
             return from_lesson(*origins[name], f"{module_name}.{name}")
         if rest and not name.startswith("_") and name in unlisted():
             return getattr(import_module(rest), name)
-        raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
+        if is_submodule(name):
+            return import_module(f"{module_name}.{name}")
+        raise AttributeError(
+            f"module {module_name!r} has no attribute {name!r}: tinytorch has only part of PyTorch"
+        )
 
     return lookup, names
 

@@ -8,8 +8,9 @@ import typer
 from tito.cli import show
 from tito.cli.exporting import show_export_notes
 from tito.course import milestones
-from tito.course.course import Course, current_course
+from tito.course.course import Course, current_course, nearest_course
 from tito.course.lesson import Lesson
+from tito.runner import processes
 from tito.runner.processes import run_python
 from tito.runner.verdicts import PASSED
 from tito.util.errors import NOT_PASSING, TitoError
@@ -18,13 +19,18 @@ from tito.workspace.testing import export_outdated
 
 
 def run(
-    context: typer.Context, script: Annotated[Path, typer.Argument(help="A Python file.")]
+    context: typer.Context,
+    script: Annotated[str, typer.Argument(help="A Python file.")],
+    as_torch: Annotated[
+        bool, typer.Option("--as-torch", help="Let `import torch` mean this package.")
+    ] = False,
 ) -> None:
     """Run a script on this folder's package. Further arguments go to the script."""
-    course = current_course()
-    if not script.is_file():
+    course = nearest_course(Path.cwd()) if as_torch else current_course()
+    if not Path(script).is_file():
         raise TitoError(f"There is no script {script}.", "Give the path of a Python file.")
-    raise typer.Exit(run_python(course, [script, *context.args]))
+    variables = processes.as_torch(course) if as_torch else {}
+    raise typer.Exit(run_python(course, [script, *context.args], **variables))  # type: ignore[arg-type]
 
 
 def list_milestones() -> None:

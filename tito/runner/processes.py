@@ -28,6 +28,12 @@ def environment(course: Course, **extra: str) -> dict[str, str]:
     }
 
 
+def as_torch(course: Course) -> dict[str, str]:
+    """The variables with which `import torch` gives this folder's package."""
+    paths = str(Path(__file__).with_name("as_torch")), environment(course)["PYTHONPATH"]
+    return {"PYTHONPATH": os.pathsep.join(paths), "TITO_AS_TORCH": course.settings.lib_name}
+
+
 def run_python(
     course: Course,
     arguments: Sequence[str | Path],
