@@ -13,8 +13,9 @@ from tito.course.lesson import Lesson
 from tito.course.renames import OLD_LESSONS, RENAMES, migration_files
 from tito.course.settings import SETTINGS_FILE
 from tito.grading.examiner import verified_examiner
-from tito.grading.feedback import TEMPLATES, failure_text, remarks
+from tito.grading.feedback import failure_text, remarks
 from tito.grading.grader import Grader
+from tito.grading.markup import TEMPLATES
 from tito.grading.scoring import Score
 from tito.notebooks.beside import files_beside
 from tito.runner.limits import Limits

@@ -11,6 +11,7 @@ from tito.course.course import STATE_FOLDER
 from tito.grading import feedback
 from tito.grading.attribution import attribute
 from tito.grading.grader import Grader
+from tito.grading.markup import MARK
 from tito.grading.roster import Roster, Student
 from tito.grading.scoring import Score, ungraded
 from tito.grading.submissions import printable
@@ -172,7 +173,7 @@ def _page_names(owners: list[_Owner]) -> list[str]:
 
 def _remove_old_pages(out: Path, current: set[str]) -> None:
     for path in (out / PAGES).glob("*.html"):
-        if f"{PAGES}/{path.name}" not in current and feedback.MARK in path.read_bytes()[:400]:
+        if f"{PAGES}/{path.name}" not in current and MARK in path.read_bytes()[:400]:
             path.unlink()
 
 
