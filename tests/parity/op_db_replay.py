@@ -5,7 +5,6 @@ Samples and answers are plain data, so that nothing here imports PyTorch.
 
 import operator
 from dataclasses import dataclass, field
-from typing import Any
 
 import ml_dtypes
 import numpy as np
