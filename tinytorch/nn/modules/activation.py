@@ -159,8 +159,11 @@ class ELU(Module):
         return elu(input, self.alpha, self.inplace)
 
 
-class CELU(ELU):
+class CELU(Module):
     """`celu` as a layer."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        self.alpha, self.inplace = alpha, inplace
 
     def forward(self, input: Tensor) -> Tensor:
         return celu(input, self.alpha, self.inplace)
@@ -253,8 +256,11 @@ class Hardshrink(Module):
         return hardshrink(input, self.lambd)
 
 
-class Softshrink(Hardshrink):
+class Softshrink(Module):
     """`softshrink` as a layer."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        self.lambd = lambd
 
     def forward(self, input: Tensor) -> Tensor:
         return softshrink(input, self.lambd)
