@@ -678,7 +678,38 @@ plt.show()
 #
 # Most of the slow code that you will meet in this course has one of these two causes: it runs
 # Python for each element, or it makes a temporary array for each step.
+
+# %% [markdown]
+# **Written question.** `(x + 1).sum()` and `x.sum() + len(x)` give the same number. Add a code
+# cell, and measure each with your `trace_memory`, as in `trace_memory(lambda: (x + 1).sum())`.
+# Report the peak memory and the memory kept for both. Why do the two peaks differ so much? Why does
+# the memory kept not show that difference?
 #
+# Answer in the next cell, in 3 to 6 sentences. Double-click it to type, and press Shift-Enter when
+# you have finished. Each lesson has a question or two like this one. They are optional, unless an
+# instructor assigned the lesson and will mark them, and no test looks at them. On your own, save
+# the notebook and run `%tito solution q-peak-of-a-sum` to compare your answer with ours.
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-peak-of-a-sum", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The first has a peak of about 8 MB, and the second of almost 0. Both keep almost nothing. The
+# first makes `x + 1`, a temporary array as large as `x`, before it adds anything up. The second
+# reads `x`, which existed before the call, and makes only single numbers. The temporary array is
+# freed before the call returns, so all that either keeps is one number.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: gives peaks of about 8 MB and about 0, and names the temporary array `x + 1` as the
+#   cause.
+# - 1 point: says that both keep about 0 because the temporary array is freed, and the result is a
+#   single number.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.utils.benchmark.Timer` warms up and repeats, as your `typical_time` does. `torch.profiler`

@@ -1047,7 +1047,35 @@ for name, work in {
 # matrix of any size. The last has to copy. Reading a transposed matrix row by row jumps back and
 # forth in memory, with steps of different lengths. The result has one dimension, and its one stride
 # cannot describe that.
+
+# %% [markdown]
+# **Written question.** `big[::2]` is every second row of `big`, and `big[:, ::2]` is every second
+# column. In a new cell, print the `.stride()` of each, and measure the peak memory of calling
+# `.reshape(-1)` on each. Report what you found. Use the offsets of the elements to explain why one
+# of the two reshapes has to copy, and why the other does not.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-which-slice-copies", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The rows have the strides (4096, 1), and reshaping them copies 8 MB. The columns have the strides
+# (2048, 2), and reshaping them takes almost no memory. A view with one dimension has one stride, so
+# its elements must be equally far apart. Every second column gives the offsets 0, 2, ..., 2046, and
+# the next row begins at 2048, so the step is always 2. Every second row gives 0, 1, ..., 2047 and
+# then jumps to 4096, which no single stride can do.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that the rows are copied (8 MB) and the columns are not.
+# - 1 point: explains that the columns' elements are all 2 apart, even from one row to the next,
+#   while the rows' have steps of 1 and then a jump.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Broadcasting copies neither input, but its *result* needs real memory. Let us compare each of the
 # 359 test images with all 1,438 training images, and guess the label of the nearest. `distances`
 # then makes two tensors of shape (359, 1438, 64). Work out their megabytes before you run the cell.

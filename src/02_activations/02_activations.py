@@ -592,7 +592,36 @@ for name, features in {
 # With enough features, two matrices and a nonlinearity can come as close as you like to any
 # function that has no jumps, over a limited range of inputs. This is the
 # **universal approximation theorem**.
+
+# %% [markdown]
+# **Written question.** In the cell above, change `/ 4` to `/ 4000`, so that the activation
+# functions receive only tiny numbers, and run it again. Report the mistakes with ReLU and with
+# tanh, before and after. From the shapes of the two graphs, explain why one of them stops helping
+# and the other does not.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-tiny-inputs", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# With ReLU there are about 5 mistakes both times. With tanh they rise from about 10 to about 22,
+# the same as with no activation function. Close to 0, tanh is almost exactly the straight line
+# $y = x$, so the two matrices act as one again. ReLU has its corner at 0, so it is just as bent for
+# tiny inputs as for large ones. Its features are merely 1,000 times smaller, and the second matrix
+# makes up for that with larger weights.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that tanh falls back to about the result of the pixels, and explains that it is
+#   nearly a straight line close to 0.
+# - 1 point: reports that ReLU is unchanged, and explains that its corner is at 0 (or that scaling
+#   its input only scales its output).
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: what does a nonlinearity cost?
 #
 # Each line below reads a million numbers and writes a million. Rank them from fastest to slowest

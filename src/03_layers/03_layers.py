@@ -361,6 +361,33 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
+# **Written question.** In the cell above, take away the `ReLU()`, but keep the `linear` inside it,
+# and run the cell again. With your Kaiming weights, how large is the standard deviation after
+# twenty layers? (Read it from the plot, or print `spreads[-1]`.) Work out from the formula what it
+# should be, and say why weights that were right before are wrong now.
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-kaiming-without-relu", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# It is about 1,000. A sum of $n$ terms is $\sqrt{n}$ times the size of one, and the weights have
+# the size $\sqrt{2/n}$, so each layer multiplies the size by $\sqrt{2}$. Twenty layers multiply it
+# by $2^{10} = 1024$. The 2 in the formula is there to make up for ReLU, which sets half of the
+# terms to zero. Without ReLU there is nothing to make up for, and the weights should have the size
+# $1/\sqrt{n}$.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports about 1,000 (from 500 to 2,000), and derives it as a factor of $\sqrt{2}$ in
+#   each of 20 layers.
+# - 1 point: says that the 2 makes up for the half that ReLU sets to zero, which no longer happens.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Dropout
 #
 # A network with many parameters can memorise its training set, and then do badly on new examples.

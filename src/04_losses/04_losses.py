@@ -761,7 +761,36 @@ for factor in (1, best):
 # Look at the left end of the curve too. A model that knows nothing gives each of ten classes the
 # probability 0.1, so its loss is $\log 10 = 2.3$. When you start to train a classifier, its loss
 # should be near the logarithm of the number of classes. If it is far higher, something is wrong.
+
+# %% [markdown]
+# **Written question.** The plot cuts off the right end of the loss curve. In a new cell, compute
+# `cross_entropy(scores * factor, labels)` for the factors 1,000 and 2,000, and report both. With
+# such factors, what is the loss of an image that the reader gets right, and of one that it gets
+# wrong? Use the formula for log-softmax to explain how your two numbers are related.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-loss-of-certainty", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The losses are about 45 and 90, so doubling the factor doubles the loss. With so large a factor,
+# one exponential is far larger than all the others, and log-sum-exp is almost exactly the highest
+# logit. So an image's loss is its highest logit minus its label's logit. That is 0 if the reader is
+# right. If it is wrong, it is the gap between those two scores times the factor. All of the mean
+# comes from the wrong images, and so it grows in proportion to the factor.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports about 45 and 90, and says that the right images cost about 0, so that the wrong
+#   ones make up the loss.
+# - 1 point: explains the doubling: a wrong image's loss is about the highest logit minus the
+#   label's, which is proportional to the factor.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # The separate losses are useful as well. Here are the images with the highest losses, each with its
 # label and the reader's guess. Looking at these is a good way to find mistakes in the labels.
 

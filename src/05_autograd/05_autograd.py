@@ -1185,6 +1185,43 @@ draw_images(test_images[:10], test_labels[:10].tolist())
 draw_images(sensitivity[:10], test_labels[:10].tolist(), signed=True)
 
 # %% [markdown]
+# **Written question.** Suppose that the network started with every parameter at zero. Run this in a
+# new cell:
+#
+# ```python
+# zeroed = layers.Sequential(layers.Linear(64, 64), activations.ReLU(), layers.Linear(64, 10))
+# for parameter in zeroed.parameters():
+#     parameter.detach().zero_()
+# losses.cross_entropy(zeroed(images), train_labels).backward()
+# print({name: p.grad.abs().max().item() for name, p in zeroed.named_parameters()})
+# ```
+#
+# Which of the four gradients are zero? Use the backward rules to explain why, for each layer. What
+# could this network learn, if you trained it for long enough?
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-all-zero-weights", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# All are zero except that of the last bias. The gradient for the second weight is the upstream
+# gradient times that layer's input, and the input is all zeros. The gradient that goes back to the
+# first layer is multiplied by the second weight, which is zero, and ReLU's rule stops it too. The
+# last bias simply gets the sum of the upstream gradient. Changing it alters none of this, so the
+# network can learn only how common each digit is, and gives the same answer for every image.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that only the last bias has a gradient, and concludes that the output can never
+#   depend on the image.
+# - 1 point: gives a cause for both layers: the second weight's input is zero, and the first layer's
+#   upstream gradient is zero (through the zero weight, or ReLU).
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ### Deep chains
 #
 # The chain rule multiplies one factor for each op. In a deep network there are many factors. The

@@ -858,7 +858,36 @@ draw_paths(
 # At the same learning rate, momentum reaches the bottom while plain SGD is not yet halfway.
 # Nesterov momentum gets there with less swinging. Adam sets off diagonally, because it moves both
 # parameters at the same speed, however different their gradients are.
+
+# %% [markdown]
+# **Written question.** Send your Lion down the valley too. In a new cell,
+# `np.diff(path_of(Lion, lr=0.4), axis=0)` gives the move that it makes at each step. Report its
+# first and last moves, and those of SGD with `lr=0.2`. Why do SGD's moves shrink when Lion's do
+# not? What would you change so that Lion could come to rest at the bottom?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-lion-in-the-valley", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Lion moves each parameter by 0.4, one way or the other, in its last step as in its first. SGD's
+# first move is (0.18, -0.8), and its last is about (0.11, 0). SGD's move is proportional to the
+# gradient, which shrinks as the bottom comes nearer. Lion keeps only the sign, so a tiny gradient
+# moves it as far as a large one, and it keeps stepping over the bottom. To come to rest, its
+# learning rate must be lowered towards 0 as training goes on.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports moves of 0.4 for Lion and shrinking ones for SGD, and explains that the sign
+#   discards the gradient's size.
+# - 1 point: proposes to lower the learning rate during training. A smaller constant rate earns the
+#   point only if the answer says that Lion would still jump about, by less.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Now the digit reader. The last entry shows what parameter groups are for: it is usual to decay
 # the weight matrices, but not the biases.
 

@@ -990,6 +990,41 @@ for name, model in {"all 60 epochs": trainer.model, f"stopped after {len(curve)}
     print(f"{name:17} validation loss {loss:.2f}, accuracy {accuracy:.1%}")
 
 # %% [markdown]
+# **Written question.** A mean can hide a lot. For each of the two models above, `trainer.model` and
+# `fresh`, find the *median* loss on the validation images:
+#
+# ```python
+# inputs, targets = validation[0]
+# each = CrossEntropyLoss(reduction="none")(fresh.eval()(inputs), targets)
+# print(np.median(each.detach().numpy()))
+# ```
+#
+# Report both medians, beside the mean losses that were printed above. Which model looks better by
+# each measure? What has the longer training done to the predictions, to make the two measures
+# disagree?
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-mean-and-median-loss", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# After all 60 epochs the median is about 0.04 and the mean about 1.05. With early stopping they are
+# about 0.2 and 0.63. So the overfitted model has the better median and the worse mean. Longer
+# training has made it more confident about everything. It gets most images right, including the one
+# in the middle, and there confidence brings the loss close to 0. But a confident mistake has a very
+# large loss, and those raise the mean without moving the median.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that the model of 60 epochs has the lower median and the higher mean.
+# - 1 point: explains both by greater confidence: smaller losses where it is right, and much larger
+#   ones where it is wrong.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Now test resuming. One run goes straight through three epochs, on all of the data, with dropout.
 # A second run is stopped partway through its second epoch. A third run, which starts with
 # different weights, loads the second one's checkpoint and finishes. It should end with exactly the

@@ -834,7 +834,36 @@ plt.show()
 # %% [markdown]
 # Without shuffling, most batches hold only one kind of digit. The network learns to answer "0" to
 # everything, then "1" to everything, and each digit undoes much of what the one before taught it.
+
+# %% [markdown]
+# **Written question.** In a new cell, train for 8 epochs with the whole dataset as a single batch,
+# without and with shuffling:
+# `trained(DataLoader(digits, len(digits), shuffle, seed=0), epochs=8).evaluate(held_out)`. Report
+# the two accuracies. Why does the order matter so little now? And why is the result worse than with
+# shuffled batches of 32, although the network has seen each image just as often?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-one-batch-of-everything", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Both runs reach about 78%, against about 97% with shuffled batches of 32. The gradient is a mean
+# over the batch, and a mean does not depend on the order of its terms. Shuffling matters only
+# because it changes which samples share a batch, and now they all do. But one batch gives only one
+# step in each epoch. So this network has taken 8 steps, where batches of 32 give 45 in each epoch,
+# or 360 in all.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports two equal accuracies, and explains that a mean over the same samples does not
+#   depend on their order.
+# - 1 point: explains the lower accuracy by the number of steps: 8, against hundreds.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # We scaled those pixels by simply dividing by 16, their largest value. Here is input normalization
 # with your function. The test images are normalized with the training set's numbers, so their own
 # mean and standard deviation come out close to 0 and 1, but not exactly.

@@ -145,8 +145,37 @@ draw_photographs(photograph, {"right minus left": edges[0], "below minus above":
 # same way. That property is **translation equivariance**. It builds in an assumption about the
 # data: that a pattern means the same thing anywhere in a picture. An assumption that is built into
 # a model's design is called an **inductive bias**.
+
+# %% [markdown]
+# **Written question.** In a new cell, apply the two filters to `photograph + 1`, a brighter copy,
+# and subtract their results for `photograph` itself. Then do the same with padding,
+# `Window((3, 3), padding=(1, 1))`. Report the largest difference in each case, and where in the
+# picture it is. Explain both results from the filters' weights.
 #
-# But Python loops are far too slow to train on thousands of images.
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-brighter-photograph", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Without padding the difference is 0 everywhere, apart from rounding. Adding 1 to every pixel adds
+# the sum of a filter's weights to each output, and these weights add up to 0. With padding the
+# largest difference is 3, and only the outputs along the border change. The padding stays at 0 when
+# the photograph gets brighter. So at the border one side of the filter, three weights of 1 or
+# of -1, lies on pixels that have not changed, and the filter reports an edge that is not in the
+# photograph.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports no difference without padding, because each filter's weights add up to 0.
+# - 1 point: reports a difference of 3 at the border with padding, because the padding's zeros do
+#   not get brighter.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
+# Python loops are far too slow to train on thousands of images.
 #
 # ### From loops to one matrix product
 #
@@ -1198,7 +1227,38 @@ draw_images(maps[:10], range(10), "their feature maps, after batch norm and ReLU
 # other, like the two that we chose by hand in part 1. The feature map below such a filter is dark
 # along the strokes that run in one direction: upright strokes for some filters, and level strokes
 # for others.
+
+# %% [markdown]
+# **Written question.** Make a copy of the trained network with `copy.deepcopy(cnn)` (after
+# `import copy`), and multiply its first filters by 10, with
+# `.features[0].weight.detach().mul_(10)`. Count its mistakes on `Tensor(test_images[:, None])`,
+# first after `.eval()` and then after `.train()`. Report both counts. Why does the change do harm
+# in one mode, and none in the other?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-scaled-filters", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# In evaluation mode the copy makes many more mistakes than the original. In training mode it makes
+# about as few as the original did. The filters' outputs are 10 times as large, and batch norm comes
+# next. In training mode it uses the batch's own mean and standard deviation, which are 10 times as
+# large too, so the factor cancels. In evaluation mode it uses the running statistics, which were
+# collected with the old filters, so the later layers get numbers of a size that they have never
+# seen.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports few mistakes in training mode, and explains that the batch's own statistics
+#   grow with the filters and cancel the factor.
+# - 1 point: reports more mistakes in evaluation mode, and explains that the running statistics
+#   still belong to the old filters.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: what does im2col gain, and what does it cost?
 #
 # The loops and im2col do exactly the same multiplications. Predict how many times faster im2col is.

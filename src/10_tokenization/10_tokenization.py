@@ -775,7 +775,36 @@ plt.show()
 # doubling gains less than the one before. A model needs weights for every token, so each doubling
 # also makes the model larger, and adds tokens that are too rare to be learned well. GPT-2 stopped
 # at 50,257.
+
+# %% [markdown]
+# **Written question.** Ask for a vocabulary as large as GPT-2's:
+# `huge = BPETokenizer(50_000).train(corpus)`. Report `len(huge.vocab)`. Then compare the number of
+# tokens in `corpus` with its number of words, `len(WORDS.findall(corpus))`, and do the same for
+# `held_out`. Why did training stop where it did? Why do the two texts give different results?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-vocabulary-runs-out", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Training stops at fewer than 10,000 tokens. The corpus then has exactly as many tokens as words,
+# so each of its words is a single token. No merge may cross from one word into the next, so there
+# are no pairs left to merge. The held-out text has several percent more tokens than words. It holds
+# words that never occurred in the corpus, and those must still be built from subwords. A larger
+# vocabulary would need a larger corpus.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports a size far below 50,000, and explains that every word has become one token, so
+#   that no pairs are left.
+# - 1 point: reports more tokens than words for the held-out text, because it has words that the
+#   corpus lacks.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: the same merges, with less work
 #
 # You have two functions that learn the same merges. Predict how the time of each will grow from 25

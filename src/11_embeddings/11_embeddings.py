@@ -604,8 +604,37 @@ for size, model in [(1, narrow), (3, WindowModel(27, 8, 3, 64))]:
 # %% [markdown]
 # The narrow network does a little worse than the table, since four numbers cannot hold everything
 # about a character. With a window of three, your model beats them both.
+
+# %% [markdown]
+# **Written question.** Build a bigram table from the training text with its characters in a random
+# order, `np.random.default_rng(0).permutation(ids)`. Measure its loss on the real `test_ids`, as
+# the cell above does for the ordinary table, and report it. Why is it better than guessing evenly?
+# What do you expect its 27 rows to look like, and why does that make it worse than the ordinary
+# table?
 #
-# But having only four numbers forces the narrow network to give similar embeddings to characters
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-shuffled-text", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The loss is about 2.8, between 3.30 for guessing evenly and about 2.3 for the ordinary table.
+# Shuffling keeps the number of times that each character occurs. So the table still knows that a
+# space or an *e* is far likelier than a *z*. But a character now says nothing about the one after
+# it, so all the rows are about the same: each holds the characters' overall frequencies. The
+# remaining 0.5 is what a model gains from knowing the previous character.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports about 2.8, and explains that shuffling keeps how common each character is.
+# - 1 point: says that the rows are all about the same, because the next character no longer depends
+#   on the previous one.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
+# Having only four numbers forces the narrow network to give similar embeddings to characters
 # that are followed by similar things. Here is the cosine similarity of every pair of letters.
 
 # %%

@@ -657,7 +657,36 @@ draw_attention({"head 0, untrained": untrained, **heat_maps(example)}, example)
 # In each picture, a row holds one query's attention weights, and darker means larger. Before
 # training they are scattered. After training, one head attends to the mirror position, and the
 # other to the position before. The heads have divided the work between them.
+
+# %% [markdown]
+# **Written question.** In the training loop above, give the attention layer a causal mask:
+# `attention(embed(digits), is_causal=True)`. Run the cell again, and report the accuracy. Which of
+# the 16 answers for each input can the model no longer look up? Work out the best accuracy that it
+# could reach, and compare that with yours.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-causal-mirror", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The accuracy is about 72%. A position can now attend only to itself and to earlier positions. So
+# positions 0 to 3 cannot see their mirror positions, 7 to 4, and position 0 cannot see the last
+# digit. That leaves 11 answers that can be looked up, and 5 that are guesses among ten random
+# digits. The best to expect is (11 + 5 × 0.1) / 16 = 71.9%. One batch can score a little more than
+# that, by luck.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: names the five answers that are hidden: the mirrors of positions 0 to 3, and the digit
+#   before position 0.
+# - 1 point: reports an accuracy near 72%, and calculates a limit that counts the hidden answers as
+#   right one time in ten.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: the cost of a long text
 #
 # In self-attention, every token computes a score for every token. The four linear layers, in

@@ -1023,7 +1023,36 @@ for settings in choices:
 # To run the real GPT-2, put `"openai-community/gpt2"` in place of `gpt2.TINY_GPT2` in the first two
 # lines. That downloads it, which needs the optional packages of the `models` extra, as in lesson
 # 10.
+
+# %% [markdown]
+# **Written question.** Add two settings to `choices`, `{"temperature": 100, "top_k": 5}` and
+# `{"temperature": 100, "top_p": 0.8}`, and run the cell again. Quote a little of each text. This
+# model has 512 tokens. For each setting, roughly how many of them can be chosen at a step? Explain
+# why the temperature ruins one text much more than the other.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-very-hot-sampling", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# With top-k the text is odd, but it is still mostly made of words. With top-p it is a jumble of
+# fragments and broken characters. A temperature of 100 makes all the probabilities nearly equal,
+# but does not change their order. So top-k keeps the same 5 tokens that it would at any
+# temperature, and all of them are plausible. Top-p must collect 0.8 of the probability, which now
+# takes about 80% of the tokens, or about 400, and most of those are absurd.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: says that top-k still chooses among the same 5 likeliest tokens, because the
+#   temperature does not change their order.
+# - 1 point: says that top-p keeps hundreds of tokens (about 400), because the probabilities are
+#   nearly equal, and that its text is the worse one.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: what does the next token cost?
 #
 # With vectors of D numbers, a block has $4D^2$ weights in its attention layer and $8D^2$ in its

@@ -666,7 +666,36 @@ for key, value in Profiler().profile_backward_pass(model, (12, 64)).items():
 # - The activations take many times more memory than the parameters: here, about 36 MB against 3.
 #   When training runs out of memory, they are usually the cause, and a smaller batch is the first
 #   thing to try.
+
+# %% [markdown]
+# **Written question.** Give the model the same 768 tokens in two shapes, as 12 texts of 64 and as
+# 48 texts of 16: `ids[:768].reshape(48, 16)`. Run each forward pass inside your `FlopCounter`, and
+# report its `by_op`. Explain from your formulas why one count changes and the other does not. About
+# how long would the texts have to be for attention to take as many FLOPs as the linear layers?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-same-tokens-other-shape", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The linear layers take 1,228 MFLOP both times, and attention falls from 101 MFLOP to 25. A linear
+# layer does the same work for each token, however the tokens are divided into texts. In attention
+# each token has a score for every token of its own text, so texts a quarter as long need a quarter
+# of the work. At a length of 64, the linear layers take 12.2 times as many FLOPs as attention. So
+# the two would be equal at about 12.2 × 64 = 780 tokens.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that the linear count is unchanged and attention's is a quarter, because only
+#   attention's work for each token grows with the text's length.
+# - 1 point: estimates a length from 700 to 850, by scaling attention's count in proportion to the
+#   length.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: where does a step's time go?
 #
 # Look at your guess again. By our count, the linear layers have over 90% of the FLOPs, and GELU has

@@ -873,7 +873,35 @@ plt.show()
 #
 # Larger models do have outliers, so granularity matters more for them. If you have downloaded the
 # real GPT-2, pass `"openai-community/gpt2"` to both `from_pretrained` calls, and compare again.
+
+# %% [markdown]
+# **Written question.** Make `q = QuantizedLinear(layer, "tensor")`, and measure its errors in units
+# of its scale: `(q.weight - layer.weight).abs() / q.scales`. Report their mean, and explain from
+# the shape of the right-hand plot why it has that value. If the codes had only 4 bits, and ran
+# from -7 to 7, about how many times larger would the errors in the weights be?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-error-in-steps", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The mean is about 0.25. Rounding moves a weight by at most half of the scale. The marks are so
+# close together that a weight is equally likely to lie anywhere between two of them, which is why
+# the plot is flat. So the size of the error is spread evenly from 0 to 0.5, and its mean is
+# halfway. With 4 bits the scale is the largest weight divided by 7 instead of by 127. The errors
+# are still about a quarter of the scale, so they are 127 / 7, or about 18, times as large.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports about 0.25, and explains that the errors are spread evenly between 0 and half
+#   of the scale.
+# - 1 point: gives a factor of about 18 (accept 16), because the error is proportional to the scale.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: is it faster?
 #
 # To choose one token, a model reads each weight once and does only two FLOPs with it. So most of

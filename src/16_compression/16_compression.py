@@ -717,7 +717,37 @@ draw_images(
 # adjust, and the accuracy returns almost to where it was. Each picture shows one hidden unit's
 # weights for the 8 × 8 pixels. Red is positive and blue is negative, and the blank pixels have been
 # pruned.
+
+# %% [markdown]
+# **Written question.** Count the weights that each pixel has left,
+# `np.count_nonzero(first_layer, axis=0).reshape(8, 8)`, and compare that with how much ink each
+# pixel gets, `train_images.mean(axis=0)`. Look at the left and right edges. What do you find there,
+# and how much can those weights matter to the predictions? Suggest a score for pruning that would
+# choose better than the magnitude does.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-weights-that-stayed", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Several pixels at the edges keep 30 weights or more, which is more than most pixels in the middle,
+# although they are blank in nearly every image. A weight adds its value times its input to the
+# output. So these weights have no effect on nearly all images, however large they are. Magnitude
+# pruning keeps them because it looks at the weights alone. A better score is the magnitude times
+# the typical size of the weight's input, measured on some training images.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: finds that some nearly blank pixels keep many weights, and says that these hardly
+#   matter because their input is nearly always 0.
+# - 1 point: suggests a score that uses data, such as the magnitude times the input's size, or the
+#   change in the loss when the weight is removed.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Now we compare all four methods, each at several sizes, and each followed by the same amount of
 # training. The test set has 359 digits, so one mistake changes the accuracy by 0.3 percentage
 # points. Small differences may be just luck.

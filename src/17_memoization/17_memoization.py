@@ -586,6 +586,34 @@ for switch in (disable_kv_cache, enable_kv_cache):
     print(f"{switch.__name__}: {counter.total / 1e6:.0f} MFLOP\n    {tokenizer.decode(written[0])}")
 
 # %% [markdown]
+# **Written question.** The prompt has 4 tokens. Work out how many tokens go through the blocks in
+# all while the 50 new ones are written, without the cache and with it. Compare the ratio of those
+# two numbers with the ratio of the FLOPs that you measured. Which part of the model does the same
+# work in both runs, and so keeps the measured gain smaller?
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-tokens-through-the-blocks", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Without the cache, the model runs 4, then 5, and so on up to 53 tokens, which is 1,425 in all.
+# With the cache it runs the 4 once, and then 49 single tokens, which is 53. That is a ratio of 27,
+# but the counts are about 180 and 9 MFLOP, a ratio of only 20. The language-model head computes
+# logits only for the last position, so it runs on 50 tokens in both cases. Its 2.5 MFLOP hardly
+# count without the cache, but are over a quarter of the work with it.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: counts 1,425 and 53 tokens (accept 1,475 and 54), and compares their ratio, about 27,
+#   with a measured one of about 20.
+# - 1 point: names the head, the layer that gives the logits, which runs on one token for each step
+#   either way.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise: the time of each token
 #
 # Now we time each token, with and without the cache. The model writes 16 texts at once, so that

@@ -680,7 +680,35 @@ plt.show()
 #
 # No version does less arithmetic than the triple loop. All the gain comes from keeping the core
 # supplied with numbers to work on.
+
+# %% [markdown]
+# **Written question.** Time `matmul_simd(A, B)` with `typical_time` and 200 repeats, for a float32
+# `B` of shape (256, 256). Use an `A` of shape (5, 256), and then one of shape (6, 256). Report both
+# times, and say which product does more arithmetic. Then read `add_tile`, and explain your times.
+# How many vectors does each product load from `B`, compared with the other?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-five-rows-or-six", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Six rows are a fifth more arithmetic than five, and yet they usually take less time. Six rows are
+# a whole tile, so `add_tile` calls the micro-kernel. That loads each vector of `B` once, and uses
+# it for six `fma`s that need not wait for each other. Five rows are less than a tile, so `add_tile`
+# calls `row_kernel` for each row. That loads every vector of `B` five times, and each `fma` has to
+# wait for the one before.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports both times, and says that six rows use the micro-kernel while five use
+#   `row_kernel` for each row. Any times are acceptable.
+# - 1 point: says that five rows load each vector of `B` five times, where six rows load it once.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ### A place to stop
 #
 # This is the end of Part 1. Save the notebook. Here is what to remember so far:
@@ -1417,7 +1445,36 @@ profiler.plot()
 #
 # You may see a point *above* the roof. Either its data fitted in a cache, which is faster than main
 # memory, or the machine was busy while the limits were being measured.
+
+# %% [markdown]
+# **Written question.** Report the two limits that were measured for your machine, and work out its
+# ridge point. Then take ReLU on 8 million float32s, and count one FLOP for each. What is its
+# arithmetic intensity, and what is the shortest time that your roofline allows? Would you gain more
+# from a processor with twice the peak, or from memory with twice the bandwidth?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-your-own-roof", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The figures depend on the machine. With 100 GFLOP/s and 20 GB/s, the ridge point is at 100 / 20 =
+# 5 FLOPs for each byte. ReLU reads 4 bytes and writes 4 for each FLOP, so its intensity is 1/8,
+# which is far to the left of the ridge point. It moves 64 MB, which takes 3.2 ms at that bandwidth,
+# while its arithmetic needs only 0.08 ms. So twice the bandwidth would halve the time, and twice
+# the peak would change nothing.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: finds the ridge point as the student's own peak divided by their bandwidth, and an
+#   intensity of 1/8.
+# - 1 point: finds the time as 64 MB divided by their bandwidth, and chooses the bandwidth. Do not
+#   take off a second point for a wrong count of bytes.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # On a CPU, `torch.matmul` calls a BLAS too, such as Intel's MKL or OpenBLAS. Inside it are the same

@@ -746,7 +746,35 @@ for name, network in networks.items():
 # %% [markdown]
 # The best few models differ by less than the width of their intervals, so another test set might
 # well put them in another order.
+
+# %% [markdown]
+# **Written question.** A colleague wants narrower intervals, and so runs a model on the same 359
+# digits four times. Imitate that by giving `np.tile(correct, 4)` to your `bootstrap_interval`.
+# Report the interval's width with and without the copies. Should you believe the narrower one, and
+# why? What would make the interval that narrow honestly?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-four-copies-of-a-test", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The interval is about half as wide with the copies, around the same accuracy. It should not be
+# believed. The bootstrap takes the 1,436 results to be independent samples. But the model gives the
+# same answer each time that it sees a digit, so the copies say nothing new about other digits. The
+# uncertainty comes from which digits happen to be in the test set. To halve it, you need about four
+# times as many *different* digits.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports about half the width, and rejects it because the copies are not independent
+#   (they add no information).
+# - 1 point: says that it takes more test digits that are really new: about four times as many.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Rules that everyone shares
 #
 # If you may choose the task, the data and the batch size, you can make almost any model win. So

@@ -1012,7 +1012,35 @@ print(pipeline.generate_text("The return value is", 60))
 # Its score should be close to `zip`'s, and is usually a little better. `zip` does well on this
 # repetitive text because it can copy a phrase from thousands of characters earlier, while the model
 # sees only the last 64 tokens.
+
+# %% [markdown]
+# **Written question.** Report the perplexity and the bits per character of your *untrained* model.
+# Both could have been predicted without running it. Explain the perplexity. Then find how many
+# characters a held-out token has on average, from `held_out_text` and `pipeline.held_out`, and use
+# that to account for the bits per character.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-untrained-score", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The perplexity is about 515, and the score about 4.3 bits per character. The initial weights are
+# small, so all the logits are close to 0, and each of the 512 tokens gets about the same
+# probability. Choosing evenly among 512 tokens is a perplexity of 512, which is 9 bits for each
+# token. A held-out token has about 2.1 characters, and 9 / 2.1 = 4.3.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports a perplexity near 512, and explains that the model gives about the same
+#   probability to every token of the vocabulary.
+# - 1 point: gets about 4.3 from $\log_2 512 = 9$ bits, divided by about 2.1 characters for each
+#   token.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Optimise
 #
 # The next cell shrinks the model in three ways. For each, predict what happens to the bits per

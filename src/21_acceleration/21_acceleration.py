@@ -1011,7 +1011,36 @@ print(runs["GPT"][1].table(top=8))
 # The linear layers usually gain the least, because BLAS was already good at matrix products. The
 # ops that made many passes over memory gain the most. So products should now take a larger part of
 # the step than before. That is the goal, since fusion cannot remove any of a product's arithmetic.
+
+# %% [markdown]
+# **Written question.** From your table for the accelerated GPT, find the fraction of the time that
+# goes to the linear layers, forward and backward together. Suppose that more fusion made everything
+# else take no time at all. How many times faster would the step be than it is now? Name one change
+# that could take you beyond that limit, and say what it would cost.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-what-fusion-has-left", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The fraction depends on the machine. If it is 0.6, then by Amdahl's law the step could become at
+# most 1 / 0.6 = 1.7 times as fast. To gain more, the products themselves must take less time. They
+# already run close to the processor's limit, so that takes less arithmetic or more hardware. For
+# example, structured pruning makes the matrices smaller, at the price of some accuracy and of
+# fine-tuning.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: gives the student's own fraction $f$ for the linear layers, and a limit of $1/f$, not
+#   $1/(1 - f)$.
+# - 1 point: names a change that speeds up the products themselves (smaller matrices, a narrower
+#   dtype, more cores, a GPU), and a cost of it.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Last, measure the memory that attention needs. Both axes of the next plot are logarithmic, so a
 # line with slope 1 means that memory grows in proportion to the number of tokens, and slope 2 means
 # that it grows with the square. Predict the slope of each line. (A fixed cost, such as the memory

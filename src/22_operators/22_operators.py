@@ -644,6 +644,33 @@ expect_close(
 )
 
 # %% [markdown]
+# **Written question.** Use your `time_matmul` to time a stack of 4,096 products of 4 × 4 matrices,
+# and a single product of 64 × 64 matrices. Report both times. For each, count the FLOPs and the
+# least traffic in bytes, and find the arithmetic intensity. Use those counts to explain the
+# difference between the times.
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-many-small-products", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The stack of small products is usually many times slower. Both take 524,288 FLOPs. The stack reads
+# and writes 3 × 4,096 × 16 float32s, which is 786,432 bytes, so its intensity is 0.67. The single
+# product moves 3 × 64 × 64 of them, which is 49,152 bytes, so its intensity is 10.7. Each number is
+# used 64 times in the large product and only 4 times in a small one, so the stack moves 16 times
+# the bytes for the same arithmetic. It also pays a fixed cost for starting each of its products.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: counts equal FLOPs (524,288), and intensities of about 0.67 and 10.7.
+# - 1 point: reports both times, and explains that the stack moves 16 times the bytes, or uses each
+#   number less often, for the same arithmetic.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## The sweep
 #
 # The other operators are counted in the same way, in the given cell below. You can run it without

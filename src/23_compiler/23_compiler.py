@@ -1011,7 +1011,37 @@ plt.show()
 # eager calls, so compiling pays only for a function that you will call again and again.
 #
 # These kernels run on one thread. Inside lesson 21's `accelerate()` block, they use all the cores.
+
+# %% [markdown]
+# **Written question.** Write two functions of `x`. One returns `x.exp().sin().tanh()`. The other
+# computes the same thing, but also returns the result of its `exp`. Trace each on `big`, optimise
+# it as the cell above does, and report its `memory_traffic` after fusion. Explain the difference by
+# their fusion groups. What is the least traffic that a kernel written by hand would need for the
+# second function?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-a-second-output", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The first has 16 MB of traffic, and the second 32 MB. In the first, all three ops are one group,
+# which reads `x` and writes the result. In the second, `exp` is an output, so it must be the root
+# of a group of its own. One kernel reads `x` and writes the exponentials, and another reads those
+# back and writes the result. A kernel written by hand could store both results from one loop, with
+# one read and two writes, or 24 MB. This compiler cannot, because each of its kernels has one
+# output.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports 16 and 32 MB, and explains that an output must be a root, which makes two
+#   groups.
+# - 1 point: gives 24 MB, for one loop that reads `x` once and writes both results.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.compile` has the same three parts as yours. *TorchDynamo* captures a graph, in an IR called

@@ -284,7 +284,37 @@ plt.show()
 # Each diagonal has a single colour, which shows that only the distance matters. Notice also that a
 # key's rotation depends only on its own position. So it can be rotated once, and then stored in the
 # KV cache of lesson 17.
+
+# %% [markdown]
+# **Written question.** Draw the plot twice more. In place of `torch.ones(64, 32)`, use a tensor of
+# zeros with ones only in column 0, and then only in column 15. Describe the two pictures, and
+# explain each from that pair's frequency. Give two distances, far apart, that the first pair by
+# itself could hardly tell from each other.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-one-pair-at-a-time", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# With one pair, the score is $\cos((m - n)\,\omega)$. Pair 0 has the frequency 1, so its picture
+# has diagonal stripes, from 1 to -1, that repeat every $2\pi \approx 6.3$ positions. Pair 15 has a
+# frequency of about 0.0002, so it turns by only 0.01 radians in 64 positions. All its scores are
+# almost 1, and its colours show differences only because the colour bar is stretched to fit them.
+# The first pair confuses distances that differ by a whole number of turns, such as 0 and 44, which
+# is almost exactly 7 turns.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: explains stripes about 6 positions apart by a frequency of 1, and scores that are all
+#   nearly 1 by a tiny frequency.
+# - 1 point: gives two distances that differ by about a multiple of 6.28, such as 0 and 19, 25 or
+#   44, or any two whose cosines are nearly equal.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## A gated feed-forward network
 #
 # GPT's feed-forward network has a linear layer `up` to a wider hidden layer, then GELU, and then a

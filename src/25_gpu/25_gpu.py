@@ -613,7 +613,37 @@ print(f"with shared tiles:        {len(reads)} reads")
 # %% [markdown]
 # Each number that is copied into shared memory is used by 16 threads, so the tiled kernel makes a
 # sixteenth as many reads.
+
+# %% [markdown]
+# **Written question.** Count the reads again, for a single row of shape (1, 16) times `square`.
+# Call `.watch()` on both arrays, and report how often each kernel reads each of them. Why does
+# tiling save so much less now? What does that tell you about the speed of a language model that
+# generates one token at a time?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-tiles-for-one-row", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The simple kernel reads the row 256 times and the square 256 times. The tiled kernel reads the row
+# 16 times, and the square still 256 times, so it saves less than half. Shared memory helps only
+# with numbers that several threads need. With one row, each element of the square is used for just
+# one output. In generation the square is a layer's weight, so every weight must be fetched for only
+# 2 FLOPs. That is memory-bound however it is tiled, and only smaller weights or a batch of several
+# texts can help.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports 256 + 256 reads against 16 + 256, and explains that each element of the square
+#   is used only once.
+# - 1 point: concludes that generating one token is limited by reading the weights (it is
+#   memory-bound), which tiling cannot change.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ### How many blocks run at once?
 #
 # Shared memory has a price. A GPU is made of units called **streaming multiprocessors**, or SMs,

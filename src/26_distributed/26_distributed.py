@@ -946,7 +946,38 @@ plt.show()
 # 64 times as large.
 #
 # `tito milestone run distributed` trains on real ranks, and measures the speed-up.
+
+# %% [markdown]
+# **Written question.** Take the assumed link of 10 Gbit/s and 50 µs, with your own `compute` and
+# `size`. Report `compute`, and the predicted speed-up for a thousand ranks and for a million. Then
+# try a million with ten times the bandwidth, and with a tenth of the latency. From the time of a
+# step, find a formula for the speed-up that no number of ranks can pass, and use it to explain
+# which change helped.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-a-million-ranks", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The figures depend on the machine. With a `compute` of 50 ms, a thousand ranks give a speed-up of
+# about 330, and a million only about 500. Ten times the bandwidth changes almost nothing, while a
+# tenth of the latency gives nearly ten times the speed-up. For a large $p$, nearly all of a step is
+# its $2(p - 1)$ latencies, since the bytes that a rank sends stay below twice the gradient's size.
+# So the speed-up approaches $p \times \text{compute} / (2p \times \text{latency})$, which is
+# `compute` divided by twice the latency. The bandwidth is not in that formula.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports that the speed-up levels off, and that the latency helps while the bandwidth
+#   hardly does.
+# - 1 point: derives the limit as `compute` / (2 × latency), which here is 10 for each millisecond
+#   of `compute`.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # The names are `torch.nn.parallel.DistributedDataParallel` (often shortened to DDP),

@@ -1002,7 +1002,38 @@ for count in (5, 10, 20, 40, 300):
 # So most of the bad period in the plot was spent collecting *labelled* digits to retrain on, and
 # not waiting for the alarm. That is common, and it is why teams pay people to label a small part of
 # their live data all the time.
+
+# %% [markdown]
+# **Written question.** Suppose that the camera does not slip, but gets very slightly brighter. In
+# the cell above, replace `slipped` by `lambda x: x + 0.001`. How often is that change noticed?
+# Think about a pixel in the corner, and explain the result from the definition of $D$. What does an
+# alarm tell you about the model's accuracy, and what should be checked before the model is
+# replaced?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-a-harmless-change", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# It is noticed every time, even with 5 digits. A corner pixel is exactly 0 in all the old images,
+# and 0.001 in all the new ones. So at the value 0, the old $F$ is 1 and the new one is 0, and $D$
+# is 1, the largest that it can be. $D$ measures what fraction of the values has moved past a point,
+# and not how far they have moved. So an alarm says that the inputs differ, and not that the model
+# is worse: a change of 0.001 hardly alters its logits. The champion's accuracy should be measured
+# on new labelled digits first.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports nearly 100%, and explains that $D$ is about 1 for a pixel that was always 0,
+#   however small the change.
+# - 1 point: says that an alarm does not show a loss of accuracy, which must be checked on labelled
+#   data.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.onnx.export` also traces the model. You tell it which sizes can vary, with

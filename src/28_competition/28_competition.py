@@ -951,7 +951,37 @@ plt.show()
 # - For the open division, look at the baseline's `AdaptiveAvgPool2d`. It enlarges each feature map
 #   from 2 × 2 to 4 × 4, which gives the next layer four times as many inputs and no more
 #   information.
+
+# %% [markdown]
+# **Written question.** Choose an event, and make one change of your own to the given recipe. Say
+# what you changed. Report the event's measure (latency, bytes or mistakes) and the accuracy on the
+# *validation* set, with and without your change. Explain why it had that effect, and say whether
+# the difference could be just luck. A change that did not help is as good an answer as one that
+# did.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-your-entry", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Any change will do. For example, in the `size` event you could give each row of weights one scale,
+# in place of one for each group of 64. A scale takes 4 bytes, so the model gets a few percent
+# smaller, and a full answer gives the two sizes and the two validation accuracies. Sizes are
+# counted exactly, so that difference is not luck. A difference of one or two mistakes could be, and
+# so could a few percent of latency, unless the runs were interleaved and repeated.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: names one change, and gives the event's measure and the validation accuracy both with
+#   it and without it.
+# - 1 point: gives a cause that fits those figures, and a reason why the difference is or is not
+#   luck.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.nn.utils.fuse_conv_bn_eval` folds one batch normalization into one convolution, and

@@ -424,7 +424,35 @@ plt.show()
 # After changes of the same size that follow the gradient, it gets over half of the images wrong,
 # although no pixel has changed by much. An input that is made in this way is called an
 # **adversarial example**.
+
+# %% [markdown]
+# **Written question.** Report your three accuracies. Both kinds of change move every pixel by 0.15,
+# so why is one so much more harmful? Think of the change in the loss as a sum of 64 terms, each a
+# pixel's change times its gradient. If the images had 100 times as many pixels, with gradients of
+# the same size, how would the effect of each kind grow?
 #
+# *Optional, unless an instructor assigned this project. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-random-or-aimed", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The accuracies are about 96%, 94% and 41%. With random signs, about half of the 64 terms raise the
+# loss and half lower it, so they mostly cancel. With the gradient's own signs, every term raises
+# the loss, so they all add up. A sum of $n$ random terms grows like $\sqrt{n}$, and a sum of $n$
+# positive ones like $n$. So with 100 times the pixels, the random change would have about 10 times
+# the effect, and the aimed one 100 times.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports the accuracies, and explains that random terms cancel while those that follow
+#   the gradient all add up.
+# - 1 point: says that the random effect grows about 10 times, and the aimed one about 100 times.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.autograd.functional.vjp(f, inputs, v)` has the same arguments and results as yours.

@@ -439,6 +439,34 @@ class FixedE(RunE):
 expect_healthy(record(start(FixedE)))
 
 # %% [markdown]
+# **Written question.** Write a short bug report for run B. Quote the figures from one of your three
+# tools that show where the fault is, and say what they would be in a healthy run. Then name the
+# cause in the code, and explain how it produces exactly those figures.
+#
+# *Optional, unless an instructor assigned this project. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-evidence-for-run-b", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# In `parameter_report`, the first layer's weight and bias have an update ratio of 0 at every step,
+# where a healthy run's is above 0 for every parameter. Their gradient norms are not 0, and grow
+# from step to step. The cause is that `load` replaces the first layer after `build` has given the
+# parameters to the optimizer. The new layer is in the model, so the backward pass gives it
+# gradients. But the optimizer still holds the old layer's parameters, so it neither updates the new
+# ones nor clears their gradients.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: quotes a measurement that singles out the first layer, such as an update ratio of 0
+#   with a gradient that is not 0.
+# - 1 point: explains that the layer was replaced after the optimizer was made, so that the
+#   optimizer does not hold its parameters.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # All five bugs can be written in PyTorch, line for line, and it gives no warning for any of them. It has

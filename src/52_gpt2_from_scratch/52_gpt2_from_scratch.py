@@ -372,6 +372,34 @@ plt.xlabel("probability of being the token after the prompt")
 plt.show()
 
 # %% [markdown]
+# **Written question.** Here is a test that needs no other library. Compute `gpt2_logits` for
+# `prompt`, and for `prompt[:3]`. Report the largest difference between the shorter result and the
+# first three rows of the longer one. Why should it be so small? Name one mistake in a forward pass
+# that this test would catch, and one that it would miss.
+#
+# *Optional, unless an instructor assigned this project. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-a-test-with-no-reference", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The difference is 0, or a rounding error below 0.0001. Only attention moves information between
+# positions, and the causal mask lets a position attend only to itself and to earlier ones. So later
+# tokens cannot change the first three rows. The test would catch a missing mask, or a layer
+# normalization that averaged over the positions. It would miss any mistake that does not let later
+# tokens in, such as a missing division by $\sqrt{d}$ or the wrong activation function, because both
+# runs would be wrong in the same way.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports a difference of about 0, and explains it by the causal mask.
+# - 1 point: names one mistake that lets later tokens affect earlier ones (caught), and one that
+#   does not (missed).
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # Your code runs the real GPT-2 too, with no change. That is optional, because it is a download of
 # about 550 MB. To try it, install the `models` extra (`tito doctor` gives the command), and replace
 # the first line of the cell above with these:

@@ -340,7 +340,35 @@ show_scores({"accelerate()": accelerated, "yours": prepare(model)}, model, image
 # does nothing but multiply and add numbers that are already in the nearest cache.
 #
 # `tito test 53 --bench`, in a terminal, runs the tests and then prints your score.
+
+# %% [markdown]
+# **Written question.** Which one change made your `run` gain the most? Report your score without it
+# and with it, and say whether it removed arithmetic, memory traffic or overhead, or put more of the
+# processor to work. Support that with a count, such as the FLOPs or the bytes that it saves. What
+# takes the most time now, and how do you know?
 #
+# *Optional, unless an instructor assigned this project. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-your-best-change", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# Any change will do, with the two scores that were measured. For example, folding each batch norm
+# into the convolution before it removes memory traffic, and hardly any arithmetic. A tensor of 128
+# channels takes 8 MB, and batch norm's multiplication and addition each read and write it, so
+# folding one such layer saves 32 MB. A full answer then times the parts of `run` separately, or
+# profiles it, and names the largest with its fraction of the time.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: gives two scores, and explains the gain with a count of FLOPs, bytes, calls or cores
+#   that fits the change.
+# - 1 point: names the part that is slowest now, with a measurement of that part.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `torch.compile` does part of this by itself: it fuses elementwise ops, and can absorb batch norm

@@ -326,7 +326,37 @@ plt.show()
 # oscillating, though it matches the true wave less well than inside the band. You changed nothing
 # in `Sequential`, `Adam` or the autograd engine, and they all worked with an op that they had never
 # met.
+
+# %% [markdown]
+# **Written question.** After the cell above, `network` is the one with your layer. Report its
+# outputs for the inputs 1,000 and 2,000, which you can pass as `Tensor([[1000], [2000]])`. The true
+# wave stays between -1 and 1. Use Snake's formula to explain what the network does so far from its
+# data, and why training did not prevent it.
 #
+# *Optional, unless an instructor assigned this project. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-far-from-the-data", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# The outputs are far outside that range, about -11 and -21 with this seed, so doubling the input
+# about doubles the output. Snake is $x$ plus a ripple, and the ripple is never larger than
+# $1/|\alpha|$. So the network is a straight line, which comes from the $x$ terms of all its units,
+# plus ripples of a limited size. Far from 0, the line is nearly all that matters. Its slope is only
+# about -0.01, which changes the output so little between -6 and 6 that the ripples can make up for
+# it, and so training had no reason to make it exactly 0.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports outputs that grow about in proportion to the input, and explains that by
+#   Snake's term $x$, since the ripple is bounded.
+# - 1 point: says that a small slope costs almost nothing inside the training range, so that the
+#   loss does not remove it.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # An op that is added from outside the library is a **custom op**. `torch.library.custom_op` declares
