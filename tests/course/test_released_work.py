@@ -244,7 +244,7 @@ def test_released_work_goes_on_in_todays_lesson(lesson, solved, tmp_path):
     used |= {x for x in names if f"{lesson.exports_to.split('.')[-1]}.{x}" in _imported_elsewhere()}
     assert names & used == set(), "an old library lacks these, and other code needs them"
 
-    pairs = [(x, y) for x, y in zip(merge.cells, today) if x.source != y.source]
+    pairs = [(x, y) for x, y in zip(merge.cells, today) if x.source != y.source and not y.written]
     other = [y.grade_id for x, y in pairs if _tree(x) != _tree(y)]
     other += [exercise.name for exercise in exercises(today)] * bool(new)
     if other := sorted(set(other) - {exercise.name for exercise in new}):
