@@ -92,13 +92,14 @@ def test_a_users_own_optimizer():
 
 
 @pytest.mark.parametrize("max_norm", [0.0, 0.5, 100.0, float("inf")])
-def test_clip_grad_norm(max_norm):
+@pytest.mark.parametrize("norm_type", [2, 1, 3.5, "inf"])
+def test_clip_grad_norm(max_norm, norm_type):
     def clip(lib, *gradients):
         parameters = [lib.nn.Parameter(lib.zeros_like(each)) for each in gradients]
         for parameter, gradient in zip(parameters[1:], gradients[1:]):
             parameter.grad = gradient.clone()
-        norm = lib.nn.utils.clip_grad_norm_(iter(parameters), max_norm)
-        alone = lib.nn.utils.clip_grad_norm_(parameters[1], max_norm / 10)
+        norm = lib.nn.utils.clip_grad_norm_(iter(parameters), max_norm, norm_type)
+        alone = lib.nn.utils.clip_grad_norm_(parameters[1], max_norm / 10, error_if_nonfinite=True)
         return norm, alone, [parameter.grad for parameter in parameters]
 
     compare(clip, *problem("float32"))

@@ -126,6 +126,8 @@ OPTIMIZERS = {
     "AdamW": torch.optim.AdamW,
     "SGD": torch.optim.SGD,
     "momentum": lambda parameters: torch.optim.SGD(parameters, momentum=0.9, nesterov=True),
+    "amsgrad": lambda parameters: torch.optim.Adam(parameters, amsgrad=True, maximize=True),
+    "NAdam": torch.optim.NAdam,
 }
 
 

@@ -265,6 +265,7 @@ SAMPLES = {
     "sgd_update": trained("SGD"),
     "sgd_momentum_update": trained("SGD", momentum=0.9),
     "adam_update": trained("Adam"),
+    "rule_update": trained("RMSprop", momentum=0.9),
     "cache_append": ours(cached, lambda lib, x, w: -x.detach()[:, None]),
     # Random draws, of which PyTorch gives only the shape and dtype
     "rand": lambda lib, x, w: x * lib.rand_like(x),

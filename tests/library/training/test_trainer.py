@@ -100,7 +100,7 @@ def test_a_batch_whose_labels_are_all_ignored_counts_for_nothing():
         (lambda: optim.SGD([X], nesterov=True), ValueError, "needs a momentum"),
         (lambda: optim.SGD([X, X]), ValueError, "given twice"),
         (lambda: optim.Adam([X], betas=(0.9, 1)), ValueError, "betas"),
-        (lambda: optim.Adam([{"params": [X], "amsgrad": True}]), TypeError, "amsgrad"),
+        (lambda: optim.SGD([{"params": [X], "amsgrad": True}]), TypeError, "amsgrad"),
     ],
 )
 def test_misuse_is_explained(misuse, error, message):

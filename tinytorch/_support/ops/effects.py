@@ -27,6 +27,8 @@ SGD_UPDATE = Op("sgd_update", writes=(0,), wide_forward=True)
 SGD_MOMENTUM_UPDATE = Op("sgd_momentum_update", writes=(0, 2), wide_forward=True)
 # (param, grad, mean, square, count of steps, lr, beta1, beta2, eps, weight_decay)
 ADAM_UPDATE = Op("adam_update", writes=(0, 2, 3, 4), wide_forward=True)
+# Any other optimizer's: (param, grad, count of steps, *buffers, *settings), with its `rule`
+RULE_UPDATE = Op("rule_update", writes=(0, 2), wide_forward=True)
 # (*gradients, max_norm) -> their norm. Each call's `writes` lists all of its gradients.
 CLIP_GRAD_NORM = Op("clip_grad_norm", writes=(0,))
 

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tinytorch._support.training import serialization
+from tinytorch._support.training import schedules, serialization
 from tinytorch._support.training.checkpoints import (
     loader_sizes,
     read_checkpoint,
     shapes,
     starting_seed,
 )
+from tinytorch._support.training.optimizer import UNSET
 
 
 class AnotherRun(ValueError):
@@ -88,6 +89,8 @@ def _set_aside(path: Path) -> None:
 
 def schedule_of(trainer: Any) -> dict[str, Any]:
     """A schedule overrides the optimizer's rate, so its peak is one of the run's settings."""
+    if state := schedules.stored(trainer.scheduler):
+        return {"max_lr": None, "scheduler": state | {"start": trainer._first_schedule}}
     peak = getattr(trainer.scheduler, "max_lr", None)
     return {"max_lr": None if peak is None else float(peak)}
 
@@ -133,8 +136,11 @@ def _differences(
     pairs.append(("number of parameters in each group", *sizes))
     for group, own in zip(groups, own_groups):
         pairs.append(("lr", _first_rate(saved, group, own), own.get("initial_lr", own.get("lr"))))
-        names = sorted(own.keys() - {"params", "lr", "initial_lr"})
-        pairs += [(name, group.get(name), own[name]) for name in names]
+        cycled = {"momentum", "betas"} if "max_momentum" in own else set()  # by a schedule
+        names = sorted(own.keys() - {"params", "param_names", "lr", "initial_lr"} - cycled)
+        pairs += [(name, group.get(name, UNSET.get(name)), own[name]) for name in names]
+    then, now = saved.get("scheduler", {}).get("start") or {}, trainer._first_schedule or {}
+    pairs += [(f"schedule's {name}", then.get(name), now.get(name)) for name in then | now]
     peak = schedule_of(trainer)["max_lr"]
     pairs.append(("schedule's max_lr", saved.get("max_lr", peak), peak))
     at, own_sizes = saved["position"], loader_sizes(loader)

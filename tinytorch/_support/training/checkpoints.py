@@ -13,6 +13,7 @@ from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_masks import without_masks
 from tinytorch._support.tensor.random import get_rng_state, new_seed, set_rng_state
 from tinytorch._support.training.optimizer import OptimizerBase
+from tinytorch._support.training.schedules import is_stepped
 from tinytorch._support.training.serialization import read_file
 from tinytorch.core.tensor import Tensor, generator
 
@@ -149,7 +150,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return saved
 
 
-def restore(path: Path, model: Module, optimizer: OptimizerBase) -> tuple[Position, History]:
+def restore(
+    path: Path, model: Module, optimizer: OptimizerBase, scheduler: Any = None
+) -> tuple[Position, History]:
     """Load a checkpoint into the model and the optimizer. Returns its position and history."""
     saved = read_checkpoint(path)
     try:
@@ -158,6 +161,13 @@ def restore(path: Path, model: Module, optimizer: OptimizerBase) -> tuple[Positi
         if saved["optimizer_class"] != type(optimizer).__name__:
             kinds = f"{saved['optimizer_class']}, not {type(optimizer).__name__}"
             raise ValueError(f"it was trained with {kinds}")
+        schedule = saved.get("scheduler") or {"kind": None}
+        if is_stepped(scheduler) and schedule["kind"] != type(scheduler).__name__:
+            raise ValueError(
+                f"it has no state of a {type(scheduler).__name__}. To change the schedule, load "
+                "it without one, and then set trainer.scheduler"
+            )
+        schedule_state = dict(schedule["state"]) if is_stepped(scheduler) else None
         _follow_the_names(saved, model, optimizer)
         # Tried on stand-ins first. The model checks for itself, and nothing after it can fail.
         np.random.default_rng().bit_generator.state = saved["rng"]
@@ -171,6 +181,8 @@ def restore(path: Path, model: Module, optimizer: OptimizerBase) -> tuple[Positi
             f"{path} does not fit this Trainer: {error}. Nothing was changed"
         ) from None
     optimizer.load_state_dict(saved["optimizer"])
+    if schedule_state is not None:
+        scheduler.load_state_dict(schedule_state)
     set_rng_state(saved["rng"])
     return position, history
 

@@ -15,6 +15,14 @@ from tinytorch.core.tensor import Tensor
 
 Group = dict[str, Any]
 State = dict[str, Any]
+# What a state means if it lacks these settings, as an older one does
+UNSET = {"amsgrad": False, "dampening": 0, "decoupled_weight_decay": False, "maximize": False}
+# What the library's optimizers keep for each weight. In float16, the average square of a gradient
+# of 0.005 would be 0, and it is a divisor, so these are at least float32.
+AVERAGES = (
+    *("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "exp_inf"),
+    *("square_avg", "grad_avg", "acc_delta", "sum"),
+)
 
 
 class OptimizerState(TypedDict):
@@ -52,13 +60,15 @@ class OptimizerBase(StepHooks):
         >>> [group["lr"] for group in optimizer.param_groups]
         [0.1, 0.01]
         """
-        unsupported = sorted(
-            {"amsgrad", "dampening", "maximize"} & group.keys() - self.defaults.keys()
-        )
+        options = (name for name in (*UNSET, "differentiable") if group.get(name))
+        unsupported = [name for name in options if name not in self.defaults]
         if unsupported:
             raise TypeError(f"{type(self).__name__} has no setting {unsupported[0]!r}")
         given = group["params"]
         parameters = [given] if isinstance(given, Tensor) else list(given)
+        if parameters and all(isinstance(each, tuple) for each in parameters):  # with their names
+            group = {**group, "param_names": [name for name, _ in parameters]}
+            parameters = [parameter for _, parameter in parameters]
         seen = set(self.params)
         for parameter in parameters:
             if not isinstance(parameter, Tensor) or not parameter.is_leaf:
@@ -105,6 +115,7 @@ class OptimizerBase(StepHooks):
             raise ValueError(f"this state is for groups of {sizes[0]} parameters, not {sizes[1]}")
         groups, states = [], defaultdict[Tensor, State](dict)
         for saved, own in zip(saved_groups, self.param_groups):
+            saved = {name: UNSET[name] for name in UNSET if name in self.defaults} | dict(saved)
             if absent := sorted(self.defaults.keys() - saved.keys()):
                 raise ValueError(f"this state is not {type(self).__name__}'s: it lacks {absent}")
             groups.append(_checked({**saved, "params": own["params"]}))
@@ -113,20 +124,25 @@ class OptimizerBase(StepHooks):
                     states[parameter][name] = _fitted(name, value, parameter)
         self.param_groups, self.state = groups, states
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # optimizers that were written for PyTorch extend this
+
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
         return f"{type(self).__name__}({groups})"
 
 
 def _checked(group: Group) -> Group:
-    for name in ("lr", "momentum", "weight_decay", "eps"):
-        if name in group and not 0 <= group[name] < math.inf:
-            raise ValueError(f"{name} must be finite and not negative, but it is {group[name]}")
+    """A user's own optimizer may leave a setting None, or have a pair of `eps`, or three `betas`."""
+    for name in ("lr", "lr_decay", "momentum", "weight_decay", "eps", "alpha", "rho"):
+        value = group.get(name)
+        if value is not None and np.ndim(value) == 0 and not 0 <= value < math.inf:
+            raise ValueError(f"{name} must be finite and not negative, but it is {value}")
     betas = group.get("betas", (0, 0))
-    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+    if len(betas) < 2 or not all(0 <= beta < 1 for beta in betas):
         raise ValueError(f"betas are two numbers from 0 up to but not 1, not {betas}")
-    if group.get("nesterov") and not group.get("momentum"):
-        raise ValueError("nesterov needs a momentum above 0")
+    if group.get("nesterov") and (not group.get("momentum", 1) or group.get("dampening")):
+        raise ValueError("nesterov needs a momentum above 0, and no dampening")
     return group
 
 
@@ -150,14 +166,14 @@ def new_buffer(name: str, parameter: Tensor, value: Any = None) -> Tensor:
 
 
 def _buffer_dtype(name: str, parameter: Tensor) -> np.dtype[Any]:
-    """In float16, Adam's average square of a gradient of 0.005 would be 0, and it is a divisor."""
-    is_average = name in ("exp_avg", "exp_avg_sq")
-    return np.promote_types(parameter.dtype, np.float32) if is_average else parameter.dtype
+    is_wide = name in AVERAGES or name == "mu_product"
+    return np.promote_types(parameter.dtype, np.float32) if is_wide else parameter.dtype
 
 
 def _fitted(name: str, value: Any, parameter: Tensor) -> Any:
     if not isinstance(value, Tensor | np.ndarray) or name == "step":
         return copy.deepcopy(value)
-    if name in ("momentum_buffer", "exp_avg", "exp_avg_sq") and value.shape != parameter.shape:
+    if name in (*AVERAGES, "momentum_buffer") and value.shape != parameter.shape:
         raise ValueError(f"{name} has shape {value.shape}, but its parameter has {parameter.shape}")
-    return new_buffer(name, parameter, value)
+    is_float = value.dtype.kind == "f" or name in (*AVERAGES, "momentum_buffer")
+    return new_buffer(name, parameter, value) if is_float else copy.deepcopy(value)

@@ -1,0 +1,3 @@
+"""PyTorch's `optim.adam`."""
+
+from tinytorch.core.optimizers import Adam

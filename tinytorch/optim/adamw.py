@@ -1,0 +1,3 @@
+"""PyTorch's `optim.adamw`."""
+
+from tinytorch.core.optimizers import AdamW

@@ -1,0 +1,3 @@
+"""PyTorch's `optim.sgd`."""
+
+from tinytorch.core.optimizers import SGD
