@@ -715,7 +715,9 @@ class Adam(Optimizer):
     ) -> None:
         rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         options = {"amsgrad": amsgrad, "maximize": maximize}
-        super().__init__(params, rates | options | {"decoupled_weight_decay": decoupled_weight_decay})
+        super().__init__(
+            params, rates | options | {"decoupled_weight_decay": decoupled_weight_decay}
+        )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         """One step of Adam for one parameter."""

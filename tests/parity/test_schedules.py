@@ -57,8 +57,8 @@ SCHEDULES = PLAIN | {
     "plateau": lambda s, o: s.ReduceLROnPlateau(o, patience=1, cooldown=2, min_lr=[0.002, 0]),
     "plateau, max": lambda s, o: s.ReduceLROnPlateau(o, "max", 0.5, 0, 0.3, "abs"),
     "warm-up": warm_up,
-    "nested": lambda s, o: s.SequentialLR(
-        o, [warm_up(s, o), s.ConstantLR(o), s.CosineAnnealingWarmRestarts(o, 2)], [7, 13]
+    "in turn": lambda s, o: s.SequentialLR(
+        o, [s.CosineAnnealingWarmRestarts(o, n) for n in (3, 2)] + [s.ConstantLR(o)], [7, 13]
     ),
     "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o), s.StepLR(o, 2, 0.9)]),
 }

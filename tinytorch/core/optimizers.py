@@ -88,6 +88,7 @@ from tinytorch._support.training.optimizer import (
     as_inputs,
     new_buffer,
 )
+from .._support.training.update_rules import amsgrad, run_rule
 
 
 class Optimizer(OptimizerBase):
@@ -125,13 +126,14 @@ def run_update(
     state: State,
     buffers: Iterable[str],
     settings: Iterable[Tensor],
+    scale: float = 1,
     **attrs: Any,
 ) -> None:
-    """Call `op(parameter, grad, *buffers, *settings, **attrs)`. Buffers start as zeros."""
+    """Call `op(parameter, scale * grad, *buffers, *settings, **attrs)`. Buffers start as zeros."""
     grad = parameter.grad
     if not isinstance(grad, Tensor) or grad._array.shape != parameter._array.shape:
         raise ValueError(f".grad must be a Tensor of shape {parameter.shape}, not {grad!r:.80}")
-    inputs = [parameter, grad]
+    inputs = [parameter, grad if scale == 1 else grad.detach() * scale]
     for name in buffers:
         if not isinstance(state.get(name), Tensor):
             state[name] = new_buffer(name, parameter, state.get(name))
@@ -155,6 +157,7 @@ class SGD(Optimizer):
     """Stochastic gradient descent: each step moves the parameters against their gradients.
 
     `lr` is the learning rate. `momentum`, often 0.9, keeps part of the earlier steps' direction.
+    `maximize` climbs instead. `foreach` and `fused` are for a GPU, and change nothing here.
 
     >>> w = Tensor([1], requires_grad=True)
     >>> (w * w).sum().backward()
@@ -168,22 +171,28 @@ class SGD(Optimizer):
         params: Iterable[Any],
         lr: float = 1e-3,
         momentum: float = 0,
-        *,
+        dampening: float = 0,
         weight_decay: float = 0,
         nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
-        super().__init__(
-            params,
-            {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov},
-        )
+        rates = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+        options = {"dampening": dampening, "nesterov": nesterov, "maximize": maximize}
+        super().__init__(params, rates | options)
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         """One step of SGD for one parameter."""
-        op, buffers = SGD_UPDATE, []
+        op, buffers, part = SGD_UPDATE, [], 1
         if group["momentum"]:
             op, buffers = SGD_MOMENTUM_UPDATE, ["momentum_buffer"]
-        settings = as_inputs(group, group["lr"], group["momentum"], group["weight_decay"])
-        run_update(op, parameter, state, buffers, settings, nesterov=group["nesterov"])
+            if state.get("momentum_buffer") is not None:  # the first gradient is never dampened
+                part = 1 - group["dampening"]
+        settings = as_inputs(group, group["lr"], group["momentum"], part * group["weight_decay"])
+        scale = -part if group["maximize"] else part
+        run_update(op, parameter, state, buffers, settings, scale, nesterov=group["nesterov"])
 
     def has_momentum(self) -> bool:
         """Whether any group of parameters has a momentum above 0."""
@@ -289,7 +298,8 @@ ADAM_UPDATE = given.ADAM_UPDATE.with_kernel(adam_kernel)
 class Adam(Optimizer):
     """An optimizer that gives each weight its own step size, from its recent gradients.
 
-    `betas` say how slowly it forgets the gradients, and their squares.
+    `betas` say how slowly it forgets the gradients, and their squares. With `amsgrad`, it
+    divides by the largest that the average square has been.
 
     >>> w = Tensor([1, 50], requires_grad=True)
     >>> (w * w).sum().backward()
@@ -307,18 +317,32 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
     ) -> None:
+        rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        options = {"amsgrad": amsgrad, "maximize": maximize}
         super().__init__(
-            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+            params, rates | options | {"decoupled_weight_decay": decoupled_weight_decay}
         )
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         """One step of Adam for one parameter."""
-        buffers = ["exp_avg", "exp_avg_sq", "step"]
+        decoupled = self.decoupled or group["decoupled_weight_decay"]
+        if group["amsgrad"]:
+            buffers = ["exp_avg", "exp_avg_sq", "max_exp_avg_sq"]
+            run_rule(amsgrad, parameter, group, state, buffers, decoupled_weight_decay=decoupled)
+            return
+        buffers, sign = ["exp_avg", "exp_avg_sq", "step"], -1 if group["maximize"] else 1
         settings = as_inputs(
             group, group["lr"], *group["betas"], group["eps"], group["weight_decay"]
         )
-        run_update(ADAM_UPDATE, parameter, state, buffers, settings, decoupled=self.decoupled)
+        run_update(ADAM_UPDATE, parameter, state, buffers, settings, sign, decoupled=decoupled)
 
     def state_dict(self) -> OptimizerState:
         """A copy of the settings and the averages. Each count of steps is a plain number."""
@@ -348,8 +372,14 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.01,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
 
 # %% ../../modules/06_optimizers/06_optimizers.ipynb #imports-2
 from .._support.tensor.creation import zeros_like

@@ -97,6 +97,7 @@ import functools
 
 from .._support import ops as given
 from .._support.base.precision import changed_in_float32
+from .._support.training.clipping import clip_by_norm
 
 
 def clip_forward(*inputs: Array) -> Array:
@@ -111,7 +112,13 @@ def clipping_op(count: int) -> Op:
     return given.CLIP_GRAD_NORM.with_kernel(clip_forward, writes=tuple(range(count)))
 
 
-def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
+def clip_grad_norm(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
     """Clip the parameters' gradients together, and return the norm that they had.
 
     >>> w = Tensor([0, 0], requires_grad=True)
@@ -123,6 +130,8 @@ def clip_grad_norm(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Te
         raise ValueError(f"max_norm must not be negative, but it is {max_norm}")
     unique = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
     gradients = [p.grad for p in unique if p.grad is not None]
+    if norm_type != 2 or error_if_nonfinite:
+        return clip_by_norm(gradients, max_norm, float(norm_type), error_if_nonfinite)
     return clipping_op(len(gradients))(*gradients, Tensor.wrap(np.array(float(max_norm))))
 
 # %% ../../modules/07_training/07_training.ipynb #Item
@@ -311,12 +320,14 @@ def resume_batches(
 # %% ../../modules/07_training/07_training.ipynb #Trainer
 import warnings
 
-from .._support.training import checkpoint_owner, checkpoints, reporting, scoring
+from .._support.training import checkpoint_owner, checkpoints, reporting, schedules, scoring
 from .._support.training.scoring import as_batches, with_targets
 
 
 class Trainer:
     """Trains a model on batches of (inputs, targets), with a loss that is a mean or a sum.
+
+    `scheduler` is a `CosineSchedule`, or one from `optim.lr_scheduler`, which the Trainer steps.
 
     >>> model, batch = nn.Linear(1, 1), (Tensor([[1], [2]]), Tensor([[2], [4]]))
     >>> trainer = Trainer(model, optim.SGD(model.parameters(), lr=0.1), nn.MSELoss())
@@ -339,6 +350,7 @@ class Trainer:
             raise ValueError("a Trainer needs one loss for a batch: use reduction='mean' or 'sum'")
         self.model, self.optimizer, self.loss_fn = model, optimizer, loss_fn
         self.scheduler, self.grad_clip_norm = scheduler, grad_clip_norm
+        self._first_schedule = schedules.adopt(scheduler, optimizer)
         self.position, self.history = checkpoints.Position(), checkpoints.new_history()
         self._loaded_rng: dict[str, Any] | None = None  # held until training resumes
         self._files = checkpoint_owner.OwnFiles()
@@ -374,6 +386,7 @@ class Trainer:
             loss, count = step.run(self._step, at.step + 1), step.targets
             at.step, at.batches = at.step + 1, at.batches + len(group)
             at.loss_total, at.targets = at.loss_total + loss * count, at.targets + count
+            schedules.advance(self.scheduler, "step")
             if after_step:
                 after_step(at.loss_total / max(at.targets, 1))
             if at.step == max_steps and at.batches != at.loader_length:
@@ -385,6 +398,7 @@ class Trainer:
             )
         self.history["train_loss"].append(at.loss_total / at.targets)
         self.history["learning_rates"].append(self.optimizer.param_groups[0]["lr"])
+        schedules.advance(self.scheduler, "epoch")
         self.position = at.next_epoch()
         return self.history["train_loss"][-1]
 
@@ -401,7 +415,7 @@ class Trainer:
             set_rng_state(self._loaded_rng)
             self._loaded_rng = None
         self.model.train()
-        if self.scheduler:
+        if self.scheduler and not schedules.is_stepped(self.scheduler):
             set_rate(self.optimizer, self.scheduler.get_lr(at.epoch))
         if at.batches and at.rng_at_start:
             return resume_batches(loader, at.batches, at.rng_at_start)
@@ -462,6 +476,8 @@ class Trainer:
                     self.history["eval_loss"].append(loss)
                     self.history["eval_accuracy"].append(accuracy)
                     self.history["eval_epochs"].append(self.epoch)
+                if not self.position.batches:
+                    schedules.report(self.scheduler, self.history, val_loader is not None)
                 if checkpoint is not None:
                     self.save_checkpoint(checkpoint)
         return self.history
@@ -492,7 +508,9 @@ class Trainer:
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Restore everything; or raise, having changed nothing."""
-        self.position, self.history = checkpoints.restore(Path(path), self.model, self.optimizer)
+        self.position, self.history = checkpoints.restore(
+            Path(path), self.model, self.optimizer, self.scheduler
+        )
         self._loaded_rng = get_rng_state()
         self._files.note(Path(path))
 

@@ -75,7 +75,11 @@ class RMSprop(Optimizer):
 
     def update(self, parameter: Tensor, group: Group, state: State) -> None:
         """One step of RMSprop for one parameter."""
-        kept = {"square_avg": 1, "momentum_buffer": group["momentum"], "grad_avg": group["centered"]}
+        kept = {
+            "square_avg": 1,
+            "momentum_buffer": group["momentum"],
+            "grad_avg": group["centered"],
+        }
         run_rule(_rmsprop, parameter, group, state, [name for name in kept if kept[name]])
 
 

@@ -51,7 +51,9 @@ class LRScheduler:
         if last_epoch != -1 and any("initial_lr" not in each for each in optimizer.param_groups):
             raise KeyError(f"to go on from {last_epoch=}, load the optimizer's state_dict first")
         self.optimizer, self.last_epoch, self._step_count = optimizer, last_epoch, 0
-        self.base_lrs = [each.setdefault("initial_lr", each["lr"]) for each in optimizer.param_groups]
+        self.base_lrs = [
+            each.setdefault("initial_lr", each["lr"]) for each in optimizer.param_groups
+        ]
         self._begin()
 
     def _begin(self) -> None:
@@ -309,6 +311,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def step(self, epoch: Any = None) -> None:
         """Set the rates for the next epoch; or, if it is given, for `epoch`."""
+        epoch = 0 if epoch is None and self.last_epoch < 0 else epoch
         if epoch is None:
             self.T_cur, self.last_epoch = self.T_cur + 1, self.last_epoch + 1
         elif epoch < 0:
@@ -335,7 +338,9 @@ class _Cycle(LRScheduler):
     ) -> None:
         self.cycle_momentum = is_on
         if is_on and not {"momentum", "betas"} & optimizer.defaults.keys():
-            raise ValueError(f"{type(optimizer).__name__} has no momentum: set cycle_momentum=False")
+            raise ValueError(
+                f"{type(optimizer).__name__} has no momentum: set cycle_momentum=False"
+            )
         if is_on:
             self._fill(optimizer, last_epoch, base_momentum=low, max_momentum=high)
 
@@ -404,7 +409,9 @@ class CyclicLR(_Cycle):
         if scale_fn is None:
             _one_of("mode", mode, "triangular", "triangular2", "exp_range")
         self.mode, self.gamma, self.scale_fn, self.scale_mode = mode, gamma, scale_fn, scale_mode
-        self.total_size = step_size_up + (step_size_up if step_size_down is None else step_size_down)
+        self.total_size = step_size_up + (
+            step_size_up if step_size_down is None else step_size_down
+        )
         self.step_ratio = step_size_up / self.total_size
         self.max_lrs = _per_group(optimizer, "max_lr", max_lr)
         self._with_momentum(optimizer, last_epoch, cycle_momentum, base_momentum, max_momentum)
@@ -486,7 +493,7 @@ class ChainedScheduler(LRScheduler):
 
 
 class SequentialLR(ChainedScheduler):
-    """One schedule after another, such as a warm-up and then a cosine. They change at `milestones`."""
+    """One schedule after another, such as a warm-up and a cosine. They change at `milestones`."""
 
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int],
@@ -494,20 +501,16 @@ class SequentialLR(ChainedScheduler):
     ) -> None:  # fmt: skip
         if len(milestones) != len(schedulers) - 1:
             raise ValueError(f"{len(schedulers)} schedules need one milestone fewer: {milestones=}")
+        if any(isinstance(each, ChainedScheduler) for each in schedulers):
+            raise NotImplementedError("a SequentialLR cannot hold another, or a ChainedScheduler")
         super().__init__(schedulers, optimizer)
         self._milestones, self.last_epoch = list(milestones), last_epoch + 1
         # Each schedule took a first step when it was made. Only the first one's should stand.
         self._set(group["initial_lr"] for group in optimizer.param_groups)
-        _rewind(self)
-        self._begin()
-
-    def _begin(self) -> None:
-        self._schedulers[0]._begin()
+        for each in schedulers:
+            each.last_epoch -= 1
+        schedulers[0]._begin()
         self._last_lr = self._rates()
-
-    def _jump(self, epoch: Any) -> None:
-        self.last_epoch = epoch
-        self._schedulers[0]._jump(epoch)
 
     def step(self) -> None:  # type: ignore[override]
         """Step the schedule whose turn it is."""
@@ -518,10 +521,3 @@ class SequentialLR(ChainedScheduler):
         else:
             current.step()
         self._last_lr = self._rates()
-
-
-def _rewind(schedule: LRScheduler) -> None:
-    if not isinstance(schedule, ChainedScheduler):
-        schedule.last_epoch -= 1
-    for each in getattr(schedule, "_schedulers", ()):
-        _rewind(each)

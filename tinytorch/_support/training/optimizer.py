@@ -115,7 +115,7 @@ class OptimizerBase(StepHooks):
             raise ValueError(f"this state is for groups of {sizes[0]} parameters, not {sizes[1]}")
         groups, states = [], defaultdict[Tensor, State](dict)
         for saved, own in zip(saved_groups, self.param_groups):
-            saved = {name: UNSET[name] for name in UNSET if name in self.defaults} | dict(saved)
+            saved = {**saved, **{x: saved.get(x, UNSET[x]) for x in UNSET if x in self.defaults}}
             if absent := sorted(self.defaults.keys() - saved.keys()):
                 raise ValueError(f"this state is not {type(self).__name__}'s: it lacks {absent}")
             groups.append(_checked({**saved, "params": own["params"]}))
@@ -133,7 +133,7 @@ class OptimizerBase(StepHooks):
 
 
 def _checked(group: Group) -> Group:
-    """A user's own optimizer may leave a setting None, or have a pair of `eps`, or three `betas`."""
+    """A user's own optimizer may leave a setting None, or have two `eps` or three `betas`."""
     for name in ("lr", "lr_decay", "momentum", "weight_decay", "eps", "alpha", "rho"):
         value = group.get(name)
         if value is not None and np.ndim(value) == 0 and not 0 <= value < math.inf:

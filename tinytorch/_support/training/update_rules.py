@@ -15,10 +15,17 @@ from tinytorch.core.tensor import Tensor
 
 lesson = Deferred("tinytorch.core.optimizers")
 Rule = Callable[..., None]
+NUMBERS = (
+    *("lr", "lr_decay", "eps", "alpha", "rho", "momentum", "momentum_decay"),
+    *("centered", "weight_decay", "decoupled_weight_decay"),
+)
 
 
 class Settings(dict[str, float]):
-    """A group's numbers as attributes, with `betas` as `beta1` and `beta2`; and `step`, from 1."""
+    """A group's numbers as attributes, with `betas` as `beta1` and `beta2`; and `step`, from 1.
+
+    One that the optimizer does not have is 0.
+    """
 
     def __getattr__(self, name: str) -> float:
         return self.get(name, 0)
@@ -30,16 +37,9 @@ def run_rule(
     """Call `rule(settings, param, grad, *buffers)`. The gradient includes any weight decay."""
     numbers = {name: group[name] for name in NUMBERS if name in group} | more
     numbers |= zip(("beta1", "beta2"), group.get("betas", ()))
-    lesson.run_update(
-        _op(len(buffers)), parameter, state, ["step", *buffers], as_inputs(group, *numbers.values()),
-        scale=-1 if group["maximize"] else 1, rule=rule, names=tuple(numbers),
-    )  # fmt: skip
-
-
-NUMBERS = (
-    *("lr", "lr_decay", "eps", "alpha", "rho", "momentum", "momentum_decay"),
-    *("centered", "weight_decay", "decoupled_weight_decay"),
-)
+    op, kept = _op(len(buffers)), ["step", *buffers]
+    inputs, sign = as_inputs(group, *numbers.values()), -1 if group["maximize"] else 1
+    lesson.run_update(op, parameter, state, kept, inputs, sign, rule=rule, names=tuple(numbers))
 
 
 @functools.cache
@@ -59,7 +59,9 @@ def _kernel(*inputs: Array, rule: Rule, names: tuple[str, ...]) -> Array:
     return inputs[0]
 
 
-def amsgrad(s: Settings, param: Array, grad: Array, mean: Array, square: Array, peak: Array) -> None:
+def amsgrad(
+    s: Settings, param: Array, grad: Array, mean: Array, square: Array, peak: Array
+) -> None:
     """Adam, dividing by the largest that each average square has been."""
     lesson.update_average(mean, grad, s.beta1)
     lesson.update_average(square, np.square(grad), s.beta2)
