@@ -15,7 +15,14 @@ from tinytorch._support.lessons import deferred_names
 __version__ = _reported_version("0.1.0")
 
 if TYPE_CHECKING:
-    from tinytorch._support.base.arguments import device
+    from tinytorch._support.base.devices import device
+    from tinytorch._support.base.grad_mode import inference_mode, set_grad_enabled
+    from tinytorch._support.base.settings import (
+        are_deterministic_algorithms_enabled, get_default_device, get_float32_matmul_precision,
+        get_num_threads, set_default_device, set_float32_matmul_precision, set_num_interop_threads,
+        set_num_threads, use_deterministic_algorithms,
+    )  # fmt: skip
+    from tinytorch.amp import GradScaler, autocast, is_autocast_enabled
     from tinytorch._support.tensor.creation import (
         arange, as_tensor, eye, from_numpy, full, full_like, linspace, ones, ones_like, tensor,
         zeros, zeros_like,

@@ -684,9 +684,12 @@ def optimise(graph: Graph) -> dict[str, Graph]:
     return stages
 
 
-def compile(fn: Callable[..., Any]) -> Any:
-    """A function, or a model, that gives the same results with its elementwise ops fused."""
-    return as_compiled(fn)
+def compile(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """A function, or a model, that gives the same results with its elementwise ops fused.
+
+    PyTorch's options, such as `mode`, are accepted. Only `disable` has an effect.
+    """
+    return as_compiled(fn, **options)
 
 
 # %%

@@ -267,37 +267,41 @@ def write_atomically(path: Path, data: bytes) -> None:
     ### END SOLUTION
 
 # %% ../../modules/07_training/07_training.ipynb #save
-from .._support.base import arguments
+from typing import IO
+
 from .._support.training import serialization
 
 
-def save(value: Any, path: str | os.PathLike[str]) -> None:
+def save(value: Any, path: str | os.PathLike[str] | IO[bytes]) -> None:
     """Store tensors, numbers and text, nested in dicts and lists, in a safetensors file.
 
     >>> save({"weight": Tensor([1, 2])}, "weights.safetensors")
     >>> load("weights.safetensors")
     {'weight': Tensor([1., 2.])}
     """
-    data, target = serialization.to_bytes(value), Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(target, data)
+    data = serialization.to_bytes(value)
+    if isinstance(path, str | os.PathLike):
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, data)
+    else:  # a file that is open already
+        path.write(data)
+        path.flush()
 
 
 def load(
-    path: str | os.PathLike[str],
-    map_location: str | None = None,
+    path: str | os.PathLike[str] | IO[bytes],
+    map_location: Any = None,
     *,
-    weights_only: bool = True,
+    weights_only: bool | None = True,
     verify: bool = True,
 ) -> Any:
-    """Read what `save` stored. It is not PyTorch's format, and reading it runs no code.
+    """Read what `save` stored, or the tensors and plain values that PyTorch's `save` did.
 
-    Without `verify`, a file opens even if its checksums show that it is damaged.
+    It runs no code from the file, whatever `weights_only` is. Without `verify`, one of our files
+    opens even if its checksums show that it is damaged.
     """
-    arguments.device(map_location)
-    if not weights_only:
-        raise ValueError("files hold only data, never pickled objects: leave weights_only on")
-    return serialization.read_file(Path(path), verify)
+    return serialization.read_any(path, map_location, verify)
 
 # %% ../../modules/07_training/07_training.ipynb #imports-3
 from .._support.tensor.random import get_rng_state, set_rng_state

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         CELU, ELU, GLU, SELU, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish, PReLU,
         ReLU6, Softmax2d, Softmin, Softplus, Softshrink, Softsign, Tanhshrink, Threshold,
     )  # fmt: skip
+    from tinytorch.nn.parallel import DataParallel
     from tinytorch.text.embeddings import Embedding, EmbeddingLayer, PositionalEncoding
 else:
     __getattr__, __dir__ = deferred_names(__name__)

@@ -199,9 +199,12 @@ def optimise(graph: Graph) -> dict[str, Graph]:
     return stages
 
 
-def compile(fn: Callable[..., Any]) -> Any:
-    """A function, or a model, that gives the same results with its elementwise ops fused."""
-    return as_compiled(fn)
+def compile(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """A function, or a model, that gives the same results with its elementwise ops fused.
+
+    PyTorch's options, such as `mode`, are accepted. Only `disable` has an effect.
+    """
+    return as_compiled(fn, **options)
 
 # %% ../../modules/23_compiler/23_compiler.ipynb #imports-3
 from ..core.autograd import grad, gradient_of

@@ -9,8 +9,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tinytorch._support.base.devices import require_cpu
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
+
+device = require_cpu  # the check on a `device` argument
 
 DTYPES = frozenset(
     map(np.dtype, ["bool", "uint8", "int8", "int16", "int32", "int64", "f2", "f4", "f8"])
@@ -19,22 +23,6 @@ LIMITS: dict[np.dtype[Any], tuple[float, float]] = {
     **{d: (np.iinfo(d).min, np.iinfo(d).max) for d in DTYPES if d.kind in "iu"},
     **{d: (float(np.finfo(d).min), float(np.finfo(d).max)) for d in DTYPES if d.kind == "f"},
 }
-
-
-class device(str):  # in lower case, as PyTorch has it
-    """Where a tensor lives. Here that is always "cpu", and any other name raises an error.
-
-    >>> torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    'cpu'
-    """
-
-    type = "cpu"
-    """The kind of device, which is always "cpu"."""
-
-    def __new__(cls, name: object) -> "device":
-        if name is not None and str(name) not in ("cpu", "cpu:0"):
-            raise ValueError(f"tinytorch runs on the CPU, so the device is 'cpu', not {name!r}")
-        return super().__new__(cls, "cpu")
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:

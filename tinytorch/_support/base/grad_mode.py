@@ -26,6 +26,35 @@ def no_grad(function: Any = None) -> Any:
     return off if function is None else off(function)
 
 
+def inference_mode(mode: Any = True) -> Any:
+    """PyTorch's stricter `no_grad`. Here the two are the same."""
+    return no_grad(mode) if callable(mode) else Switched(grad_mode, not mode)
+
+
+class set_grad_enabled(Switched):
+    """Record ops or not: from now on, or only inside a `with` block or a decorated function.
+
+    >>> with torch.set_grad_enabled(False):
+    ...     print(torch.is_grad_enabled())
+    False
+    """
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(grad_mode, bool(mode))
+        self._before = grad_mode.get()
+        grad_mode.set(self.value)
+
+    def __enter__(self) -> None:
+        grad_mode.set(self.value)
+
+    def __exit__(self, *exception: object) -> None:
+        grad_mode.set(self._before)
+
+    def __call__(self, function: Any) -> Any:
+        grad_mode.set(self._before)
+        return super().__call__(function)
+
+
 def is_recorded(*inputs: Any) -> bool:
     """Whether an op on these inputs would be added to the computational graph."""
     return grad_mode.get() and True in map(_requires_grad, inputs)

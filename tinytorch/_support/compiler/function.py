@@ -14,9 +14,28 @@ from tinytorch._support.compiler.plans import Plan, Plans
 from tinytorch._support.graph.ir import Graph
 from tinytorch._support.nn.module import Module
 
+MODES = None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"
 
-def as_compiled(function: Callable[..., Any]) -> Any:
-    """A function or a model, wrapped so that calling it runs compiled code."""
+
+def as_compiled(
+    function: Callable[..., Any] | None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> Any:
+    """A function or a model, wrapped so that calling it runs compiled code; or a decorator."""
+    if mode not in MODES:
+        raise ValueError(f"compile's mode is one of {', '.join(map(repr, MODES))}, not {mode!r}")
+    if not isinstance(backend, str):
+        raise TypeError("compile has one backend, and cannot call another")
+    if function is None:
+        return functools.partial(as_compiled, disable=disable)
+    if disable:
+        return function
     if isinstance(function, CompiledModule):
         return function
     if not isinstance(function, Module):

@@ -6,18 +6,23 @@ tensors are parameters or require a gradient.
 """
 
 import hashlib
+import io
 import json
+import os
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from tinytorch._support.base.arguments import as_dtype
+from tinytorch._support.base.devices import require_cpu
 from tinytorch._support.nn.module import dotted
 from tinytorch._support.nn.weight_masks import as_stored
 from tinytorch.core.layers import Parameter
@@ -86,11 +91,39 @@ def how_to_open(path: Path | str) -> str:
     return f"To open it anyway, use tinytorch.load({str(path)!r}, verify=False)"
 
 
-def read_file(path: Path, verify: bool = True) -> Any:
+def read_any(source: str | os.PathLike[str] | IO[bytes], map_location: Any, verify: bool) -> Any:
+    """From a path or an open file, in our format or in PyTorch's. Every tensor is on the CPU."""
+    if not callable(map_location):
+        places = map_location.values() if isinstance(map_location, Mapping) else [map_location]
+        for place in places:
+            require_cpu(place)
+    if isinstance(source, str | os.PathLike):
+        return _read_either(Path(source), Path(source), verify)
+    if isinstance(source, io.TextIOBase):
+        raise TypeError("load reads bytes: open the file with the mode 'rb'")
+    with tempfile.TemporaryDirectory() as folder:  # since safetensors opens only paths
+        with Path(folder, "copy").open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        if not os.path.getsize(copy.name):
+            raise EOFError("there is nothing left to read in this file: call its seek(0) first")
+        return _read_either(Path(copy.name), getattr(source, "name", "the file"), verify)
+
+
+def _read_either(location: Path, name: Path | str, verify: bool) -> Any:
+    from tinytorch._support.training import pytorch_files
+
+    with location.open("rb") as file:
+        if pytorch_files.is_pytorchs(file.read(32)):
+            return pytorch_files.read_pytorch(file, name)
+    return read_file(location, verify, name)
+
+
+def read_file(location: Path, verify: bool = True, shown_as: Path | str | None = None) -> Any:
     """What was saved; or, from another program's safetensors file, a dict of its tensors."""
-    with path.open("rb"):  # raises Python's own errors, which name the path
+    path = shown_as or location
+    with location.open("rb"):  # raises Python's own errors, which name the path
         pass
-    with _reading(path), safe_open(path, framework="numpy") as file:
+    with _reading(path), safe_open(location, framework="numpy") as file:
         metadata, names = file.metadata() or {}, file.keys()
         dtypes = {name: file.get_slice(name).get_dtype() for name in names}
         if "BF16" in dtypes.values():  # only then, since it takes most of a second to import
@@ -127,7 +160,7 @@ def fingerprint(path: Path) -> str | None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path | str) -> Iterator[None]:
     try:
         yield
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as e:
@@ -136,7 +169,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _require_intact(path: Path, layout: dict[str, Any], arrays: dict[str, Array]) -> None:
+def _require_intact(path: Path | str, layout: dict[str, Any], arrays: dict[str, Array]) -> None:
     if layout.keys() == {"format", "value"}:  # the first release wrote no checksums
         return
     with _reading(path):

@@ -1,0 +1,5 @@
+"""PyTorch's `xpu`, for another kind of GPU. It answers as `cuda` does."""
+
+from tinytorch.cuda import device_count, empty_cache, is_available, manual_seed, synchronize
+
+__all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "synchronize"]
