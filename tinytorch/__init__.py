@@ -47,6 +47,16 @@ if TYPE_CHECKING:
         sqrt, square, squeeze, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
         unflatten, unsqueeze, var,
     )  # fmt: skip
+    from tinytorch._support.tensor.functions import concat, concatenate
+    from tinytorch._support.tensor.diagonals import tril_indices, triu_indices
+    from tinytorch._support.tensor.einsum import einsum
+    from tinytorch._support.tensor.joining import (
+        atleast_1d, atleast_2d, atleast_3d, block_diag, broadcast_shapes, broadcast_tensors,
+        cartesian_prod, column_stack, dstack, hstack, meshgrid, vstack,
+    )  # fmt: skip
+    from tinytorch._support.tensor.products import cdist, tensordot
+    from tinytorch._support.tensor.searching import bucketize, isin, searchsorted
+    from tinytorch._support.tensor.statistics import std_mean, trapezoid, trapz, var_mean
     from tinytorch._support.base.hooks import Hook
     from tinytorch._support.base.size import Size
     from tinytorch._support.tensor.elementwise import where

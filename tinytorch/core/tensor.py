@@ -346,6 +346,8 @@ class Tensor(Arithmetic, Reshaping, Reductions, TensorMethods):
         >>> Tensor([[1, 2], [3, 4]]).gather(1, Tensor([[1], [0]], dtype=int)).tolist()
         [[2.0], [3.0]]
         """
+        if not index.numel() or self.ndim + index.ndim < 2:  # there are no dimensions to line up
+            return self.take(index)
         dim, index = self._gather_arguments(dim, index)
         return GATHER(self, index, dim=dim)
 

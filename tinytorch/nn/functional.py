@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from tinytorch._support.lessons import deferred_names
 
 if TYPE_CHECKING:
+    from tinytorch._support.tensor.scatter import one_hot
     from tinytorch.core.activations import gelu, leaky_relu, relu, sigmoid, silu, softmax, tanh
     from tinytorch.core.attention import attend as scaled_dot_product_attention
     from tinytorch.core.layers import dropout, linear

@@ -86,6 +86,7 @@ class Names:
                 by_word[_loosely(_last(name))].append(entry)
         words = get_close_matches(word, by_word, n=3, cutoff=0.8)
         words += [each for each in by_word if len(word) > 2 and word in each]
+        words.sort(key=lambda each: word not in each)  # `conv` is nearer `conv2d` than `cov`
         words = words or get_close_matches(word, by_word, n=3, cutoff=0.7)
         owners = self.exactly(parts[:-1]) if parts[1:] else []
         found = [*owners[:1], *(self.ranked(by_word[each])[0] for each in words)]

@@ -69,6 +69,10 @@ def rotated(lib, x, w):
     return lib.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
 
 
+def definite(lib, x):
+    return x.double() @ x.double().mT + lib.eye(3)
+
+
 def slope(lib, function, x):
     """Some ops run only in a backward pass."""
     x = x if x.requires_grad else x.detach().requires_grad_()
@@ -173,7 +177,20 @@ SAMPLES = {
     "scatter": lambda lib, x, w: slope(lib, lambda x: x[:, [1, 1, 0]] * w, x),
     "split": lambda lib, x, w: x.split([1, 3], 2)[1],
     "piece": lambda lib, x, w: lib.stack(x.unbind(1)[::-1], 1) * w,
+    "unfold": lambda lib, x, w: x.unfold(2, 2, 1) * w.unfold(1, 2, 1),
+    "diagonal": lambda lib, x, w: x.diagonal(1, 1, 2) * w.diag(),
+    "combine": lambda lib, x, w: sum(
+        x.scatter_reduce(2, (4 * x).long() // 2, x * w * (w > 0.3), how) for how in ("prod", "amax")
+    ),
+    "nonzero": lambda lib, x, w: (x > w).nonzero(),
+    "searchsorted": lambda lib, x, w: lib.bucketize(x, w[0].sort().values),
+    # Linear algebra
+    "solve": lambda lib, x, w: lib.linalg.solve(definite(lib, x), w.double()),
+    "det": lambda lib, x, w: lib.linalg.det(definite(lib, x)),
+    "cholesky": lambda lib, x, w: lib.linalg.cholesky(definite(lib, x)),
+    "svdvals": lambda lib, x, w: lib.linalg.svdvals(x.double()),
     # Reductions and products
+    "cumargmax": lambda lib, x, w: x.cummax(2).values * x.cummin(1).indices,
     "sum": lambda lib, x, w: x.sum(1) * w.mean() + x.var(1) + w.norm(),
     "cumsum": lambda lib, x, w: x.cumsum(2),
     "cumprod": lambda lib, x, w: lib.cumprod(x * (w > 0.3), 2),  # with zeros

@@ -2,13 +2,20 @@
 
 from tinytorch._support.tensor.activations import Activations
 from tinytorch._support.tensor.conversion import ArrayAttributes, Casts, Conversion
+from tinytorch._support.tensor.diagonals import Diagonals
 from tinytorch._support.tensor.elementwise import Elementwise
 from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.in_place import InPlace
 from tinytorch._support.tensor.indexing import Indexing
+from tinytorch._support.tensor.linalg import Linalg
 from tinytorch._support.tensor.movement import Movement
+from tinytorch._support.tensor.products import Products
 from tinytorch._support.tensor.random import RandomFills
+from tinytorch._support.tensor.rearranging import Rearranging
 from tinytorch._support.tensor.reduce import Reduce
+from tinytorch._support.tensor.scatter import Scatter
+from tinytorch._support.tensor.searching import Searching
+from tinytorch._support.tensor.statistics import Statistics
 
 
 class TensorMethods(
@@ -22,6 +29,13 @@ class TensorMethods(
     Movement,
     RandomFills,
     Reduce,
+    Diagonals,
+    Linalg,
+    Products,
+    Rearranging,
+    Scatter,
+    Searching,
+    Statistics,
     ArrayAttributes,
 ):
     """All that a Tensor inherits."""

@@ -199,10 +199,11 @@ def _equality(op: Op) -> Callable[[Any, Any], Any]:
     return method
 
 
-def where(condition: Any, chosen: Any, otherwise: Any) -> Tensor:
+def where(condition: Any, chosen: Any = None, otherwise: Any = None) -> Any:
     """Take each element from `chosen` where `condition` is True, and from `otherwise` elsewhere.
 
     The condition holds bools. The other two may be plain numbers, and all three shapes broadcast.
+    Without those two, it gives the positions of True: `condition.nonzero(as_tuple=True)`.
 
     >>> x = Tensor([-1, 2, -3])
     >>> torch.where(x > 0, x, 0)
@@ -210,6 +211,8 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Tensor:
     """
     is_tensor = isinstance(condition, core.Tensor)
     mask = condition if is_tensor else core.Tensor.wrap(np.asarray(condition))
+    if chosen is None and otherwise is None:
+        return mask.nonzero(as_tuple=True)
     if mask.dtype != np.bool_:
         raise TypeError(
             f"a condition or mask must be bool, not {mask.dtype}: compare it to something"

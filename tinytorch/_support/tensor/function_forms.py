@@ -8,20 +8,30 @@ from typing import Any
 
 from tinytorch._support.tensor import (
     Activations,
+    Diagonals,
     Elementwise,
     Indexing,
+    Linalg,
     Movement,
+    Products,
+    Rearranging,
     Reduce,
+    Scatter,
+    Searching,
+    Statistics,
     TensorMethods,
 )
 from tinytorch._support.tensor.lesson import core
 
-MIXINS = Activations, Elementwise, Indexing, Movement, Reduce
+MIXINS = (
+    Activations, Elementwise, Indexing, Movement, Reduce,
+    Diagonals, Linalg, Products, Rearranging, Scatter, Searching, Statistics,
+)  # fmt: skip
 OTHERS = {"clone", "gather", "matmul", "mean", "permute", "reshape", "sum"}
 # PyTorch has no function for these.
 METHODS_ONLY = {
     "contiguous", "dim", "expand_as", "is_contiguous", "new_full", "new_ones", "new_zeros",
-    "repeat", "reshape_as", "size", "stride", "view", "view_as",
+    "repeat", "reshape_as", "size", "stride", "sum_to_size", "unfold", "view", "view_as",
 }  # fmt: skip
 
 

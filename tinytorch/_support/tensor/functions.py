@@ -69,6 +69,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return CAT(*(x.to(dtype) for x in joined), dim=dim)
 
 
+concat = concatenate = cat
+
+
 @numpy_spellings
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension, at position `dim`. The result is a copy.

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinytorch._support.base.arguments import (
     Dims,
+    also_spelled,
     as_dim,
     as_dims,
     as_indices,
@@ -235,6 +236,9 @@ class Movement:
         """
         return self.transpose(-2, -1)
 
+    H = T  # the conjugate transposes, which for real numbers are the same
+    mH = mT
+
     def t(self: Tensor) -> Tensor:
         """The transpose of a matrix, as a view: (m, n) -> (n, m). A vector stays as it is.
 
@@ -330,17 +334,24 @@ class Movement:
         return self[(slice(None),) * as_dim(dim, self.ndim) + (key,)]
 
     @numpy_spellings
-    def repeat_interleave(self: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
+    def repeat_interleave(
+        self: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
+    ) -> Tensor:
         """A copy in which each element along `dim` is repeated right after itself.
 
         `repeats` is one count, or a tensor with a count for each. Without `dim`, the tensor is
-        flattened first.
+        flattened first. Without `repeats`, it holds the counts for 0, 1, 2...
 
         >>> Tensor([1, 2]).repeat_interleave(3)
         Tensor([1., 1., 1., 2., 2., 2.])
         """
+        if repeats is None:
+            return self.wrap(np.arange(len(self), dtype=self._array.dtype).repeat(self.numpy()))
         source, dim = (self.flatten(), 0) if dim is None else (self, dim)
-        return source._along(dim, np.arange(source.size(dim)).repeat(np.asarray(repeats)))
+        places = np.arange(source.size(dim)).repeat(np.asarray(repeats))
+        if output_size not in (None, len(places)):
+            raise ValueError(f"output_size is {output_size}, but the repeats make {len(places)}")
+        return source._along(dim, places)
 
     def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """A copy of the slices along `dim` whose positions are in the vector `index`, in that
@@ -356,6 +367,8 @@ class Movement:
             raise ValueError(
                 f"index_select takes a row of positions, not {index.dtype} of shape {index.shape}"
             )
+        if not self.ndim:
+            return self[None].index_select(dim, index).reshape(())
         as_indices(index._array, self.size(dim), "index")
         return self._along(dim, index.flatten().long())
 
@@ -372,6 +385,7 @@ class Movement:
         return self[tuple(slice(None, None, step) for step in steps)].clone()
 
     @numpy_spellings
+    @also_spelled(split_size_or_sections="split_size")
     def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         """Cut along `dim` into a tuple of views, each of size `split_size`. The last may be
         smaller.
@@ -392,6 +406,8 @@ class Movement:
         else:
             edges = [*range(0, max(length, 1), split_size), length]
         return cut(self, as_dim(dim, self.ndim), list(map(slice, edges, edges[1:])))
+
+    split_with_sizes = split
 
     @numpy_spellings
     def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings
 from tinytorch._support.base.arrays import Array, Shape
@@ -291,7 +292,9 @@ class Reduce:
         )
 
     @numpy_spellings
-    def argsort(self: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    def argsort(
+        self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True
+    ) -> Tensor:
         """The positions that would sort the tensor along `dim`: first that of the smallest value.
 
         With `descending`, that of the largest comes first. Equal values keep their order.
@@ -303,7 +306,9 @@ class Reduce:
         return ARGSORT(self, dim=dim, descending=descending) if self.ndim else self.argmax()
 
     @numpy_spellings
-    def sort(self: Tensor, dim: int = -1, descending: bool = False) -> Picked:
+    def sort(
+        self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True
+    ) -> Picked:
         """The pair (values, indices): a sorted copy along `dim`, and where each value came from.
 
         The smallest comes first, unless `descending`. Equal values keep their order.
@@ -314,8 +319,14 @@ class Reduce:
         """
         return self._pick(dim, self.argsort(dim, descending))
 
+    def msort(self: Tensor) -> Tensor:
+        """The values of `sort(dim=0)`."""
+        return self.sort(0).values
+
     @numpy_spellings
-    def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
+    def topk(
+        self: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+    ) -> Picked:
         """The pair (values, indices) of the `k` largest elements along `dim`, the largest first.
 
         With `largest=False` they are the `k` smallest, the smallest first.
@@ -331,26 +342,26 @@ class Reduce:
         return self._pick(dim, self.argsort(dim, largest)._along(dim, slice(k)))
 
     @numpy_spellings
-    def cumsum(self: Tensor, dim: int) -> Tensor:
+    def cumsum(self: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
         """Running totals along `dim`: each element plus all those before it. The shape stays the
         same.
 
         >>> Tensor([1, 2, 3, 4]).cumsum(dim=0)
         Tensor([ 1.,  3.,  6., 10.])
         """
-        dim = as_dim(dim, self.ndim)
-        return CUMSUM(self, dim=dim) if self.ndim else self.sum()
+        x, dim = self.to(dtype=dtype), as_dim(dim, self.ndim)
+        return (CUMSUM(x, dim=dim) if x.ndim else x.sum()).to(dtype=dtype)
 
     @numpy_spellings
-    def cumprod(self: Tensor, dim: int) -> Tensor:
+    def cumprod(self: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
         """Running products along `dim`: each element times all those before it. The shape stays the
         same.
 
         >>> Tensor([1, 2, 3, 4]).cumprod(dim=0)
         Tensor([ 1.,  2.,  6., 24.])
         """
-        dim = as_dim(dim, self.ndim)
-        return CUMPROD(self, dim=dim) if self.ndim else self.sum()
+        x, dim = self.to(dtype=dtype), as_dim(dim, self.ndim)
+        return (CUMPROD(x, dim=dim) if x.ndim else x.sum()).to(dtype=dtype)
 
     @numpy_spellings
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -415,27 +426,8 @@ class Reduce:
         (Tensor(1.4142), Tensor(1.))
         """
         return _with_room(
-            self, lambda x: _root(x.var(dim, unbiased, keepdim, correction=correction), 2)
+            self, lambda x: root(x.var(dim, unbiased, keepdim, correction=correction), 2)
         )
-
-    @numpy_spellings
-    def norm(self: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        """The length of the tensor, taken as one vector; or of each vector along `dim`.
-
-        `p=2` is the ordinary (Euclidean) length, `p=1` the sum of absolute values, and
-        `p=float("inf")` the largest absolute value.
-
-        >>> Tensor([3, -4]).norm(), Tensor([3, -4]).norm(p=1)
-        (Tensor(5.), Tensor(7.))
-        """
-        p = 2 if p == "fro" else p
-        if isinstance(p, str) or p < 1:
-            raise ValueError(f"p must be 'fro' or a number from 1 to infinity, not {p!r}")
-        if self.dtype == np.float16:
-            return self.float().norm(p, dim, keepdim).half()
-        if p == math.inf:
-            return self.abs().amax(dim, keepdim)
-        return _root((self.square() if p == 2 else self.abs() ** p).sum(dim, keepdim), p)
 
 
 def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
@@ -449,7 +441,7 @@ def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
     return spread(x.double()).float() if np.isinf(result._array).any() else result
 
 
-def _root(x: Tensor, p: float) -> Tensor:
-    # A root is infinitely steep at 0. Stepping around it gives PyTorch's gradient there, 0.
+def root(x: Tensor, p: float) -> Tensor:
+    """A root is infinitely steep at 0. Stepping around it gives PyTorch's gradient there, 0."""
     zero = x.eq(0)
     return (x.masked_fill(zero, 1) ** (1 / p)).masked_fill(zero, 0)
