@@ -140,7 +140,9 @@ def running_total(x: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
 
 outputs, last = unroll(running_total, inputs, Tensor([10]))
 assert isinstance(outputs, Tensor), "Join the outputs into one Tensor, with `stack`."
-expect(outputs, [[-11], [-13], [-16]], "This step outputs minus the total, and its state is the total.")
+expect(
+    outputs, [[-11], [-13], [-16]], "This step outputs minus the total, and its state is the total."
+)
 expect(last, [16], "This is the last state.")
 assert outputs.requires_grad, "Autograd cannot go back through NumPy or `Tensor(...)`. Use `stack`."
 made_by = [x.grad_fn.op.name for x in received if x.grad_fn]
@@ -260,7 +262,9 @@ kept = upstream.copy()
 by_hand = rnn_step_backward(upstream, *(x.numpy().copy() for x in (new_h, *leaves[1:])))
 expect(len(by_hand), 3, "Return three gradients.")
 for found, leaf, name in zip(by_hand, leaves, ["from_input", "h", "the weight"]):
-    expect_close(found, leaf.grad, f"This is the gradient for {name}. Autograd gives the expected one.")
+    expect_close(
+        found, leaf.grad, f"This is the gradient for {name}. Autograd gives the expected one."
+    )
 expect(upstream, kept, "Do not change `upstream`.")
 forbid(rnn_step_backward, "backward", "Tensor", hint="Use the formulas, on arrays.")
 
@@ -310,7 +314,9 @@ def backward_through_time(
 states = np.array([0, 0.761594, 0.363399, 0.179726]).reshape(4, 1, 1)
 by_hand = backward_through_time(np.array([[[0.0]], [[0]], [[1]]]), states, np.array([[0.5]]))
 for found, wanted, name in zip(
-    by_hand, [[0.088185, 0.419952, 0.967699], [0.044092], [0.671494]], ["inputs", "first state", "weight"]
+    by_hand,
+    [[0.088185, 0.419952, 0.967699], [0.044092], [0.671494]],
+    ["inputs", "first state", "weight"],
 ):
     expect_close(found.ravel(), wanted, f"This is the gradient for the {name}, as in the picture.")
 
@@ -476,9 +482,13 @@ h, c = lstm_step(Tensor([[0, 2, 1, -1]]), state, no_weight)
 expect_close(c, [[1.261594]], "This is the new c in the picture. Return (h, c), in that order.")
 expect_close(h, [[0.229004]], "This is the new h in the picture. It is made from the new c.")
 expect(state[1], [[1]], "Do not change the old c: `*=` and `+=` write into it.")
-h, c = lstm_step(Tensor([[1, 0, 0, 0]]), state, Tensor([[-2], [2], [2], [0]]), Tensor([0, 1, 0, -1]))
+h, c = lstm_step(
+    Tensor([[1, 0, 0, 0]]), state, Tensor([[-2], [2], [2], [0]]), Tensor([0, 1, 0, -1])
+)
 expect_close(stack([h, c]), [[[0.229004]], [[1.261594]]], "Here h and the bias add to the sums.")
-h, c = lstm_step(Tensor([[-99, 99, 99, -99, 0, -99, 0, 0]]), (h, Tensor([[7, 7]])), Tensor(np.zeros((8, 1))))
+h, c = lstm_step(
+    Tensor([[-99, 99, 99, -99, 0, -99, 0, 0]]), (h, Tensor([[7, 7]])), Tensor(np.zeros((8, 1)))
+)
 expect_close(c, [[7, -1]], "The first number is kept, and the second is replaced. Use `chunk`.")
 
 # %% [markdown]
@@ -522,7 +532,9 @@ def gru_step(
 
 # %% nbgrader={"grade": true, "grade_id": "gru_step-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 h, weight = Tensor([[0.5]]), Tensor([[0], [0], [4]])
-expect_close(gru_step(Tensor([[0, 2, 1]]), h, weight), [[0.555314]], "This is the picture's example.")
+expect_close(
+    gru_step(Tensor([[0, 2, 1]]), h, weight), [[0.555314]], "This is the picture's example."
+)
 expect_close(
     gru_step(Tensor([[1, 1, 1]]), h, Tensor([[-2], [0], [0]]), Tensor([0, 1, 2])),
     [[0.555314]],
@@ -661,7 +673,10 @@ def learn_to_recall(layer: Unrolled, length: int, updates: int = 120) -> list[fl
 manual_seed(0)
 plt.figure(figsize=(6.4, 3.4), layout="constrained")
 for layer, length in [(RNN(8, 36), 5), (RNN(8, 36), 80), (remembering(LSTM(8, 16)), 80)]:
-    name, size = f"{type(layer).__name__}, {length} steps", sum(p.numel() for p in layer.parameters())
+    name, size = (
+        f"{type(layer).__name__}, {length} steps",
+        sum(p.numel() for p in layer.parameters()),
+    )
     by_tens = np.reshape(learn_to_recall(layer, length), (-1, 10)).mean(axis=1)
     plt.plot(10 * np.arange(1, len(by_tens) + 1), 100 * by_tens, "o-", label=name)
     print(f"{name:15} {size:,} parameters, {by_tens[-1]:4.0%} right at the end")
@@ -848,7 +863,9 @@ def likeliest(logits: Tensor) -> int:
 
 prompt = [1, 2, 4]
 written = continue_text(last_digit_of_sum, prompt, 4, likeliest)
-expect(written, [7, 4, 8, 6], "This model predicts the last digit of the sum of all that it has read.")
+expect(
+    written, [7, 4, 8, 6], "This model predicts the last digit of the sum of all that it has read."
+)
 assert sum(steps_read) <= 7, "Read each id only once. The state remembers the earlier ones."
 expect(prompt, [1, 2, 4], "Do not change the caller's list.")
 

@@ -41,7 +41,11 @@ def unrolled() -> Diagram:
 
 def backwards() -> Diagram:
     d = Diagram(340)
-    steps = [("0", "0.04", "0.09", "0"), ("0", "0.21", "0.42", "0.32"), ("1", "0.48", "0.97", "0.35")]
+    steps = [
+        ("0", "0.04", "0.09", "0"),
+        ("0", "0.21", "0.42", "0.32"),
+        ("1", "0.48", "0.97", "0.35"),
+    ]
     for t, (upstream, back, for_input, for_weight) in enumerate(steps):
         x = 74 + 136 * t
         cell = d.box(x, 108, 62, 48, f"step {t}", PURPLE, size=SMALL)

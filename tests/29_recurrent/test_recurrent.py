@@ -32,7 +32,9 @@ class CountNumbers(Hook):
 
     def around(self, op, inputs, attrs, proceed):
         results = proceed(op, inputs, attrs)
-        self.total += 0 if op.is_view else np.size(results[0] if type(results) is tuple else results)
+        self.total += (
+            0 if op.is_view else np.size(results[0] if type(results) is tuple else results)
+        )
         return results
 
 
@@ -94,7 +96,12 @@ def by_nudging(upstream, *arrays):
 @pytest.mark.exercise("rnn_step_backward")
 @pytest.mark.parametrize("batch", [1, 3])
 def test_one_step_matches_finite_differences(batch):
-    inputs, h, weight, upstream = normal(1, batch, 3), normal(batch, 3), normal(3, 3, seed=1), normal(1, batch, 3, seed=2)
+    inputs, h, weight, upstream = (
+        normal(1, batch, 3),
+        normal(batch, 3),
+        normal(3, 3, seed=1),
+        normal(1, batch, 3, seed=2),
+    )
     given = [upstream[0], states_of(inputs, h, weight)[1], h, weight]
     kept = copy.deepcopy(given)
     found = lesson.rnn_step_backward(*given)
@@ -109,9 +116,14 @@ def test_one_step_matches_finite_differences(batch):
 @pytest.mark.exercise("backward_through_time")
 @pytest.mark.parametrize("steps", [1, 5])
 def test_a_sequence_matches_finite_differences(steps):
-    arrays, upstream = [normal(steps, 2, 3), normal(2, 3), normal(3, 3)], normal(steps, 2, 3, seed=1)
+    arrays, upstream = (
+        [normal(steps, 2, 3), normal(2, 3), normal(3, 3)],
+        normal(steps, 2, 3, seed=1),
+    )
     found = lesson.backward_through_time(upstream.copy(), states_of(*arrays), arrays[2])
-    for name, ours, wanted in zip(["inputs", "first state", "weight"], found, by_nudging(upstream, *arrays)):
+    for name, ours, wanted in zip(
+        ["inputs", "first state", "weight"], found, by_nudging(upstream, *arrays)
+    ):
         expect_close(ours, wanted, f"This is the gradient for the {name}.")
     forbid(lesson.backward_through_time, "backward", "Tensor", hint="Use rnn_step_backward.")
 
@@ -142,7 +154,9 @@ def test_an_lstm_step_one_number_at_a_time(h_size):
     def step(a, h, c, w, b):
         return lesson.stack(list(lesson.lstm_step(a, (h, c), w, b)))
 
-    expect_close(step(*tensors), wanted, f"These are the new h and c. The old h has {h_size} columns.")
+    expect_close(
+        step(*tensors), wanted, f"These are the new h and c. The old h has {h_size} columns."
+    )
     assert gradcheck(step, tensors)
 
 
