@@ -192,7 +192,7 @@ class RNNCell(recurrence.RNNCellBase):
 class RNN(Unrolled):
     """A plain recurrent layer: (T, B, input_size) -> the outputs (T, B, hidden_size), the last h.
 
-    Its other settings are those of `nn.RNNBase`.
+    Its other settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, h = RNN(3, 5)(Tensor(np.ones((7, 2, 3))))
     >>> print(outputs.shape, h.shape)
@@ -413,12 +413,13 @@ draw_gradients({f"RNN, weight × {factor}": scaled_rnn(factor) for factor in (1,
 # %% [markdown]
 # A straight line on this axis means that every step multiplies the gradient by about the same
 # factor. With the usual weights, an input from 20 steps ago has about a millionth of the effect of
-# the latest one, or less. The network could do better by remembering it, but its gradient hardly
+# the latest one. The network could do better by remembering it, but its gradient hardly
 # says so.
 #
-# A larger weight does not cure this. It soon gives *exploding gradients* instead. Lesson 07's
-# gradient clipping makes those harmless, and recurrent networks are nearly always trained with it.
-# But no clipping can bring back a gradient that has vanished.
+# A larger weight makes the gradient fade more slowly, but a still larger one gives *exploding
+# gradients*. The range between the two is narrow, and training moves the weight out of it. Lesson
+# 07's gradient clipping makes an explosion harmless, and recurrent networks are nearly always
+# trained with it. But no clipping can bring back a gradient that has vanished.
 #
 # ## The LSTM
 #
@@ -565,7 +566,7 @@ class LSTMCell(recurrence.RNNCellBase):
 class LSTM(Unrolled):
     """An LSTM layer: (T, B, input_size) -> the outputs (T, B, hidden_size), and the last (h, c).
 
-    Its settings are those of `nn.RNNBase`.
+    Its settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, (h, c) = LSTM(3, 5, num_layers=2)(Tensor(np.ones((7, 4, 3))))
     >>> print(outputs.shape, c.shape)
@@ -591,7 +592,7 @@ class GRUCell(recurrence.RNNCellBase):
 class GRU(Unrolled):
     """A GRU layer: (T, B, input_size) -> the outputs (T, B, hidden_size), and the last h.
 
-    Its settings are those of `nn.RNNBase`.
+    Its settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, h = GRU(3, 5, bidirectional=True)(Tensor(np.ones((7, 4, 3))))
     >>> print(outputs.shape, h.shape)
@@ -630,14 +631,14 @@ draw_gradients(
 )
 
 # %% [markdown]
-# With their gates set to remember, the LSTM and the GRU give almost as much gradient to an input
-# from 60 steps ago as to a recent one, and nothing explodes.
+# With their gates set to remember, the LSTM and the GRU lose less of the gradient in 60 steps
+# than the RNN does in about five, and nothing explodes.
 #
-# ## Use it: remember the first letter
+# ## Use it: remember one letter
 #
-# Here is a task that needs nothing but memory. A sequence starts with a capital letter, from A to
-# D. Then come random small letters, which do not matter, as in `Cfehgge…h`. At the end, the network
-# must name the capital. Guessing gets a quarter right.
+# Here is a task that needs nothing but memory. A sequence is made of random small letters, from e
+# to h, which do not matter. But somewhere in its first quarter stands one capital, from A to D, as
+# in `fCehgge…h`. At the end, the network must name the capital. Guessing gets a quarter right.
 #
 # Each letter goes in as a one-hot vector, like the labels of lesson 04, and a linear layer turns
 # the last output into four logits. Both networks get the same sequences, the same optimizer and the
@@ -653,14 +654,15 @@ from tinytorch.core.training import clip_grad_norm
 from tinytorch.core.optimizers import Adam
 
 
-def learn_to_recall(layer: Unrolled, length: int, updates: int = 120) -> list[float]:
+def learn_to_recall(layer: Unrolled, length: int, updates: int = 140) -> list[float]:
     """The accuracy on each batch, before training on it. Every batch is new."""
     rng, head = np.random.default_rng(0), Linear(layer.hidden_size, 4)
     parameters = [*layer.parameters(), *head.parameters()]
     optimizer, accuracies = Adam(parameters, lr=0.03), []
     for _ in range(updates):
-        capitals, small = rng.integers(4, size=32), rng.integers(4, 8, size=(length - 1, 32))
-        outputs, _ = layer(Tensor(np.eye(8)[np.vstack([capitals, small])]))
+        capitals, letters = rng.integers(4, size=32), rng.integers(4, 8, size=(length, 32))
+        letters[rng.integers(length // 4, size=32), np.arange(32)] = capitals
+        outputs, _ = layer(Tensor(np.eye(8)[letters]))
         logits = head(outputs[-1])
         optimizer.zero_grad()
         cross_entropy(logits, capitals).backward()
@@ -672,7 +674,7 @@ def learn_to_recall(layer: Unrolled, length: int, updates: int = 120) -> list[fl
 
 manual_seed(0)
 plt.figure(figsize=(6.4, 3.4), layout="constrained")
-for layer, length in [(RNN(8, 36), 5), (RNN(8, 36), 80), (remembering(LSTM(8, 16)), 80)]:
+for layer, length in [(RNN(8, 36), 8), (RNN(8, 36), 60), (remembering(LSTM(8, 16)), 60)]:
     name, size = (
         f"{type(layer).__name__}, {length} steps",
         sum(p.numel() for p in layer.parameters()),
@@ -687,13 +689,42 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# The RNN learns the short task at once, so it is able to hold a letter. Over 80 steps it fails,
-# because almost no gradient reaches the step that read the capital. The LSTM finds out that it
-# should open its input gate for capitals, and then gets every sequence right.
+# The RNN soon gets most or all of the short sequences right, so it is able to hold a letter. Over
+# 60 steps it does no better than guessing, because almost no gradient reaches the step that read
+# the capital. The LSTM finds out that it should write to its memory only for capitals.
 #
-# This does not prove that no RNN can do it. With more training, a lucky start or carefully chosen
-# first weights, one sometimes does. Gates make it routine.
+# This does not prove that no RNN can do it. With much more training, or carefully chosen first
+# weights, one may. Gates make it routine.
+
+# %% [markdown]
+# **Written question.** Run `learn_to_recall(LSTM(8, 16), 60)`, without `remembering`. What accuracy
+# does it end with? This layer has all the same gates, and could *compute* the answer just as well.
+# Use the plot of the gradients to explain what you find.
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-first-gates", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# It stays near 25%, like the RNN. Its forget gates start near 0.5, so over the 45 steps or more
+# from the capital to the end, both the memory and its gradient shrink by a factor of $10^{10}$ or
+# more, as the plot shows. Weights that solve the task exist, but training only follows the
+# gradient. The part of it that comes from the capital is lost among the far larger parts from the
+# last few letters, which are noise. So the gates must start in a position that lets the gradient
+# through.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports the accuracy of a run, normally near 25%, and links it to forget gates that
+#   start near 0.5, so that the gradient vanishes before it reaches the capital.
+# - 1 point: tells what a layer can represent from what training can find: the right weights exist,
+#   but no useful gradient leads to them.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## Training on a long text
 #
 # Now for real data. A *language model* reads a text, and at each step predicts the next character.
@@ -945,7 +976,35 @@ for steps in (16, 64, 256):
 #
 # The memory grows in proportion to T, because the graph keeps every step's gates. With truncated
 # BPTT, it depends only on the size of a chunk.
+
+# %% [markdown]
+# **Written question.** The cell above measured the memory with recording on. Measure the same
+# three lengths inside `with no_grad():`, and report both sets of figures. What is no longer kept,
+# and why does the memory still grow? Would it grow with the length of the text in `continue_text`?
 #
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-memory", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# With recording, the peaks are about 1.6, 6.3 and 25 MB. Without it they are about a quarter of
+# that. No graph is built, so each step's gates and cell state are freed when the next step has
+# used them. The memory still grows in proportion to T, because the layer computes `from_input` for
+# all the steps at once, and returns every step's output. `continue_text` gives the model one step
+# at a time, and keeps only (h, c), so apart from the list of ids its memory does not grow at all.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports both sets of figures, and says that the graph's tensors (the gates of every
+#   step) are no longer kept.
+# - 1 point: explains the remaining growth by the outputs or by `from_input`, and says that writing
+#   needs only a state of a fixed size.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
 # ## In PyTorch
 #
 # `nn.RNN`, `nn.LSTM`, `nn.GRU` and their cells have the same arguments and the same weights as

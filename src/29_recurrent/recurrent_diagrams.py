@@ -53,7 +53,7 @@ def backwards() -> Diagram:
         d.arrow(d.box(x + 74, 44, 40, 34, upstream, ORANGE).bottom, plus.top, colour=ORANGE)
         d.arrow(plus.left, cell.right, colour=ORANGE)
         d.arrow(cell.left, (x - 28 if t else 24, 132), colour=ORANGE)
-        d.text(x - 20 if t else 46, 98 if t else 118, back, ORANGE, SMALL)
+        d.text(x - 20, 158, back, ORANGE, SMALL)
         d.arrow(cell.bottom, d.box(x + 3, 192, 56, 34, for_input, ORANGE).top, colour=ORANGE)
         d.box(x + 3, 268, 56, 34, for_weight, PURPLE)
         d.text(x + (99 if t < 2 else 94), 285, "+" if t < 2 else "= 0.67")

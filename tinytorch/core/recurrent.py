@@ -83,7 +83,7 @@ class RNNCell(recurrence.RNNCellBase):
 class RNN(Unrolled):
     """A plain recurrent layer: (T, B, input_size) -> the outputs (T, B, hidden_size), the last h.
 
-    Its other settings are those of `nn.RNNBase`.
+    Its other settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, h = RNN(3, 5)(Tensor(np.ones((7, 2, 3))))
     >>> print(outputs.shape, h.shape)
@@ -196,7 +196,7 @@ class LSTMCell(recurrence.RNNCellBase):
 class LSTM(Unrolled):
     """An LSTM layer: (T, B, input_size) -> the outputs (T, B, hidden_size), and the last (h, c).
 
-    Its settings are those of `nn.RNNBase`.
+    Its settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, (h, c) = LSTM(3, 5, num_layers=2)(Tensor(np.ones((7, 4, 3))))
     >>> print(outputs.shape, c.shape)
@@ -222,7 +222,7 @@ class GRUCell(recurrence.RNNCellBase):
 class GRU(Unrolled):
     """A GRU layer: (T, B, input_size) -> the outputs (T, B, hidden_size), and the last h.
 
-    Its settings are those of `nn.RNNBase`.
+    Its settings are those of `nn.modules.rnn.RNNBase`.
 
     >>> outputs, h = GRU(3, 5, bidirectional=True)(Tensor(np.ones((7, 4, 3))))
     >>> print(outputs.shape, h.shape)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         BCEWithLogitsLoss, BinaryCrossEntropyLoss, BinaryCrossEntropyLoss as BCELoss,
         CrossEntropyLoss, LogSoftmax, MSELoss, NLLLoss,
     )  # fmt: skip
+    from tinytorch.core.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
     from tinytorch.core.spatial import (
         AdaptiveAvgPool2d, AvgPool2d, BatchNorm1d, BatchNorm2d, Conv2d, ConvTranspose2d,
         InstanceNorm2d, MaxPool2d,

@@ -28,7 +28,7 @@ class PackedSequence(NamedTuple):
 
 
 def stretches(data: Tensor, batch_sizes: Tensor) -> list[Tensor]:
-    """Packed rows as blocks (steps, sequences, ...). A new one starts where a sequence has ended."""
+    """Packed rows as blocks (steps, sequences, ...). Each ends where a sequence does."""
     shapes = [(len(list(steps)), size) for size, steps in groupby(batch_sizes.tolist())]
     blocks = data.split([steps * size for steps, size in shapes])
     return [block.unflatten(0, shape) for block, shape in zip(blocks, shapes)]
