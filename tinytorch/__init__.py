@@ -24,17 +24,33 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from tinytorch.amp import GradScaler, autocast, is_autocast_enabled
     from tinytorch._support.tensor.creation import (
-        arange, as_tensor, eye, from_numpy, full, full_like, linspace, ones, ones_like, tensor,
-        zeros, zeros_like,
+        arange, as_tensor, empty, empty_like, eye, from_numpy, full, full_like, linspace, logspace,
+        ones, ones_like, scalar_tensor, tensor, zeros, zeros_like,
     )  # fmt: skip
     from tinytorch._support.tensor.random import (
-        get_rng_state, multinomial, rand, rand_like, randint, randint_like, randn, randn_like,
+        get_rng_state, normal, poisson, rand, rand_like, randint, randint_like, randn, randn_like,
         randperm, set_rng_state,
     )  # fmt: skip
+    from tinytorch._support.tensor.generator import Generator, default_generator, initial_seed, seed
     from tinytorch._support.base.dtypes import (
-        bool, double, float, float16, float32, float64, half, int, int8, int16, int32, int64, long,
-        uint8,
+        bool, double, e, float, float16, float32, float64, half, inf, int, int8, int16, int32,
+        int64, long, nan, newaxis, pi, short, uint8,
     )  # fmt: skip
+    from tinytorch._support.base.bfloat import bfloat16
+    from tinytorch._support.base.type_info import (
+        dtype, finfo, get_default_dtype, iinfo, set_default_dtype,
+    )  # fmt: skip
+    from tinytorch._support.base.layouts import (
+        channels_last, channels_last_3d, contiguous_format, layout, memory_format, preserve_format,
+        strided,
+    )  # fmt: skip
+    from tinytorch._support.tensor.tensor_types import (
+        BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor,
+        IntTensor, LongTensor, ShortTensor, set_default_tensor_type,
+    )  # fmt: skip
+    from tinytorch._support.tensor.conversion import set_printoptions
+    from tinytorch._support.tensor.maths import polygamma
+    from tinytorch._support.tensor.operands import promote_types, result_type
     from tinytorch._support.tensor.functions import (
         allclose, cat, enable_grad, equal, is_grad_enabled, is_tensor, pow, stack,
     )  # fmt: skip
@@ -43,6 +59,7 @@ if TYPE_CHECKING:
         clone, cos, cumsum, div, dot, eq, exp, flatten, flip, floor, gather, ge, gt, index_select,
         isfinite, isinf, isnan, le, log, log1p, log_softmax, logsumexp, lt, masked_fill, matmul,
         max, maximum, mean, min, minimum, mm, mul, ne, neg, norm, numel, outer, permute, reciprocal,
+        bernoulli, multinomial,
         relu, repeat_interleave, reshape, round, rsqrt, sigmoid, sign, sin, softmax, sort, split,
         sqrt, square, squeeze, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
         unflatten, unsqueeze, var,

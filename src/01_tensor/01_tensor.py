@@ -594,7 +594,14 @@ print(symmetric.array)
 
 # %%
 #| export
-from tinytorch._support.base.arguments import Dims, as_dim, as_dims, as_sizes, numpy_spellings
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    numpy_spellings,
+    takes_dtype,
+)
 from tinytorch._support.base.op import Op
 from tinytorch._support.tensor import TensorMethods
 from tinytorch._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB, operands_for
@@ -634,9 +641,9 @@ from tinytorch._support.notebook.unfinished import tensor_with
 #| export
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two tensors or numbers. With `floating`, integers become floats first."""
-    x, y, widened = operands_for(op, a, b, floating)
-    if widened:  # float16 is too small for some products, so they are done in float32
-        return elementwise(op, x, y).half()
+    x, y, narrow = operands_for(op, a, b, floating)
+    if narrow:  # float16 is too small for some products, so they are done in float32
+        return elementwise(op, x, y).to(narrow)
     ### BEGIN SOLUTION
     # Equal shapes always fit, and so does a scalar, whose empty shape counts as False.
     if x._shape != y._shape and x._shape and y._shape:
@@ -806,6 +813,7 @@ assert grid.reshape(6).grad_fn and grid.permute(1, 0).grad_fn, "Use the ops, whi
 class Reductions:
     """Tensor's sum and mean."""
 
+    @takes_dtype
     @numpy_spellings  # so that `axis` and `keepdims` work too
     def sum(self: "Tensor", dim: Dims = None, keepdim: bool = False) -> "Tensor":
         """Add up along `dim`, or all elements. `keepdim` leaves `dim` in the shape, with size 1.
@@ -820,6 +828,7 @@ class Reductions:
         return SUM(self, dims=dims, shape=result_shape)
         ### END SOLUTION
 
+    @takes_dtype
     @numpy_spellings
     def mean(self: "Tensor", dim: Dims = None, keepdim: bool = False) -> "Tensor":
         """The average along `dim`, or of all elements. `keepdim` is as for `sum`. It needs floats.
@@ -829,8 +838,8 @@ class Reductions:
         """
         if not self.is_floating_point():
             raise TypeError(f"a mean needs floats, not {self.dtype}: call .float() first")
-        if self.dtype == np.float16:  # its largest value, 65,504, is too small for many sums
-            return self.float().mean(dim, keepdim).half()
+        if self.dtype.itemsize == 2:  # float16 ends at 65,504, which is too small for many sums
+            return self.float().mean(dim, keepdim).to(self.dtype)
         ### BEGIN SOLUTION
         # Each sum has one term for every position in the dimensions that are reduced.
         dims = as_dims(dim, self.ndim)
@@ -861,6 +870,7 @@ expect(grid.mean(), 4, hint="This sum has all 6 elements in it.")
 #| export
 from numpy.typing import DTypeLike
 
+from tinytorch._support.base import type_info
 from tinytorch._support.base.arguments import new_array
 from tinytorch._support.base.size import Size
 from tinytorch._support.tensor.constructors import also_from_sizes
@@ -879,7 +889,7 @@ class Tensor(Arithmetic, Reshaping, Reductions, TensorMethods):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
     ) -> None:
-        self._array = new_array(data, np.float32 if dtype is None else dtype)
+        self._array = new_array(data, type_info.default if dtype is None else dtype)
         self.requires_grad_(requires_grad)
 
     @staticmethod
@@ -900,8 +910,8 @@ class Tensor(Arithmetic, Reshaping, Reductions, TensorMethods):
 
     @property
     def dtype(self) -> DType:
-        """The type of the elements, such as float32, int64 or bool. It is a NumPy dtype."""
-        return self._array.dtype
+        """The type of the elements, such as float32, int64 or bool. NumPy takes it for its own."""
+        return type_info.OURS[self._array.dtype]
 
     def expand(self, *sizes: int | Sequence[int]) -> "Tensor":
         """A view in which dimensions of size 1 are stretched. A size of -1 leaves one as it is.
@@ -941,7 +951,7 @@ from tinytorch._support.base.grad_mode import no_grad as no_grad
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]  # other lessons import these from here
 __getattr__ = given.primitive  # and the ops too, such as `ADD`
 
-generator = empty_init.Draws(np.random.PCG64())
+generator = empty_init.Draws(np.random.PCG64(np.random.default_rng().integers(2**63).item()))
 
 
 def manual_seed(seed: int) -> None:
@@ -953,8 +963,7 @@ def manual_seed(seed: int) -> None:
     >>> torch.equal(torch.rand(3), first)
     True
     """
-    generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
-    generator.times_seeded += 1
+    generator.restart(seed)
 
 
 # %% [markdown]

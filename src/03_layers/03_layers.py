@@ -168,7 +168,7 @@ class Parameter(Tensor):
 
     _is_parameter = True
 
-    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+    def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
         self._array = parameter_array(data)
         self.requires_grad_(requires_grad)
 

@@ -187,6 +187,8 @@ def backward(
     keep = create_graph if retain_graph is None else retain_graph
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
+        if tensor._hooks:
+            gradient = backward_pass.after_hooks(tensor, gradient)
         if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
             backward_pass.accumulate(tensor, gradient)
         return input_gradients(tensor, gradient, keep)
@@ -222,6 +224,8 @@ def grad(
             on_the_way.add(tensor)
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
+        if tensor._hooks and (tensor in found or tensor in on_the_way):
+            gradient = backward_pass.after_hooks(tensor, gradient)
         if tensor in found:
             found[tensor] = backward_pass.for_keeping(gradient)
         return input_gradients(tensor, gradient, keep) if tensor in on_the_way else []

@@ -150,7 +150,14 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     ### END SOLUTION
 
 # %% ../../modules/01_tensor/01_tensor.ipynb #imports-4
-from .._support.base.arguments import Dims, as_dim, as_dims, as_sizes, numpy_spellings
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dim,
+    as_dims,
+    as_sizes,
+    numpy_spellings,
+    takes_dtype,
+)
 from .._support.base.op import Op
 from .._support.tensor import TensorMethods
 from .._support.tensor.elementwise import ADD, DIV, MATMUL, MUL, SUB, operands_for
@@ -161,9 +168,9 @@ from .._support.tensor.reduce import SUM
 # %% ../../modules/01_tensor/01_tensor.ipynb #elementwise
 def elementwise(op: Op, a: Any, b: Any, floating: bool = False) -> "Tensor":
     """Apply an op to two tensors or numbers. With `floating`, integers become floats first."""
-    x, y, widened = operands_for(op, a, b, floating)
-    if widened:  # float16 is too small for some products, so they are done in float32
-        return elementwise(op, x, y).half()
+    x, y, narrow = operands_for(op, a, b, floating)
+    if narrow:  # float16 is too small for some products, so they are done in float32
+        return elementwise(op, x, y).to(narrow)
     ### BEGIN SOLUTION
     # Equal shapes always fit, and so does a scalar, whose empty shape counts as False.
     if x._shape != y._shape and x._shape and y._shape:
@@ -250,6 +257,7 @@ class Reshaping:
 class Reductions:
     """Tensor's sum and mean."""
 
+    @takes_dtype
     @numpy_spellings  # so that `axis` and `keepdims` work too
     def sum(self: "Tensor", dim: Dims = None, keepdim: bool = False) -> "Tensor":
         """Add up along `dim`, or all elements. `keepdim` leaves `dim` in the shape, with size 1.
@@ -264,6 +272,7 @@ class Reductions:
         return SUM(self, dims=dims, shape=result_shape)
         ### END SOLUTION
 
+    @takes_dtype
     @numpy_spellings
     def mean(self: "Tensor", dim: Dims = None, keepdim: bool = False) -> "Tensor":
         """The average along `dim`, or of all elements. `keepdim` is as for `sum`. It needs floats.
@@ -273,8 +282,8 @@ class Reductions:
         """
         if not self.is_floating_point():
             raise TypeError(f"a mean needs floats, not {self.dtype}: call .float() first")
-        if self.dtype == np.float16:  # its largest value, 65,504, is too small for many sums
-            return self.float().mean(dim, keepdim).half()
+        if self.dtype.itemsize == 2:  # float16 ends at 65,504, which is too small for many sums
+            return self.float().mean(dim, keepdim).to(self.dtype)
         ### BEGIN SOLUTION
         # Each sum has one term for every position in the dimensions that are reduced.
         dims = as_dims(dim, self.ndim)
@@ -285,6 +294,7 @@ class Reductions:
 # %% ../../modules/01_tensor/01_tensor.ipynb #Tensor
 from numpy.typing import DTypeLike
 
+from .._support.base import type_info
 from .._support.base.arguments import new_array
 from .._support.base.size import Size
 from .._support.tensor.constructors import also_from_sizes
@@ -303,7 +313,7 @@ class Tensor(Arithmetic, Reshaping, Reductions, TensorMethods):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
     ) -> None:
-        self._array = new_array(data, np.float32 if dtype is None else dtype)
+        self._array = new_array(data, type_info.default if dtype is None else dtype)
         self.requires_grad_(requires_grad)
 
     @staticmethod
@@ -324,8 +334,8 @@ class Tensor(Arithmetic, Reshaping, Reductions, TensorMethods):
 
     @property
     def dtype(self) -> DType:
-        """The type of the elements, such as float32, int64 or bool. It is a NumPy dtype."""
-        return self._array.dtype
+        """The type of the elements, such as float32, int64 or bool. NumPy takes it for its own."""
+        return type_info.OURS[self._array.dtype]
 
     def expand(self, *sizes: int | Sequence[int]) -> "Tensor":
         """A view in which dimensions of size 1 are stretched. A size of -1 leaves one as it is.
@@ -358,7 +368,7 @@ from .._support.base.grad_mode import no_grad as no_grad
 _all_ = ["Array", "DType", "Op", "Shape", "no_grad"]  # other lessons import these from here
 __getattr__ = given.primitive  # and the ops too, such as `ADD`
 
-generator = empty_init.Draws(np.random.PCG64())
+generator = empty_init.Draws(np.random.PCG64(np.random.default_rng().integers(2**63).item()))
 
 
 def manual_seed(seed: int) -> None:
@@ -370,5 +380,4 @@ def manual_seed(seed: int) -> None:
     >>> torch.equal(torch.rand(3), first)
     True
     """
-    generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
-    generator.times_seeded += 1
+    generator.restart(seed)

@@ -134,6 +134,10 @@ def by_kernel(convolve):
     return lambda x, w: convolve(x.detach()[:, None], w.detach()[None, None, :2, :2])
 
 
+PLAIN_MATHS = [
+    "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh", "expm1", "log2", "log10",
+    "erf", "erfc", "erfinv", "lgamma",
+]  # fmt: skip
 SAMPLES = {
     # Elementwise
     "add": lambda lib, x, w: x + w[0],
@@ -150,6 +154,16 @@ SAMPLES = {
     "sqrt": lambda lib, x, w: x.sqrt(),
     "sin": lambda lib, x, w: x.sin(),
     "cos": lambda lib, x, w: x.cos(),
+    **{name: lambda lib, x, w, name=name: getattr(lib, name)(x) for name in PLAIN_MATHS},
+    "acosh": lambda lib, x, w: (1 + x).acosh(),
+    "polygamma": lambda lib, x, w: x.digamma() + (x - 2).polygamma(1),
+    "atan2": lambda lib, x, w: (x - 0.5).atan2(w - 0.5),
+    "hypot": lambda lib, x, w: x.hypot(w),
+    "logaddexp": lambda lib, x, w: x.logaddexp(w),
+    "fmod": lambda lib, x, w: (-7 * x).fmod(w),
+    "signbit": lambda lib, x, w: (x - w).signbit(),
+    "shift_left": lambda lib, x, w: (9 * x).long() << (4 * w).long(),
+    "shift_right": lambda lib, x, w: (-99 * x).long() >> (4 * w).long(),
     "abs": lambda lib, x, w: (x - w).abs(),
     "sign": lambda lib, x, w: (x - w).sign() * x,
     "floor": lambda lib, x, w: (5 * x).floor() * w,
@@ -291,6 +305,7 @@ SAMPLES = {
     "randperm": lambda lib, x, w: x * lib.randperm(4),
     "normal": lambda lib, x, w: x * lib.zeros_like(w).normal_(3, 2),
     "uniform": lambda lib, x, w: x * lib.zeros_like(w).uniform_(-2, 2),
+    "poisson": lambda lib, x, w: x * lib.poisson(9 * w.detach().round()),
     "multinomial": lambda lib, x, w: lib.multinomial(x[:, 0], 3),
     "dropout_mask": lambda lib, x, w: functional("dropout", 0.4)(lib, x),
     "choose_tokens": ours(

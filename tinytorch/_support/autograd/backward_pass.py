@@ -135,6 +135,20 @@ def for_keeping(gradient: Tensor) -> Tensor:
     return gradient.clone()
 
 
+def after_hooks(tensor: Tensor, gradient: Tensor) -> Tensor:
+    """The gradient as the tensor's own hooks leave it."""
+    for hook in list(tensor._hooks.values()):
+        own = gradient.clone()  # others may share it, and the hook may keep it or change it
+        result = hook(own)
+        gradient = own if result is None else result
+        if not is_alike(gradient, tensor):
+            raise ValueError(
+                f"a hook returns None, or a {tensor.dtype} tensor of shape {tensor.shape}, "
+                f"not {gradient!r:.80}"
+            )
+    return gradient
+
+
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Add to `.grad`: in place, as PyTorch does for a leaf, unless the sum joins a graph."""
     total = tensor.grad
@@ -144,6 +158,9 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
         ACCUMULATE(total, gradient)
     else:
         tensor.grad = total + gradient
+    if tensor._accumulate_hooks:
+        for hook in list(tensor._accumulate_hooks.values()):
+            hook(tensor)
 
 
 def _can_take(total: Tensor, gradient: Tensor) -> bool:

@@ -11,7 +11,7 @@ from tinytorch._support.autograd.changed_values import Gone
 from tinytorch._support.base import hooks
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Node, Op, unwritten
-from tinytorch._support.base.precision import HALF
+from tinytorch._support.base.precision import is_narrow
 from tinytorch.core.tensor import Array, Tensor
 
 Rule = Callable[..., InputGradients]
@@ -44,7 +44,7 @@ def choose_rule(
             f"the op {op.name} has no gradient rule: give it one with @gradient_of, "
             "or run the cell that does"
         )
-    if op.wide_gradient and tensor._array.dtype == HALF and not op.backward:
+    if op.wide_gradient and is_narrow(tensor) and not op.backward:
         rule = partial(_in_float32, rule)
     return partial(_routing, rule) if op.routes_gradient else rule
 

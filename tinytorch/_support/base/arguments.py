@@ -9,7 +9,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tinytorch._support.base import type_info
 from tinytorch._support.base.devices import require_cpu
+from tinytorch._support.base.type_info import FLOATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
@@ -28,8 +30,8 @@ LIMITS: dict[np.dtype[Any], tuple[float, float]] = {
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The NumPy dtype that this stands for. It raises if a tensor cannot hold it."""
     found = np.dtype(dtype)
-    if found not in DTYPES:
-        names = ", ".join(sorted(map(str, DTYPES)))
+    if found not in DTYPES and found.char != "E":
+        names = ", ".join(sorted(["bfloat16", *map(str, DTYPES)]))
         raise TypeError(f"a tensor cannot hold {found}; its dtype is one of {names}")
     return found
 
@@ -40,11 +42,11 @@ def new_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
         source = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"a tensor needs rows that all have the same length: {error}") from None
-    if source.dtype.kind not in "biuf":
+    if source.dtype.kind not in "biuf" and source.dtype.char != "E":
         raise TypeError(f"a tensor holds real numbers, and cannot be made from {data!r:.80}")
     if dtype is None:
         untyped_floats = source.dtype == np.float64 and not _asks_for_float64(data)
-        dtype = np.float32 if untyped_floats else source.dtype.newbyteorder("=")
+        dtype = type_info.default if untyped_floats else source.dtype.newbyteorder("=")
     elif as_dtype(dtype).kind in "iu" and isinstance(data, int | float | list | tuple):
         for extreme in (source.min(), source.max()) if source.size else ():
             fitting(extreme, as_dtype(dtype))
@@ -56,10 +58,10 @@ def fitting(number: Any, dtype: np.dtype[Any]) -> Any:
     if not isinstance(number, int | float | np.number) or dtype.kind == "b":
         return number
     number = number.item() if isinstance(number, np.number) else number
-    low, high = LIMITS[dtype]
+    low, high = LIMITS[np.dtype("f4") if dtype.char == "E" else dtype]
     if dtype.kind == "u" and isinstance(number, int) and -high <= number < 0:
         return number + high + 1
-    if not low <= number <= high and (dtype.kind != "f" or abs(number) < math.inf):
+    if not low <= number <= high and (dtype.char not in FLOATS or abs(number) < math.inf):
         advice = "use a smaller number, or a wider dtype"
         raise OverflowError(f"{number:g} does not fit {dtype}, from {low:g} to {high:g}: {advice}")
     return number
@@ -113,7 +115,7 @@ def as_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
 def as_indices(values: NDArray[Any], count: int, what: str) -> NDArray[np.int64]:
     """Whole numbers from 0 to `count - 1`, which may have been stored as floats."""
     valid = (values >= 0) & (values < count)
-    if values.dtype.kind == "f":
+    if values.dtype.char in FLOATS:
         valid &= values == np.floor(values)
     if not valid.all():
         raise ValueError(
@@ -134,7 +136,7 @@ def require_one_float_dtype(subject: str, *tensors: Any) -> None:
     """Raise unless the tensors all have the same floating-point dtype."""
     first = tensors[0]._array.dtype
     for tensor in tensors:
-        if tensor._array.dtype != first or first.kind != "f":
+        if tensor._array.dtype != first or first.char not in FLOATS:
             dtypes = " and ".join(dict.fromkeys(str(each.dtype) for each in tensors))
             raise TypeError(
                 f"{subject} needs floats of one dtype, not {dtypes}: convert with .float() or .to()"
@@ -157,6 +159,34 @@ def also_spelled(**aliases: str) -> Callable[[Function], Function]:
         return cast(Function, call)
 
     return decorate
+
+
+def takes_out(function: Function) -> Function:
+    """Accept `out=`: a tensor to write the result into, or one for each of several results."""
+
+    @functools.wraps(function)
+    def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if out is None:
+            return result
+        if not isinstance(result, tuple):
+            return out._receive(result)
+        filled = [target._receive(x) for target, x in zip(out, result, strict=True)]
+        return getattr(result, "_make", tuple)(filled)
+
+    return cast(Function, call)
+
+
+def takes_dtype(function: Function) -> Function:
+    """Accept `dtype=`: the tensor is converted to it first, and the result has it."""
+
+    @functools.wraps(function)
+    def call(x: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        if dtype is None:
+            return function(x, *args, **kwargs)
+        return function(x.to(dtype), *args, **kwargs).to(dtype)
+
+    return cast(Function, call)
 
 
 def numpy_spellings(function: Function) -> Function:

@@ -5,6 +5,7 @@ Drawing GPT-2's weights only to overwrite them would take seconds, and twice its
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,16 @@ class Draws(np.random.Generator):
     """NumPy's generator, but during an empty init it gives zeros, which nothing ever touches."""
 
     times_seeded = 0
+
+    @cached_property
+    def seed(self) -> int:
+        return self.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]
+
+    def restart(self, seed: int) -> None:
+        """Go to the start of this seed's stream. As in PyTorch, a negative seed wraps around."""
+        self.seed = int(seed) % 2**64 if seed < 0 else int(seed)
+        self.bit_generator.state = np.random.PCG64(self.seed).state
+        self.times_seeded += 1
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return np.zeros(size) if building.get() else super().uniform(low, high, size)

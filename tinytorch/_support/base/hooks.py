@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tinytorch._support.base.precision import HALF, run_wide
+from tinytorch._support.base.precision import run_wide
+from tinytorch._support.base.type_info import NARROW
 
 if TYPE_CHECKING:
     from tinytorch._support.base.op import Op
@@ -180,7 +181,7 @@ def _can_record(kernel: Op, op: Op) -> bool:
 
 def compute(op: Op, inputs: Inputs, attrs: dict[str, Any]) -> Results:
     """Run the op's own kernel, past every hook."""
-    if op.wide_forward and inputs[0].dtype == HALF:
+    if op.wide_forward and inputs[0].dtype.char in NARROW:
         result = run_wide(op, inputs, attrs)
     else:
         result = op.forward(*inputs, **attrs)

@@ -17,6 +17,7 @@ from tinytorch._support.base.links import note_view
 from tinytorch._support.base.registry import OPS as OPS
 from tinytorch._support.base.registry import Origin, register
 from tinytorch._support.base.storage import is_view_of
+from tinytorch._support.base.type_info import FLOATS
 from tinytorch._support.lessons import Deferred
 
 if TYPE_CHECKING:
@@ -58,7 +59,9 @@ class Op:
     flops: Callable[..., int] | None = None  # (out, *inputs, **attrs), on shapes
     onnx: Callable[..., str] | str | None = None  # (graph, *inputs, **attrs), or an operator's name
 
-    wide_forward: bool = False  # given float16, it is computed in float32 and rounded once
+    wide_forward: bool = (
+        False  # given float16 or bfloat16, it is computed in float32 and rounded once
+    )
     wide_gradient: bool = False  # and so is its gradient
 
     writes: tuple[int, ...] = ()  # the positions of the inputs that it changes in place
@@ -174,7 +177,7 @@ class Op:
             else:
                 ran, results = hooks.run_for_gradient(self, arrays, attrs)
             output = inputs[0].wrap(results[0])
-            if results[0].dtype.kind == "f":
+            if results[0].dtype.char in FLOATS:
                 node = Node(ran, inputs, needs, attrs, results[1:], storage.last_write, self)
                 links.unsorted.add(ref(node, links.forget))
                 output.grad_fn, output.requires_grad = node, True

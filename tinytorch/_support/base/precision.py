@@ -1,7 +1,7 @@
-"""float16 is for storing numbers. Work of several steps is done in float32, and rounded once.
+"""Narrow floats are for storing numbers. Longer work is done in float32, and rounded once.
 
-float16 ends at 65,504, and adding 1 to 2,048 leaves it as it was. Widening here, where ops are
-called, means that no lesson's answer has to know that.
+float16 ends at 65,504, and adding 1 to 2,048 leaves it as it was; bfloat16 stalls at 256. Widening
+here, where ops are called, means that no lesson's answer has to know that.
 """
 
 import functools
@@ -13,22 +13,25 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.type_info import NARROW
 
 if TYPE_CHECKING:
     from tinytorch._support.base.op import Op
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-HALF = np.dtype(np.float16)
+
+def is_narrow(x: Any) -> bool:
+    """Whether a tensor or an array holds float16 or bfloat16."""
+    return x.dtype.char in NARROW
 
 
 def widened(value: Any) -> Any:
-    is_half = isinstance(value, np.ndarray) and value.dtype == HALF
-    return value.astype(np.float32) if is_half else value
+    return value.astype(np.float32) if isinstance(value, np.ndarray) and is_narrow(value) else value
 
 
 def run_wide(op: "Op", inputs: Sequence[Any], attrs: Any) -> Any:
-    """An op with `wide_forward`, given float16. What it keeps for its gradient stays in float32."""
+    """An op with `wide_forward`, on narrow floats. What it keeps for its gradient stays in float32."""
     wide = [widened(x) for x in inputs]
     results = op.forward(*wide, **attrs)
     if op.writes:
@@ -39,17 +42,17 @@ def run_wide(op: "Op", inputs: Sequence[Any], attrs: Any) -> Any:
     if op.backward_of:
         return results  # the engine rounds each gradient, after it has undone any broadcasting
     if isinstance(results, tuple):
-        return _rounded(results[0]), *results[1:]
-    return _rounded(results)
+        return _rounded(results[0], inputs[0].dtype), *results[1:]
+    return _rounded(results, inputs[0].dtype)
 
 
-def _rounded(result: Any) -> Any:
-    return result.astype(HALF) if isinstance(result, np.ndarray | np.generic) else result
+def _rounded(result: Any, dtype: Any) -> Any:
+    return result.astype(dtype) if isinstance(result, np.ndarray | np.generic) else result
 
 
 @contextmanager
 def changed_in_float32(arrays: Sequence[Array]) -> Iterator[list[Array]]:
-    """The arrays, with a copy for each that is float16, which is written back at the end."""
+    """The arrays, with a copy for each that is narrow, which is written back at the end."""
     wide = [widened(array) for array in arrays]
     yield wide
     for array, changed in zip(arrays, wide):
@@ -58,7 +61,7 @@ def changed_in_float32(arrays: Sequence[Array]) -> Iterator[list[Array]]:
 
 
 def in_float32(*names: str) -> Callable[[Function], Function]:
-    """For a function of several ops. It is widened if the tensors of these names are float16."""
+    """For a function of several ops. It is widened if the tensors of these names are narrow."""
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
@@ -67,16 +70,18 @@ def in_float32(*names: str) -> Callable[[Function], Function]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             first: Any = args[at] if len(args) > at else kwargs.get(names[0])
-            if getattr(first, "dtype", None) != HALF or not hasattr(first, "_array"):
+            if not hasattr(first, "is_floating_point") or not is_narrow(first):
                 return function(*args, **kwargs)
             bound = signature.bind(*args, **kwargs)
             given = {name: bound.arguments[name] for name in names}
             tensors = {name: x for name, x in given.items() if hasattr(x, "_array")}
-            if any(x.is_floating_point() and x.dtype != HALF for x in tensors.values()):
+            if any(x.is_floating_point() and x.dtype != first.dtype for x in tensors.values()):
                 return function(*args, **kwargs)
             bound.arguments.update({name: x.float() for name, x in tensors.items()})
             result = function(*bound.args, **bound.kwargs)
-            return tuple(x.half() for x in result) if isinstance(result, tuple) else result.half()
+            if isinstance(result, tuple):
+                return tuple(x if x is None else x.to(first.dtype) for x in result)
+            return result.to(first.dtype)
 
         return cast(Function, call)
 

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tinytorch._support.base.arguments import Dims, as_dims, numpy_spellings, softmax_dim
+from tinytorch._support.base.arguments import (
+    Dims,
+    as_dims,
+    numpy_spellings,
+    softmax_dim,
+    takes_dtype,
+)
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.lessons import Deferred
 
@@ -46,6 +52,7 @@ class Activations:
         """
         return activations.tanh(self)
 
+    @takes_dtype
     @numpy_spellings
     def softmax(self: Tensor, dim: int | None = None) -> Tensor:
         """Turn scores into probabilities that add up to 1 along `dim`. The shape stays the same.
@@ -59,6 +66,7 @@ class Activations:
         """
         return activations.softmax(self, softmax_dim(dim, self.ndim))
 
+    @takes_dtype
     @numpy_spellings
     def log_softmax(self: Tensor, dim: int | None = None) -> Tensor:
         """The logarithms of the probabilities that `softmax(dim)` gives.

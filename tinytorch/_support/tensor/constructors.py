@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tinytorch._support.base import empty_init
+from tinytorch._support.base import arguments, empty_init
 from tinytorch._support.base.arguments import Function, as_sizes
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.size import Size
@@ -30,6 +30,19 @@ def also_from_sizes(init: Function) -> Function:
     return cast(Function, construct)
 
 
+def from_sizes_or_values(dtype: Any, *args: Any, device: Any = None) -> Any:
+    """What `LongTensor(...)` and `x.new(...)` make. Here even one integer is a size."""
+    arguments.device(device)
+    if len(args) != 1 or _is_integer(args[0]) or type(args[0]) is Size:
+        return core.Tensor(_zeros(args or (0,)), dtype=dtype)
+    (data,) = args
+    if isinstance(data, core.Tensor):
+        return data.to(dtype)
+    if isinstance(data, float):
+        raise TypeError(f"this takes sizes, or values in a list: for one number, tensor({data})")
+    return core.Tensor(data, dtype=dtype)
+
+
 def parameter_array(data: Any) -> Array:
     """The memory of `Parameter(data)`, where `Tensor(3)` asks for three elements."""
     if (size := getattr(data, "_could_be_size", None)) is not None:
@@ -41,7 +54,9 @@ def parameter_array(data: Any) -> Array:
         data = _zeros((size,))
     if empty_init.building.get():  # published weights are on their way
         return empty_init.nothing(np.shape(data))
-    return (data if isinstance(data, core.Tensor) else core.Tensor(data))._array
+    if not isinstance(data, core.Tensor):
+        data = core.Tensor([] if data is None else data)
+    return data._array
 
 
 def _is_integer(value: Any) -> bool:

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import arguments, hooks, storage
+from tinytorch._support.base import arguments, hooks, storage, type_info
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.layouts import require_dense
 from tinytorch._support.base.op import Node, Op
+from tinytorch._support.base.precision import widened
+from tinytorch._support.base.type_info import FLOATS
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -47,6 +50,30 @@ OPERATORS = {
     np.bitwise_xor: ("__xor__", "__rxor__"),
 }
 REDUCTIONS = {np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax, np.amin}
+_print_options: dict[str, Any] = {"precision": 4}
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Say how tensors print: how many digits, and above how many elements only their edges.
+
+    The `profile` is "default", "short" or "full". `sci_mode=False` shows tiny numbers as 0.
+    """
+    profiles = {"default": {}, "short": {"precision": 2}, "full": {"threshold": np.inf}}
+    if profile is not None:
+        if profile not in profiles:
+            raise ValueError(f"profile is one of {', '.join(profiles)}, not {profile!r}")
+        _print_options.clear()
+        _print_options.update({"precision": 4} | profiles[profile])  # type: ignore[operator]
+    given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems}
+    given |= {"max_line_width": linewidth, "suppress_small": sci_mode is False or None}
+    _print_options.update({name: value for name, value in given.items() if value is not None})
 
 
 class Conversion:
@@ -79,7 +106,7 @@ class Conversion:
             array = np.require(np.asarray(values), requirements="W")  # a read-only one is copied
         elif (array := values._array) is self._array:
             return  # the end of `p.data -= step`, which has written already
-        if arguments.as_dtype(array.dtype).kind != "f" and self.requires_grad:
+        if arguments.as_dtype(array.dtype).char not in FLOATS and self.requires_grad:
             raise TypeError(f"a tensor that requires a gradient holds floats, not {array.dtype}")
         if self.grad_fn is not None:  # its rule may need the values that it had
             former = self.detach()
@@ -142,7 +169,7 @@ class Conversion:
         return float(self.item())
 
     def __index__(self) -> int:
-        if self._array.dtype.kind == "f" or self._array.size != 1:
+        if self.is_floating_point() or self._array.size != 1:
             raise TypeError("only a tensor of one integer can be used as a Python integer")
         return int(self.item())
 
@@ -151,7 +178,8 @@ class Conversion:
 
     def __repr__(self: Tensor) -> str:
         name = type(self).__name__
-        parts = [np.array2string(self.numpy(), precision=4, separator=", ", prefix=f"{name}(")]
+        values = widened(self.numpy()) if self.dtype.char == "E" else self.numpy()
+        parts = [np.array2string(values, separator=", ", prefix=f"{name}(", **_print_options)]
         if self.dtype != np.float32:
             parts.append(f"dtype={self.dtype}")
         if self.requires_grad:
@@ -194,7 +222,7 @@ class Conversion:
         """
         return core.Tensor.wrap(self._array)
 
-    def clone(self: Tensor) -> Tensor:
+    def clone(self: Tensor, *, memory_format: Any = None) -> Tensor:
         """A contiguous copy, with memory of its own. Gradients still flow back to the original.
 
         >>> x = Tensor([1, 2])
@@ -203,7 +231,9 @@ class Conversion:
         >>> x, y
         (Tensor([1., 2.]), Tensor([9., 2.]))
         """
-        return CAST(self, dtype=self.dtype)
+        if memory_format is not None:
+            require_dense(None, memory_format)
+        return CAST(self, dtype=self.dtype.dtype)  # type: ignore[attr-defined]
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if self.grad_fn is not None:
@@ -217,9 +247,17 @@ class Conversion:
         vars(twin).update(copy.deepcopy(state, memo))
         return twin
 
-    def to(self: Tensor, *where: Any, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:
+    def to(
+        self: Tensor,
+        *where: Any,
+        dtype: DTypeLike | None = None,
+        device: Any = None,
+        non_blocking: bool = False,
+        copy: bool = False,
+        memory_format: Any = None,
+    ) -> Tensor:
         """The same numbers in another dtype: a copy, or this very tensor if it has that dtype
-        already.
+        already and `copy` is not asked for.
 
         Give a dtype, or a tensor whose dtype to take. Floats that become integers lose their
         fractions. `to("cpu")` changes nothing, and any other device raises an error.
@@ -228,8 +266,13 @@ class Conversion:
         Tensor([ 1, -1], dtype=int64)
         """
         dtype = target_dtype(where, dtype, device)
-        same = dtype is None or dtype == self.dtype
-        return self if same else CAST(self, dtype=dtype)
+        if memory_format is not None:
+            require_dense(None, memory_format)
+        if dtype is not None and self.dtype != dtype:
+            return CAST(self, dtype=dtype)
+        # By position, two bools are `non_blocking` and `copy`.
+        is_copied = copy or (len(where) > 2 and type(where[-2]) is bool and where[-1])
+        return self.clone() if is_copied else self
 
     def type_as(self: Tensor, other: Tensor) -> Tensor:
         """This tensor in the dtype of `other`. It is copied only if the two dtypes differ.
@@ -239,28 +282,16 @@ class Conversion:
         """
         return self.to(other.dtype)
 
-    def cpu(self: Tensor) -> Tensor:
-        """This very tensor, since every tensor here is on the CPU. In PyTorch it leaves the GPU."""
-        return self
-
     def is_floating_point(self) -> bool:
-        """Whether the dtype is float16, float32 or float64. Only those can have gradients.
+        """Whether the dtype is one of floats, such as float32. Only those can have gradients.
 
         >>> torch.tensor([1.0]).is_floating_point(), torch.tensor([1]).is_floating_point()
         (True, False)
         """
-        return self._array.dtype.kind == "f"
-
-    def element_size(self) -> int:
-        """How many bytes one element takes. Times `numel()`, that is the size of the whole tensor.
-
-        >>> Tensor([1, 2, 3]).element_size()
-        4
-        """
-        return self._array.itemsize
+        return self._array.dtype.char in FLOATS
 
     def _floating(self: Tensor) -> Tensor:
-        return self if self._array.dtype.kind == "f" else self.to(np.float32)
+        return self if self._array.dtype.char in FLOATS else self.to(type_info.default)
 
 
 def _read_only(array: Array) -> Array:
@@ -308,66 +339,6 @@ def target_dtype(where: tuple[Any, ...], dtype: Any, device: Any) -> np.dtype[An
     for target in where:
         if isinstance(target, str) and target not in map(str, arguments.DTYPES):
             arguments.device(target)
-        else:
+        elif type(target) is not bool:
             dtype = target._array.dtype if isinstance(target, Conversion) else target
     return None if dtype is None else arguments.as_dtype(dtype)
-
-
-class Casts:
-    """In a class of their own, because these names hide Python's types."""
-
-    def float(self: Tensor) -> Tensor:
-        """As float32, the usual dtype for weights and inputs. It is copied only if the dtype
-        changes.
-
-        >>> torch.tensor([True, False]).float()
-        Tensor([1., 0.])
-        """
-        return self.to(np.float32)
-
-    def double(self: Tensor) -> Tensor:
-        """As float64, which has about 16 digits to float32's 7. It is copied only if the dtype
-        changes.
-
-        >>> Tensor([1, 2]).double()
-        Tensor([1., 2.], dtype=float64)
-        """
-        return self.to(np.float64)
-
-    def half(self: Tensor) -> Tensor:
-        """As float16, which takes half the memory of float32. It is copied only if the dtype
-        changes.
-
-        float16 has about 3 digits, and its largest number is 65,504.
-
-        >>> Tensor([3.14159]).half().item()
-        3.140625
-        """
-        return self.to(np.float16)
-
-    def long(self: Tensor) -> Tensor:
-        """As int64, the dtype of indices and class labels. Fractions are cut off, not rounded.
-
-        It is copied only if the dtype changes.
-
-        >>> Tensor([1.7, -1.7]).long()
-        Tensor([ 1, -1], dtype=int64)
-        """
-        return self.to(np.int64)
-
-    def int(self: Tensor) -> Tensor:
-        """As int32. Fractions are cut off, not rounded. It is copied only if the dtype changes.
-
-        >>> Tensor([1.7, -1.7]).int()
-        Tensor([ 1, -1], dtype=int32)
-        """
-        return self.to(np.int32)
-
-    def bool(self: Tensor) -> Tensor:
-        """As a mask: False where an element is 0, and True elsewhere. It is copied only if the
-        dtype changes.
-
-        >>> Tensor([0, 2, -1]).bool()
-        Tensor([False,  True,  True], dtype=bool)
-        """
-        return self.to(np.bool_)

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import arguments
+from tinytorch._support.base import arguments, type_info
 from tinytorch._support.base.arguments import as_sizes, fitting, new_array
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.layouts import require_dense
+from tinytorch._support.base.type_info import dtype_of
+from tinytorch._support.tensor.constructors import from_sizes_or_values
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -24,24 +27,47 @@ class Options(TypedDict, total=False):
     dtype: DTypeLike | None
     device: str | None
     requires_grad: bool
+    out: Tensor | None
+    size: Sequence[int]
+    layout: Any
+    memory_format: Any
+    pin_memory: bool
 
 
-def _made(
-    array: Array,
-    default: DTypeLike,
+def finished(
+    made: Tensor,
     /,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     requires_grad: bool = False,
+    out: Tensor | None = None,
+    layout: Any = None,
+    memory_format: Any = None,
+    pin_memory: bool = False,
 ) -> Tensor:
+    """A new tensor, with the options that every way of making one takes."""
     arguments.device(device)
-    array = np.asarray(array, dtype=arguments.as_dtype(default if dtype is None else dtype))
-    return core.Tensor.wrap(array).requires_grad_(requires_grad)
+    require_dense(layout, memory_format)
+    return (made if out is None else out._receive(made)).requires_grad_(requires_grad)
 
 
-def dtype_in(options: Options, default: DTypeLike = np.float32) -> np.dtype[Any]:
-    dtype = options.get("dtype")
-    return arguments.as_dtype(default if dtype is None else dtype)
+def _made(array: Array, default: DTypeLike | None, options: Any) -> Tensor:
+    return finished(core.Tensor.wrap(np.asarray(array, dtype_in(options, default))), **options)
+
+
+def dtype_in(options: Options, default: DTypeLike | None = None) -> np.dtype[Any]:
+    """The dtype that is asked for; or that of `out`; or `default`; or the one for floats."""
+    choices = options.get("dtype"), getattr(options.get("out"), "dtype", None), default
+    found = next((each for each in choices if each is not None), type_info.default)
+    return dtype_of(arguments.as_dtype(found))
+
+
+def shape_in(size: tuple[Sizes, ...], options: Options) -> tuple[int, ...]:
+    """The sizes, given one by one, as a tuple, or as `size=`, which is taken out of the options."""
+    shape = as_sizes((*size, options.pop("size")) if "size" in options else size)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"a size cannot be negative, as one is in {shape}")
+    return shape
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
@@ -56,7 +82,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     Tensor([1., 2.], requires_grad=True)
     """
     array = new_array(data, options.get("dtype"))
-    return _made(array, array.dtype, **options)
+    return _made(array, array.dtype, options)
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -100,7 +126,17 @@ def zeros(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     Tensor([[0., 0., 0.],
             [0., 0., 0.]])
     """
-    return _made(np.zeros(as_sizes(size), dtype_in(options)), np.float32, **options)
+    return _made(np.zeros(shape_in(size, options), dtype_in(options)), None, options)
+
+
+def empty(*size: Sizes, **options: Unpack[Options]) -> Tensor:
+    """A new tensor of this shape, to be filled in. Here it holds zeros; in PyTorch, anything."""
+    return zeros(*size, **options)
+
+
+def scalar_tensor(s: float, **options: Unpack[Options]) -> Tensor:
+    """A tensor of shape () that holds this number, as a float unless a `dtype` is given."""
+    return full((), s, **options | {"dtype": dtype_in(options)})
 
 
 def ones(*size: Sizes, **options: Unpack[Options]) -> Tensor:
@@ -111,7 +147,7 @@ def ones(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     >>> torch.ones(3, dtype=torch.bool)
     Tensor([ True,  True,  True], dtype=bool)
     """
-    return _made(np.ones(as_sizes(size), dtype_in(options)), np.float32, **options)
+    return _made(np.ones(shape_in(size, options), dtype_in(options)), None, options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
@@ -123,9 +159,9 @@ def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> 
     >>> torch.full((3,), 0.5)
     Tensor([0.5, 0.5, 0.5])
     """
-    dtype = new_array(fill_value).dtype if options.get("dtype") is None else dtype_in(options)
+    dtype = dtype_in(options, new_array(fill_value).dtype)
     value = new_array(fitting(fill_value, dtype), dtype)
-    return _made(np.full(size, value), value.dtype, **options)
+    return _made(np.full(size, value), value.dtype, options)
 
 
 def arange(
@@ -151,7 +187,7 @@ def arange(
     given = first, last, stride = _numbers(0 if start is None else start, end, step)
     if not all(map(math.isfinite, given)):
         raise ValueError(f"arange needs finite numbers, not {given}")
-    dtype = dtype_in(options, np.float32 if float in map(type, given) else np.int64)
+    dtype = dtype_in(options, None if float in map(type, given) else np.int64)
     if dtype.kind != "f":
         first, stride = int(first), int(stride)
     if stride == 0:
@@ -162,7 +198,7 @@ def arange(
         count = len(range(first, int(last), stride))
     else:
         count = math.ceil((last - given[0]) / given[2])
-    return _made(first + stride * np.arange(count), dtype, **options)
+    return _made(first + stride * np.arange(count), dtype, options)
 
 
 def _numbers(*values: Any) -> list[Any]:
@@ -185,7 +221,22 @@ def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -
     # As in PyTorch, the second half is counted back from the end, which is then exact.
     at, step = np.arange(arguments.at_least(0, steps, "steps")), (last - first) / max(steps - 1, 1)
     values = np.where(at < steps // 2, first + step * at, last - step * at[::-1])
-    return _made(np.array([first]) if steps == 1 else values, dtype, **options)
+    return _made(np.array([first]) if steps == 1 else values, dtype, options)
+
+
+def logspace(
+    start: float, end: float, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`steps` numbers from `base ** start` to `base ** end`, each the same multiple of the last.
+
+    >>> torch.logspace(0, 2, 3)
+    Tensor([  1.,  10., 100.])
+    """
+    ends = _numbers(start, end)
+    if dtype_in(options).kind != "f":
+        ends = list(map(int, ends))
+    exponents = linspace(ends[0], ends[1], steps, dtype=np.float64)._array
+    return _made(float(base) ** exponents, None, options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
@@ -197,36 +248,79 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     Tensor([[1., 0.],
             [0., 1.]])
     """
-    return _made(np.eye(n, m, dtype=dtype_in(options)), np.float32, **options)
+    return _made(np.eye(n, m, dtype=dtype_in(options)), None, options)
 
 
-def like(other: Tensor, options: Options) -> Options:
-    return options | {"dtype": dtype_in(options, other.dtype)}
+def like(input: Tensor, options: Any) -> Any:
+    return options | {"dtype": dtype_in(options, input.dtype)}
 
 
-def zeros_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    """A new tensor full of 0, with the shape and dtype of `other`. It has the options of `zeros`.
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """A new tensor full of 0, with the shape and dtype of `input`. It has the options of `zeros`.
 
     >>> torch.zeros_like(Tensor([4, 5]))
     Tensor([0., 0.])
     """
-    return zeros(other.shape, **like(other, options))
+    return zeros(input.shape, **like(input, options))
 
 
-def ones_like(other: Tensor, **options: Unpack[Options]) -> Tensor:
-    """A new tensor full of 1, with the shape and dtype of `other`. It has the options of `ones`.
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """A new tensor to be filled in, with the shape and dtype of `input`."""
+    return zeros_like(input, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """A new tensor full of 1, with the shape and dtype of `input`. It has the options of `ones`.
 
     >>> torch.ones_like(Tensor([4, 5]))
     Tensor([1., 1.])
     """
-    return ones(other.shape, **like(other, options))
+    return ones(input.shape, **like(input, options))
 
 
-def full_like(other: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
-    """A new tensor full of `fill_value`, with the shape and dtype of `other`. It has the options of
+def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    """A new tensor full of `fill_value`, with the shape and dtype of `input`. It has the options of
     `full`.
 
     >>> torch.full_like(Tensor([4, 5]), 7)
     Tensor([7., 7.])
     """
-    return full(other.shape, fill_value, **like(other, options))
+    return full(input.shape, fill_value, **like(input, options))
+
+
+class NewTensors:
+    """Tensors that take nothing from this one but its dtype."""
+
+    def new_full(
+        self: Tensor, size: Sequence[int], fill_value: float, **options: Unpack[Options]
+    ) -> Tensor:
+        """A new tensor of shape `size`, full of `fill_value`, with this one's dtype.
+
+        >>> Tensor([1, 2]).new_full((3,), 7)
+        Tensor([7., 7., 7.])
+        """
+        return full(size, fill_value, **like(self, options))
+
+    def new_zeros(self: Tensor, *size: Sizes, **options: Unpack[Options]) -> Tensor:
+        """A new tensor of this shape, full of 0, with this one's dtype.
+
+        >>> torch.tensor([1, 2]).new_zeros(3)
+        Tensor([0, 0, 0], dtype=int64)
+        """
+        return zeros(*size, **like(self, options))
+
+    def new_ones(self: Tensor, *size: Sizes, **options: Unpack[Options]) -> Tensor:
+        """A new tensor of this shape, full of 1, with this one's dtype."""
+        return ones(*size, **like(self, options))
+
+    def new_empty(self: Tensor, *size: Sizes, **options: Unpack[Options]) -> Tensor:
+        """A new tensor of this shape, to be filled in, with this one's dtype."""
+        return empty(*size, **like(self, options))
+
+    def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
+        """A new tensor that holds a copy of `data`, with this one's dtype."""
+        return tensor(data, **like(self, options))
+
+    def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
+        """The old spelling of `new_empty`, given sizes, and of `new_tensor`, given a list."""
+        return from_sizes_or_values(self.dtype, *args, device=device)

@@ -11,9 +11,10 @@ from tinytorch._support.base.arguments import fitting
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Op
-from tinytorch._support.base.precision import HALF
+from tinytorch._support.base.precision import is_narrow
 from tinytorch._support.base.results import broadcast, comparison, of_bits, of_floats, of_numbers
 from tinytorch._support.base.switch import Switched
+from tinytorch._support.base.type_info import NARROW, dtype_of
 from tinytorch._support.tensor.lesson import core, profiler
 from tinytorch._support.tensor.operands import (
     PYTHON_NUMBERS,
@@ -26,13 +27,22 @@ from tinytorch._support.tensor.operands import (
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
-_FLOAT32 = np.dtype(np.float32)
+_FLOAT32 = dtype_of(np.float32)
 _INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def _keep_where(values: Array, mask: Array) -> Array:
     # As integers, because infinity times 0 is NaN, and np.where is several times slower.
     return np.asarray(values.view(_INTEGERS[values.itemsize]) * mask).view(values.dtype)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind != "i" or not (negative := exponent < 0).any():
+        return np.power(base, exponent)
+    # NumPy refuses these. Cut off to a whole number, only a power of 1 or -1 is not 0.
+    return np.power(base, np.where(negative, exponent % 2, exponent)) * (
+        ~negative | (abs(base) == 1)
+    )
 
 
 def _flat_gradient(grad: Tensor, out: Tensor, *inputs: Tensor) -> InputGradients:
@@ -80,7 +90,7 @@ NEG = Op("neg", np.negative, result=of_numbers, scalar="-{0}", onnx="Neg",
          gradient=lambda grad, out, x: -grad)
 MUL = Op("mul", np.multiply, result=of_numbers, scalar="{0} * {1}", onnx="Mul")
 DIV = Op("div", np.divide, result=of_floats, scalar="{0} / {1}", onnx="Div", wide_gradient=True)
-POW = Op("pow", np.power, result=of_floats, scalar="power({0}, {1})", onnx="Pow",
+POW = Op("pow", _power, result=of_floats, scalar="power({0}, {1})", onnx="Pow",
          gradient=_pow_gradient, wide_gradient=True)
 FLOOR_DIV = Op("floor_div", np.floor_divide, result=of_numbers, gradient=_flat_gradient)
 MOD = Op("mod", np.remainder, result=of_numbers,
@@ -130,33 +140,33 @@ MATMUL = Op("matmul", np.matmul, result=lambda a, b: (core.matmul_shape(a.shape,
 # fmt: on
 
 
-def operands_for(op: Op, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tensor, bool]:
+def operands_for(op: Op, a: Any, b: Any, floating: bool) -> tuple[Tensor, Tensor, Any]:
     """Like `operands`, where a number need not fit the tensor's dtype.
 
-    The flag says that they were widened, so that the result must be rounded to float16.
+    Last comes None; or, if they were widened, the dtype to which the result must be rounded.
     """
     if isinstance(a, Elementwise):  # the usual cases, which every op would otherwise pay for
         x: Any = a
         dtype = x.dtype
         if isinstance(b, Elementwise):
             y: Any = b
-            if dtype == y.dtype and (not floating or dtype.kind == "f"):
-                return x, y, False
-        elif type(b) in PYTHON_NUMBERS and dtype == _FLOAT32:
-            return x, x.wrap(np.asarray(b, dtype)), False
+            if dtype is y.dtype and (not floating or dtype.kind == "f"):
+                return x, y, None
+        elif type(b) in PYTHON_NUMBERS and dtype is _FLOAT32:
+            return x, x.wrap(np.asarray(b, np.float32)), None
     elif type(a) in PYTHON_NUMBERS and isinstance(b, Elementwise):
         y = b
-        if y.dtype == _FLOAT32:
-            return y.wrap(np.asarray(a, _FLOAT32)), y, False
+        if y.dtype is _FLOAT32:
+            return y.wrap(np.asarray(a, np.float32)), y, None
     dtype = common_dtype(a, b)
     if dtype.kind != "f" and not floating and op in (ADD, SUB, MUL, AND, OR, XOR):
         # Their results wrap around anyway. `bytes < 256` would mislead.
         a, b = (np.int64(x).astype(dtype) if type(x) is int else x for x in (a, b))
-        return as_tensor(a, dtype), as_tensor(b, dtype), False
-    if dtype == HALF and op in (MUL, DIV, FLOOR_DIV) and not (is_full(a) and is_full(b)):
+        return as_tensor(a, dtype), as_tensor(b, dtype), None
+    if dtype.char in NARROW and op in (MUL, DIV, FLOOR_DIV) and not (is_full(a) and is_full(b)):
         # 1e4 * 1e-8 fits, though 1e-8 does not
-        return as_tensor(a, _FLOAT32), as_tensor(b, _FLOAT32), True
-    return *operands(a, b, floating), False
+        return as_tensor(a, _FLOAT32), as_tensor(b, _FLOAT32), dtype
+    return *operands(a, b, floating), None
 
 
 def _binary(op: Op, reflected: bool = False) -> Callable[[Any, Any], Tensor]:
@@ -238,9 +248,9 @@ def _clamped(x: Tensor, low: Any, high: Any) -> Tensor:
 
 
 def _with_alpha(x: Tensor, other: Any, alpha: float) -> Tensor:
-    if common_dtype(x, other) == HALF:  # in which the product alone may overflow
+    if (dtype := common_dtype(x, other)).char in NARROW:  # in which the product alone may overflow
         scaled = other.float() * alpha if isinstance(other, core.Tensor) else alpha * other
-        return (x.float() + scaled).half()
+        return (x.float() + scaled).to(dtype)
     return x + alpha * other
 
 
@@ -313,6 +323,11 @@ class Elementwise:
         return core.elementwise(LESS_EQUAL, other, self)
 
     __lt__, __gt__, __le__, __ge__ = lt, gt, le, ge
+    not_equal = ne
+    less = lt
+    greater = gt
+    less_equal = le
+    greater_equal = ge
 
     def mul(self: Tensor, other: Any) -> Tensor:
         """`x * other`, element by element. The shapes broadcast. For a matrix product, use `@`.
@@ -322,13 +337,35 @@ class Elementwise:
         """
         return core.elementwise(MUL, self, other)
 
-    def div(self: Tensor, other: Any) -> Tensor:
+    def div(self: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
         """`x / other`, element by element. The shapes broadcast, and integers give floats.
+
+        A `rounding_mode` keeps the dtype, and rounds down ("floor") or towards 0 ("trunc").
 
         >>> torch.tensor([1, 3]).div(2)
         Tensor([0.5, 1.5])
         """
-        return core.elementwise(DIV, self, other, floating=True)
+        if rounding_mode is None:
+            return core.elementwise(DIV, self, other, floating=True)
+        if rounding_mode not in ("floor", "trunc"):
+            raise ValueError(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}")
+        if rounding_mode == "floor":
+            return self // other
+        if common_dtype(self, other).kind == "f":
+            return (self / other).trunc()
+        down = self // other
+        return down + ((down < 0) & (self % other).ne(0))
+
+    multiply = mul
+    divide = true_divide = div
+
+    def floor_divide(self: Tensor, other: Any) -> Tensor:
+        """`x // other`: the quotient of each pair of elements, rounded down."""
+        return self // other
+
+    def remainder(self: Tensor, other: Any) -> Tensor:
+        """`x % other`: what `floor_divide` leaves over. It has the sign of `other`."""
+        return self % other
 
     def maximum(self: Tensor, other: Any) -> Tensor:
         """The larger of each pair of elements, one from this tensor and one from `other`.
@@ -366,7 +403,8 @@ class Elementwise:
         """
         return ABS(self)
 
-    __neg__, __abs__ = neg, abs
+    __neg__ = negative = neg
+    __abs__ = absolute = abs
 
     def exp(self: Tensor) -> Tensor:
         """The number e (about 2.718) to the power of each element.
@@ -427,18 +465,31 @@ class Elementwise:
         """
         return SIGN(self)
 
-    def round(self: Tensor) -> Tensor:
+    sgn = sign
+
+    def round(self: Tensor, decimals: int = 0) -> Tensor:
         """The nearest whole number to each element. A half goes to the even one, as in Python.
 
-        The dtype stays the same, and the gradient is 0.
+        `decimals` keeps that many digits after the point. The dtype stays the same, and the
+        gradient is 0.
 
         >>> Tensor([0.6, 1.5, 2.5]).round()
         Tensor([1., 2., 2.])
         """
-        return ROUND(self)
+        if not decimals:
+            return ROUND(self)
+        if not self.is_floating_point():
+            raise TypeError(f"round(decimals={decimals}) needs floats, not {self.dtype}")
+        x, scale = self.float() if is_narrow(self) else self, 10.0 ** abs(decimals)
+        return (ROUND(x * scale) / scale if decimals > 0 else ROUND(x / scale) * scale).type_as(
+            self
+        )
 
-    def __pos__(self: Tensor) -> Tensor:
+    def positive(self: Tensor) -> Tensor:
+        """`+x`, which is this very tensor."""
         return self
+
+    __pos__ = positive
 
     def __matmul__(self: Tensor, other: Any) -> Tensor:
         return self.matmul(other)
@@ -463,6 +514,8 @@ class Elementwise:
         """
         return self - other if alpha == 1 else _with_alpha(self, other, -alpha)
 
+    subtract = sub
+
     def pow(self: Tensor, exponent: Any) -> Tensor:
         """`x ** exponent` for each element. The exponent is a number, or a tensor that broadcasts.
 
@@ -470,7 +523,9 @@ class Elementwise:
         Tensor([1., 4., 9.])
         """
         if isinstance(exponent, int | float):
-            fitting(exponent, common_dtype(self, exponent))
+            fitting(exponent, dtype := common_dtype(self, exponent))
+            if exponent < 0 and dtype.kind != "f":
+                raise ValueError(f"integers to the power {exponent} are no integers: use .float()")
         return core.elementwise(POW, self, exponent)
 
     __pow__ = pow

@@ -6,32 +6,45 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from tinytorch._support.base.arguments import takes_out
 from tinytorch._support.tensor import (
     Activations,
     Diagonals,
     Elementwise,
     Indexing,
     Linalg,
+    Logic,
+    Maths,
     Movement,
     Products,
     Rearranging,
     Reduce,
+    Sampling,
     Scatter,
     Searching,
     Statistics,
     TensorMethods,
 )
 from tinytorch._support.tensor.lesson import core
+from tinytorch._support.tensor.operands import as_tensor, common_dtype
 
 MIXINS = (
-    Activations, Elementwise, Indexing, Movement, Reduce,
+    Activations, Elementwise, Indexing, Logic, Maths, Movement, Reduce, Sampling,
     Diagonals, Linalg, Products, Rearranging, Scatter, Searching, Statistics,
 )  # fmt: skip
-OTHERS = {"clone", "gather", "matmul", "mean", "permute", "reshape", "sum"}
+OTHERS = {
+    "abs_", "clamp_", "clone", "cos_", "detach", "exp_", "fill_", "gather", "is_complex",
+    "is_floating_point", "log_", "matmul", "mean", "neg_", "permute", "relu_", "reshape",
+    "sigmoid_", "sin_", "sqrt_", "sum", "tanh_", "zero_",
+}  # fmt: skip
+NUMBER_FIRST = {
+    "add", "div", "divide", "floor_divide", "mul", "multiply", "remainder", "sub", "subtract",
+    "true_divide", "xlogy",
+}  # fmt: skip
 # PyTorch has no function for these.
 METHODS_ONLY = {
-    "contiguous", "dim", "expand_as", "is_contiguous", "new_full", "new_ones", "new_zeros",
-    "repeat", "reshape_as", "size", "stride", "sum_to_size", "unfold", "view", "view_as",
+    "contiguous", "dim", "expand_as", "is_contiguous", "repeat", "reshape_as", "size", "stride",
+    "sum_to_size", "unfold", "view", "view_as",
 }  # fmt: skip
 
 
@@ -45,7 +58,11 @@ def _function_form(name: str) -> Callable[..., Any]:
     if name not in __dir__():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    def function(x: Any, *args: Any, **kwargs: Any) -> Any:
+    @takes_out
+    def function(x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        x = kwargs.pop("input", None) if x is None else x
+        if name in NUMBER_FIRST and isinstance(x, int | float) and args:
+            x = as_tensor(x, common_dtype(x, args[0]))
         if not isinstance(x, core.Tensor):
             raise TypeError(f"{name}() needs a Tensor, not {type(x).__name__}")
         return getattr(x, name)(*args, **kwargs)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinytorch._support.base import storage
+from tinytorch._support.base.step_hooks import RemovableHandle
 from tinytorch._support.lessons import Deferred
+from tinytorch._support.tensor import history
 
 if TYPE_CHECKING:
     import tinytorch.core.autograd as autograd
@@ -53,6 +56,8 @@ class Gradients:
     _base: Tensor | None = None  # of a view: the tensor whose memory it uses
     _cut_off = ""  # of a view: why its graph cannot follow its base's through a write
     _data_version = 0  # when `.data` was last assigned
+    _hooks: Any = None  # from `register_hook`
+    _accumulate_hooks: Any = None
 
     @property
     def _version(self: Tensor) -> int:
@@ -62,7 +67,8 @@ class Gradients:
     def __getstate__(self) -> dict[str, Any]:
         """A copy is no view, and has none. As in PyTorch, it has no `.grad` and no graph."""
         links = ("grad", "grad_fn", "_base", "_cut_off", "_data_version", "_views", "_nodes")
-        return {name: value for name, value in vars(self).items() if name not in links}
+        left_out = (*links, "_hooks", "_accumulate_hooks")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @property
     def is_leaf(self) -> bool:
@@ -106,6 +112,46 @@ class Gradients:
         if not self.requires_grad:
             raise RuntimeError("this tensor does not require a gradient, so it has none to retain")
         self.retains_grad = True
+
+    def detach_(self: Tensor) -> Tensor:
+        """Cut this very tensor off from the graph that made it, and return it."""
+        if self._base is not None and self.grad_fn:
+            raise RuntimeError("a view cannot be detached in place: use detach()")
+        if self.grad_fn:
+            history.leave_graph(self)
+        return self.requires_grad_(False)
+
+    def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook(gradient)` whenever a backward pass has found this tensor's gradient.
+
+        If it returns a tensor, that goes on in its place. The handle's `remove()` ends this.
+
+        >>> w = Tensor([1, 2], requires_grad=True)
+        >>> handle = w.register_hook(lambda gradient: gradient * 10)
+        >>> w.sum().backward()
+        >>> w.grad
+        Tensor([10., 10.])
+        """
+        return self._add_hook("_hooks", hook)
+
+    def register_post_accumulate_grad_hook(
+        self: Tensor, hook: Callable[[Tensor], None]
+    ) -> RemovableHandle:
+        """Call `hook(leaf)` whenever `backward` has added to this leaf's `.grad`."""
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf accumulates a gradient: use register_hook")
+        return self._add_hook("_accumulate_hooks", hook)
+
+    def _add_hook(self: Tensor, table: str, hook: Any) -> RemovableHandle:
+        if not self.requires_grad:
+            raise RuntimeError(
+                "this tensor does not require a gradient, so no hook would be called"
+            )
+        if not callable(hook):
+            raise TypeError(f"a hook is a function, not {hook!r:.60}")
+        if getattr(self, table) is None:
+            setattr(self, table, {})
+        return RemovableHandle(getattr(self, table), hook)
 
     def backward(
         self: Tensor,

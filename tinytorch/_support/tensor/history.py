@@ -7,6 +7,7 @@ views have changed too, and become plain views of the new value.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from weakref import ref
 import numpy as np
 
 from tinytorch._support.base import links, storage
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Node
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.view_gradients import LOST_VIEW, VIEW
@@ -33,7 +36,23 @@ def base_of(tensor: Tensor) -> Tensor:
     return base if np.may_share_memory(base._array, tensor._array) else tensor  # after `.data =`
 
 
-def supersede(base: Tensor, node: Node) -> None:
+def become_view(tensor: Tensor, rearrange: Callable[..., Tensor], *args: Any) -> Tensor:
+    """Give a tensor the shape and strides of a view of itself, as `unsqueeze_` does."""
+    if is_recorded(tensor) and tensor.is_leaf:
+        raise RuntimeError("cannot change the shape of a leaf that requires a gradient, in place")
+    view, base = rearrange(tensor, *args), tensor._base
+    if view is tensor:
+        return tensor
+    if view.grad_fn is None:
+        tensor.data, tensor._base = view, base
+        return tensor
+    if base is not None and tensor.grad_fn:  # its old node must not follow the base's later writes
+        _hold(base, "_nodes", tensor.grad_fn)
+    supersede(tensor, view.grad_fn, view._array)
+    return tensor
+
+
+def supersede(base: Tensor, node: Node, array: Array | None = None) -> None:
     """From now on `base` is the result of `node`. Among that node's inputs, it is the old value."""
     _sort_links()
     views = [view for view in _take(base, "_views") if base_of(view) is base]
@@ -43,6 +62,8 @@ def supersede(base: Tensor, node: Node) -> None:
         _retire(view)
     _retire(base)
     base.requires_grad, base.grad_fn = True, node
+    if array is not None:  # the same memory, in another shape
+        base._array = array
     for view in views:
         attrs: dict[str, Any] = {"part": view._array, "whole": base._array}
         op, attrs = (LOST_VIEW, {"why": view._cut_off}) if view._cut_off else (VIEW, attrs)
@@ -52,9 +73,20 @@ def supersede(base: Tensor, node: Node) -> None:
         view.grad_fn = Node(op, (base,), (True,), attrs, (), storage.last_write)
 
 
+def leave_graph(tensor: Tensor) -> None:
+    """Make it a leaf. What has been computed from it, its views too, keeps its way back."""
+    _sort_links()
+    for view in _take(tensor, "_views"):
+        if view.grad_fn:
+            _hold(tensor, "_nodes", view.grad_fn)
+    _retire(tensor)
+    tensor.grad_fn = None
+
+
 def _retire(tensor: Tensor) -> None:
     former = core.Tensor.wrap(tensor._array)
     former.requires_grad, former.grad_fn = tensor.requires_grad, tensor.grad_fn
+    former._hooks = vars(tensor).pop("_hooks", None)  # they wait for the old value's gradient
     for node in _take(tensor, "_nodes"):
         node.inputs = tuple([former if x is tensor else x for x in node.inputs])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -9,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base.arguments import fitting
+from tinytorch._support.base.arguments import as_sizes, fitting
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
-from tinytorch._support.tensor.history import base_of, supersede
+from tinytorch._support.tensor.history import base_of, become_view, supersede
 from tinytorch._support.tensor.indexing import Key, filled, split_key
 from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import KINDS, as_tensor
@@ -101,12 +102,52 @@ def _updating(compute: Callable[..., Tensor], **options: bool) -> Callable[[Any,
     return lambda self, other: overwrite(self, compute, other, **options)
 
 
+class _Twin:
+    """Becomes the method `name_`, for whatever name it is given, from the method `name`."""
+
+    def __init__(self, doc: str, change: Callable[..., Tensor]) -> None:
+        self.doc, self.change = doc, change
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        change, plain = self.change, name.removesuffix("_")
+
+        def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+            def compute(x: Tensor, *values: Any) -> Tensor:
+                named = dict(zip(kwargs, values[len(args) :]))
+                return getattr(x, plain)(*values[: len(args)], **named)
+
+            return change(self, compute, *args, *kwargs.values())
+
+        method.__name__, method.__qualname__ = name, f"Tensor.{name}"
+        method.__doc__ = f"{self.doc} See `{plain}`."
+        setattr(owner, name, method)
+
+
+_OVERWRITES = _Twin("Like the method without the `_`, but it changes this tensor.", overwrite)
+_REARRANGES = _Twin("Like the method without the `_`, but this tensor is the view.", become_view)
+
+
 class InPlace:
+    (
+        abs_, absolute_, acos_, addcdiv_, addcmul_, asin_, atan_, atan2_, bitwise_and_,
+        bitwise_not_, bitwise_or_, bitwise_xor_, bitwise_left_shift_, bitwise_right_shift_, ceil_,
+        clamp_max_, clamp_min_, clip_, copysign_, cos_, cosh_, cumprod_, cumsum_, divide_, eq_,
+        erf_, erfc_, erfinv_, exp2_, expm1_, floor_, floor_divide_, fmod_, frac_, ge_, gt_, le_,
+        lerp_, lgamma_, log_, log10_, log1p_, log2_, logical_and_, logical_not_, logical_or_,
+        logical_xor_, logit_, lt_, multiply_, nan_to_num_, ne_, neg_, reciprocal_, relu_,
+        remainder_, round_, rsqrt_, sigmoid_, sign_, sin_, sinh_, sqrt_, square_, subtract_, tan_,
+        tanh_, tril_, triu_, true_divide_, trunc_,
+    ) = [_OVERWRITES] * 71  # fmt: skip
+    """Like the method without the `_`, but it changes this tensor."""
+    squeeze_ = t_ = transpose_ = unsqueeze_ = _REARRANGES
+    """Like the method without the `_`, but this tensor is the view."""
+
     __iadd__ = _updating(operator.add, needs_old=False)
     __isub__ = _updating(operator.sub, needs_old=False)
     __ifloordiv__, __imod__ = _updating(operator.floordiv), _updating(operator.mod)
     __iand__, __ior__ = _updating(operator.and_), _updating(operator.or_)
     __ixor__ = _updating(operator.xor)
+    __ilshift__, __irshift__ = _updating(operator.lshift), _updating(operator.rshift)
 
     def add_(self: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
         """`x += alpha * other`: add in place, and return this tensor. `other` broadcasts to its
@@ -141,13 +182,13 @@ class InPlace:
         """
         return overwrite(self, operator.mul, other)
 
-    def div_(self: Tensor, other: Any) -> Tensor:
-        """`x /= other`: divide each element in place, and return this tensor. It must hold floats.
+    def div_(self: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+        """`x /= other`: divide each element in place, and return this tensor.
 
         >>> Tensor([1, 2]).div_(4)
         Tensor([0.25, 0.5 ])
         """
-        return overwrite(self, operator.truediv, other)
+        return overwrite(self, lambda x, y: x.div(y, rounding_mode=rounding_mode), other)
 
     def pow_(self: Tensor, exponent: Any) -> Tensor:
         """`x **= exponent`: raise each element to a power in place, and return this tensor.
@@ -188,7 +229,7 @@ class InPlace:
         plain, advanced, indices = split_key(key, self.ndim)
         write(self, as_tensor(values, self.dtype), plain, advanced if indices else (), indices)
 
-    def copy_(self: Tensor, source: Any) -> Tensor:
+    def copy_(self: Tensor, source: Any, non_blocking: bool = False) -> Tensor:
         """Write the values of `source` into this tensor's memory, and return this tensor.
 
         Its shape and dtype stay as they are: `source` is broadcast and converted to fit.
@@ -218,3 +259,23 @@ class InPlace:
         Tensor([0., 0.])
         """
         return self.copy_(0)
+
+    def resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
+        """Give this tensor another shape. It keeps its first elements, and any new ones are 0."""
+        if self.requires_grad:
+            raise RuntimeError("a tensor that requires a gradient cannot be resized")
+        if not self.is_contiguous():
+            raise ValueError("only a contiguous tensor can be resized: call contiguous() first")
+        flat, shape = self.reshape(-1), as_sizes(size)
+        if (count := math.prod(shape)) > len(flat):
+            flat = core.CAT(flat, self.new_zeros(count - len(flat)), dim=0)
+        self.data = flat[:count].reshape(shape)
+        return self
+
+    def _receive(self: Tensor, result: Tensor) -> Tensor:
+        """Be the `out=` of a function. One that is empty takes the result's shape."""
+        if is_recorded(self, result):
+            raise RuntimeError("out= records no gradient: leave it out, or use `with no_grad():`")
+        if self.numel() == 0:
+            self.resize_(result.shape)
+        return write(self, _fitted(result, self))

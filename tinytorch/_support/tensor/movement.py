@@ -461,37 +461,3 @@ class Movement:
                 [0., 0., 0.]])
         """
         return self.masked_fill(self._triangle(diagonal - 1), 0)
-
-    def new_full(self: Tensor, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
-        """A new tensor of shape `size`, full of `fill_value`, that takes only its dtype from this
-        one.
-
-        The options are `dtype`, `requires_grad` and `device`.
-
-        >>> torch.tensor([1, 2]).new_full((3,), 7)
-        Tensor([7, 7, 7], dtype=int64)
-        """
-        from tinytorch._support.tensor.creation import full  # which itself imports this package
-
-        dtype = options.pop("dtype", None)
-        return full(size, fill_value, dtype=self.dtype if dtype is None else dtype, **options)
-
-    def new_zeros(self: Tensor, *size: int | Sequence[int], **options: Any) -> Tensor:
-        """A new tensor of this shape, full of 0, that takes only its dtype from this one.
-
-        The options are `dtype`, `requires_grad` and `device`.
-
-        >>> torch.tensor([1, 2]).new_zeros(3)
-        Tensor([0, 0, 0], dtype=int64)
-        """
-        return self.new_full(as_sizes(size), 0, **options)
-
-    def new_ones(self: Tensor, *size: int | Sequence[int], **options: Any) -> Tensor:
-        """A new tensor of this shape, full of 1, that takes only its dtype from this one.
-
-        The options are `dtype`, `requires_grad` and `device`.
-
-        >>> torch.tensor([1, 2]).new_ones(3)
-        Tensor([1, 1, 1], dtype=int64)
-        """
-        return self.new_full(as_sizes(size), 1, **options)
