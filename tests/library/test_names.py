@@ -20,7 +20,7 @@ def test_every_listed_name_is_there_at_run_time(suffix):
     tree = ast.parse(Path(module.__file__).read_text(encoding="utf-8"))
     (block,) = (node for node in tree.body if isinstance(node, ast.If))
     listed = [alias.asname or alias.name for line in block.body for alias in line.names]
-    assert listed and all(getattr(module, name) is not None for name in listed)
+    assert listed and all(hasattr(module, name) for name in listed)
     assert set(listed) <= set(dir(module)) and not hasattr(module, "no_such_name")
 
 

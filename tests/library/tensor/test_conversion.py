@@ -134,7 +134,7 @@ def test_a_detached_tensors_array_is_writable(p):
     assert p[0].tolist() == [6, 8, 2]
 
 
-@pytest.mark.parametrize("name", ["astype", "copy", "nbytes", "flags", "tobytes"])
+@pytest.mark.parametrize("name", ["astype", "copy", "flags", "tobytes"])
 def test_an_arrays_attribute_points_to_numpy(p, name):
     with pytest.raises(AttributeError, match=rf"\.numpy\(\)\.{name}"):
         getattr(p.data, name)

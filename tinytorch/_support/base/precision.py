@@ -31,7 +31,7 @@ def widened(value: Any) -> Any:
 
 
 def run_wide(op: "Op", inputs: Sequence[Any], attrs: Any) -> Any:
-    """An op with `wide_forward`, on narrow floats. What it keeps for its gradient stays in float32."""
+    """An op with `wide_forward`, on narrow floats. What it keeps for its gradient stays wide."""
     wide = [widened(x) for x in inputs]
     results = op.forward(*wide, **attrs)
     if op.writes:

@@ -339,7 +339,7 @@ class RandomFills:
         return self.copy_(randint(low, high, shape, dtype=self.dtype, generator=generator))
 
     def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Source = None) -> Tensor:
-        """Fill this tensor with 1 at probability `p`, a number or a tensor, and otherwise with 0."""
+        """Fill this tensor with 1 at probability `p`, a number or a tensor, and otherwise 0."""
         chances = as_tensor(p, np.dtype(np.float64)).detach()
         if (outside := ~((chances._array >= 0) & (chances._array <= 1))).any():
             raise ValueError(f"a probability is from 0 to 1, not {chances._array[outside][0]:g}")
