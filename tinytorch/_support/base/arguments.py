@@ -30,7 +30,9 @@ LIMITS: dict[np.dtype[Any], tuple[float, float]] = {
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The NumPy dtype that this stands for. It raises if a tensor cannot hold it."""
     found = np.dtype(dtype)
-    if found not in DTYPES and found.char != "E":
+    if found.char == "E":  # bfloat16, which only our own dtype knows for a float
+        return type_info.dtype_of(found)
+    if found not in DTYPES:
         names = ", ".join(sorted(["bfloat16", *map(str, DTYPES)]))
         raise TypeError(f"a tensor cannot hold {found}; its dtype is one of {names}")
     return found

@@ -30,7 +30,7 @@ class Kernel(NamedTuple):
         if inputs[0].size < self.least or inputs[0].dtype != FLOAT32:
             return False
         for x in inputs[self.others]:
-            if not x.size or (x.dtype != FLOAT32 and x.dtype.kind == "f"):
+            if not x.size or (x.dtype != FLOAT32 and x.dtype.kind not in "biu"):
                 return False
         return self.when is None or self.when(*inputs, **attrs)
 

@@ -112,6 +112,6 @@ def normalised(
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
         return x * inputs[1] + (0 if bias is None else bias)
-    if x.dtype == np.float16:  # in which the square of 256 already overflows
-        return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).half()
+    if x.dtype.itemsize == 2:  # in float16, the square of 256 already overflows
+        return op(*(each.float() for each in inputs), dims=dims, eps=float(eps)).to(x.dtype)
     return op(*inputs, dims=dims, eps=float(eps))

@@ -17,6 +17,7 @@ from tinytorch._support.base.arguments import (
 )
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import InputGradients, Op
+from tinytorch._support.base.precision import is_narrow
 from tinytorch._support.tensor.reduce import root
 
 if TYPE_CHECKING:
@@ -99,8 +100,8 @@ def vector_norm(
 ) -> Tensor:
     """The sum of `abs(x) ** ord` along `dim`, to the power of `1 / ord`. See `Tensor.norm`."""
     x = x.to(dtype=dtype)
-    if x.dtype == np.float16:
-        return vector_norm(x.float(), ord, dim, keepdim).half()
+    if is_narrow(x):
+        return vector_norm(x.float(), ord, dim, keepdim).to(x.dtype)
     if ord == 0:
         return x.sign().masked_fill(x.ne(0), 1).sum(dim, keepdim)
     if math.isinf(ord) and (x.numel() or ord < 0):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tinytorch._support.base import arguments, layouts
+from tinytorch._support.base import layouts
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.storage import owner_of
 
@@ -64,7 +64,7 @@ class Memory:
 
     def cuda(self: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:
         """Raises, since tensors here live on the CPU alone."""
-        return self.to(arguments.device("cuda"))
+        return self.to("cuda")
 
     def get_device(self) -> int:
         """-1, which stands for the CPU. In PyTorch, a GPU has its number."""

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike
 from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.op import InputGradients, Op
-from tinytorch._support.base.precision import HALF
+from tinytorch._support.base.precision import is_narrow
 from tinytorch._support.base.results import INT64, Result
+from tinytorch._support.base.type_info import FLOATS
 from tinytorch._support.tensor.elementwise import KEEP_WHERE
 from tinytorch._support.tensor.functions import cat
 from tinytorch._support.tensor.lesson import core
@@ -31,7 +32,7 @@ class Picked(NamedTuple):
 
 def summed_dtype(x: Array) -> np.dtype[Any]:
     """Integers and bools add up as int64, so that a sum of bytes does not wrap around."""
-    return x.dtype if x.dtype.kind == "f" else np.dtype(np.int64)
+    return x.dtype if x.dtype.char in FLOATS else np.dtype(np.int64)
 
 
 def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
@@ -39,7 +40,7 @@ def accurate_sum(x: Array, dims: tuple[int, ...]) -> Array:
     # NumPy adds whole rows one by one, so a long column's total drifts: in float32, by 1% at a
     # million terms. Only such sums pay for float64.
     long = x.size > LONG and len(dims) < x.ndim and math.prod(x.shape[d] for d in dims) > LONG
-    if x.dtype == HALF or (long and x.dtype == np.float32):
+    if is_narrow(x) or (long and x.dtype == np.float32):
         return x.sum(dims, np.float64).astype(x.dtype)
     return x.sum(dims, summed_dtype(x))
 
@@ -54,7 +55,7 @@ def laid_along(x: Tensor, dim: int) -> Tensor:
 
 def running_sum(x: Array, dim: int) -> Array:
     """Like `accurate_sum`, with every partial sum kept."""
-    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    wide = np.float64 if x.dtype.char in FLOATS else np.int64
     return x.cumsum(dim, wide).astype(summed_dtype(x), copy=False)
 
 
@@ -66,7 +67,7 @@ def stable_order(x: Array, dim: int, descending: bool) -> Array:
 
 
 def _sum_to_onnx(graph: Any, x: Any, dims: Any, shape: Any) -> str:
-    wide = x if x.dtype.kind == "f" else graph.cast(x, np.int64)
+    wide = x if x.dtype.char in FLOATS else graph.cast(x, np.int64)
     return graph.node("Reshape", graph.node("ReduceSum", wide, graph.ints(*dims)), shape)
 
 
@@ -86,7 +87,7 @@ CUMSUM = Op(
 
 
 def _running_product(x: Array, dim: int) -> Array:
-    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    wide = np.float64 if x.dtype.char in FLOATS else np.int64
     return x.cumprod(dim, wide).astype(summed_dtype(x), copy=False)
 
 
@@ -432,8 +433,8 @@ class Reduce:
 
 def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
     """Squares overflow long before a spread does: float16's always may, and float32's seldom."""
-    if x.dtype == np.float16:
-        return spread(x.float()).half()
+    if is_narrow(x):
+        return spread(x.float()).to(x.dtype)
     if x.dtype != np.float32:
         return spread(x)
     with np.errstate(over="ignore"):
