@@ -29,7 +29,7 @@ lint: $(VENV)/.installed-dev
 glossary: $(VENV)/.installed
 	$(BIN)/python -m tito.site.glossary_page > docs/glossary.md
 
-bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mpi
+bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mpi $(VENV)/.installed-classroom
 	$(BIN)/python benchmarks/accelerated.py
 	$(BIN)/python benchmarks/compiled_chain.py
 	$(BIN)/python benchmarks/llama_decode.py $(TEXT)
@@ -47,6 +47,7 @@ bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mp
 	$(BIN)/python benchmarks/tito_commands.py
 	$(BIN)/python benchmarks/notebook_commands.py
 	$(BIN)/python benchmarks/grading.py
+	$(BIN)/python benchmarks/copying.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'
