@@ -32,14 +32,15 @@
 
 # %%
 #| export
-import math
+import bisect
+import math  # noqa: F401, RUF100 (an answer may use it)
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from tinytorch._support.data import collation
-from tinytorch.core.tensor import Array, DType, Shape, Tensor, generator
+from tinytorch.core.tensor import Array, DType, Shape, Tensor
 
 
 def stack_field(values: Sequence[Any]) -> Any:
@@ -90,13 +91,49 @@ class Dataset:
         """The samples at these indices, stacked into one batch."""
         return stack_field([self[index] for index in indices.tolist()])
 
+    def __add__(self, other: Any) -> Any:
+        return ConcatDataset([self, other])
+
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # An inherited fast get_batch would bypass the subclass's new __getitem__.
         if "__getitem__" in vars(cls) and "get_batch" not in vars(cls):
             cls.get_batch = Dataset.get_batch  # type: ignore[method-assign]
 
     def __class_getitem__(cls, sample_type: object) -> type:
         return cls
+
+
+class IterableDataset(Dataset):
+    """A stream of samples, such as the lines of a huge file. Subclasses write `__iter__`."""
+
+    _is_stream = True
+
+    def __len__(self) -> int:
+        raise TypeError(f"{type(self).__name__} is a stream, and has no length")
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class ConcatDataset(Dataset):
+    """Several datasets, one after another.
+
+    >>> ConcatDataset([["a", "b"], ["c"]])[2]
+    'c'
+    """
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        self.cumulative_sizes = np.cumsum([len(each) for each in self.datasets]).tolist()
+
+    def __len__(self) -> int:
+        return sum(self.cumulative_sizes[-1:])
+
+    def __getitem__(self, index: Any) -> Any:
+        place = range(len(self))[index]  # which counts from the end, or raises, as a list does
+        number = bisect.bisect_right(self.cumulative_sizes, place)
+        return self.datasets[number][place - (self.cumulative_sizes[number - 1] if number else 0)]
 
 
 def fetch(dataset: Any, indices: Array) -> Any:
@@ -289,7 +326,7 @@ for epoch in range(2):
 
 # %% [markdown]
 # The given `DataLoader` extends your class with PyTorch's options. You need not follow every line.
-# (Its other base class, `OtherOrders`, deals with samplers and new seeds.)
+# (Its other base class, `OtherOrders`, deals with samplers, new seeds and workers.)
 #
 # - A **sampler** is an object that gives the indices, for when you want to choose the order
 #   yourself.
@@ -305,13 +342,15 @@ for epoch in range(2):
 # %%
 #| export
 from tinytorch._support.data.orders import OtherOrders
-from tinytorch._support.tensor.random import new_seed, rand, randint, randperm
+from tinytorch._support.tensor.generator import Generator
+from tinytorch._support.tensor.random import rand, randint, randperm
 
 
 class DataLoader(OtherOrders, EpochLoader):
     """Batches of a dataset. `transform` is applied to the first field of each batch.
 
-    A `sampler` is any sized iterable of indices, which is used in place of the loader's own order.
+    A `sampler` is any iterable of indices, which is used in place of the loader's own order.
+    Workers take turns in this process, so `pin_memory` and the options of processes change nothing.
 
     >>> [x.tolist() for (x,) in DataLoader(TensorDataset(Tensor([1, 2, 3])), batch_size=2)]
     [[1.0, 2.0], [3.0]]
@@ -320,45 +359,31 @@ class DataLoader(OtherOrders, EpochLoader):
     def __init__(
         self,
         dataset: Any,
-        batch_size: int = 1,
+        batch_size: Any = 1,
         shuffle: bool = False,
-        *,
         sampler: Any = None,
-        drop_last: bool = False,
-        seed: int | None = None,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
-        transform: Callable[[Tensor], Tensor] | None = None,
+        batch_sampler: Any = None,
         num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        seed: int | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        if num_workers:
-            raise ValueError(
-                f"batches are loaded in this process, so num_workers is 0, not {num_workers}"
-            )
-        if shuffle and sampler is not None:
-            raise ValueError("a sampler sets the order, so leave out shuffle=True")
-        batch_size = collation.at_least(1, batch_size, "batch_size")
-        self.sampler, self.collate_fn, self.transform = sampler, collate_fn, transform
-        self.draws_seeds, self._epoch_is_set = shuffle and seed is None, False
-        self.made_after = generator.times_seeded  # tells whether manual_seed has been called since
-        if seed is None:
-            seed = new_seed() if shuffle else 0
-        super().__init__(
-            dataset, batch_size, shuffle, drop_last, collation.at_least(0, seed, "seed")
-        )
-
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next loop use the order of this epoch, as when training resumes."""
-        self.epoch, self._epoch_is_set = collation.at_least(0, epoch, "epoch"), True
-        if hasattr(self.sampler, "set_epoch"):
-            self.sampler.set_epoch(epoch)
-
-    def __len__(self) -> int:
-        count = (
-            len(self.dataset)
-            if self.sampler is None
-            else collation.paced(self.sampler, self.drop_last)
-        )
-        return (math.floor if self.drop_last else math.ceil)(count / self.batch_size)
+        super().__init__(dataset, batch_size, shuffle, drop_last, seed=0)
+        self.collate_fn, self.transform, self.generator = collate_fn, transform, generator
+        self.num_workers, self.worker_init_fn = num_workers, worker_init_fn
+        self.persistent_workers, self.pin_memory = persistent_workers, pin_memory
+        if transform and batch_size is None:
+            raise ValueError("transform changes batches, and batch_size=None makes none")
+        self._choose_order(sampler, batch_sampler, seed)
 
     def _batch(self, indices: Array) -> Any:
         if self.collate_fn:
@@ -397,7 +422,11 @@ class Subset(Dataset):
 
 
 def random_split(
-    dataset: Any, lengths: Sequence[float], *, seed: int | None = None
+    dataset: Any,
+    lengths: Sequence[float],
+    generator: Generator | None = None,
+    *,
+    seed: int | None = None,
 ) -> list[Subset]:
     """Subsets that share no sample. `lengths` are counts, or fractions that add up to 1.
 
@@ -406,7 +435,7 @@ def random_split(
     """
     edges = np.cumsum(collation.split_lengths(lengths, len(dataset)))[:-1]
     if seed is None:
-        order = randperm(len(dataset)).numpy()
+        order = randperm(len(dataset), generator=generator).numpy()
     else:
         order = np.random.default_rng(seed).permutation(len(dataset))
     return [Subset(dataset, part) for part in np.split(order, edges)]
@@ -942,7 +971,8 @@ print(f"the training itself:   {typical_time(lambda: trainer.train_epoch(ready))
 # PyTorch's `DataLoader` usually does fetch one sample at a time, since each may be a JPEG file
 # that has to be decoded. It hides the cost with `num_workers`: other processes prepare the next
 # batches while the model works on this one. Its order comes from the current state of a random
-# number generator, and it cannot resume in the middle of an epoch.
+# number generator, and it cannot resume in the middle of an epoch. Your loader takes `num_workers`
+# too, but its workers take turns in one process, so they save no time.
 #
 # ## What to remember
 #

@@ -77,7 +77,7 @@ def test_each_image_of_a_batch_gets_its_own_change(shape):
     [
         (lambda: TensorDataset(np.ones((3, 2)), np.ones(4)), r"\(3, 2\), \(4,\)"),
         (lambda: DataLoader(NUMBERS, 0), "batch_size"),
-        (lambda: DataLoader(NUMBERS, num_workers=2), "num_workers"),
+        (lambda: DataLoader(NUMBERS, num_workers=-2), "num_workers"),
         (lambda: list(DataLoader([np.ones(2), np.ones(3)], 2)), r"\(2,\) and \(3,\)"),
         (lambda: random_split(NUMBERS, [10, 5]), "add up to 20"),
         (lambda: RandomCrop(5)(np.ones((4, 4))), r"\(5, 5\).*\(4, 4\)"),

@@ -1,6 +1,7 @@
 """The parts of loading data that are only a matter of types and arithmetic."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,9 +21,14 @@ def stack_values(values: Sequence[Any], collate: Callable[[Sequence[Any]], Any])
     if isinstance(first, tuple | list):
         if any(len(value) != len(first) for value in values):
             raise ValueError("the samples of a batch must all have the same number of fields")
-        return collate(values)
+        return type(first)(*collate(values)) if hasattr(first, "_fields") else collate(values)
     if isinstance(first, str | bytes):
         return list(values)
+    if not hasattr(first, "dtype") and not isinstance(first, numbers.Number | range):
+        advice = ": add transforms.ToTensor()" * type(first).__module__.startswith("PIL.")
+        raise TypeError(
+            f"a batch holds tensors, arrays, numbers and text, not {type(first).__name__}{advice}"
+        )
     for value in values:
         if np.shape(value) != np.shape(first):
             raise ValueError(
@@ -30,6 +36,25 @@ def stack_values(values: Sequence[Any], collate: Callable[[Sequence[Any]], Any])
                 "batch: pad them to one shape, in the dataset or in a collate_fn"
             )
     return stack(values) if isinstance(first, Tensor) else tensor(list(values))
+
+
+def as_tensors(sample: Any) -> Any:
+    """One sample that joins no batch, with its arrays as tensors."""
+    if isinstance(sample, Mapping):
+        return {key: as_tensors(value) for key, value in sample.items()}
+    if isinstance(sample, tuple | list):
+        fields = list(map(as_tensors, sample))
+        return type(sample)(*fields) if hasattr(sample, "_fields") else fields
+    is_numbers = isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in "biuf"
+    return tensor(sample) if is_numbers else sample
+
+
+def length_of(source: Any) -> int | None:
+    """None for a stream, or a loader of one."""
+    try:
+        return len(source)
+    except (TypeError, NotImplementedError):
+        return None
 
 
 def split_lengths(lengths: Sequence[float], total: int) -> list[int]:
@@ -47,9 +72,14 @@ def split_lengths(lengths: Sequence[float], total: int) -> list[int]:
     return [int(length) for length in lengths]
 
 
+def is_for_ranks(sampler: Any) -> bool:
+    """Another sampler's `lengths` may be those of its sentences."""
+    return hasattr(sampler, "num_replicas") and hasattr(sampler, "lengths")
+
+
 def paced(sampler: Any, drop_last: bool) -> int:
     """The length that sets the number of batches. Ranks that train together must agree on it."""
-    lengths = getattr(sampler, "lengths", [len(sampler)])
+    lengths = sampler.lengths if is_for_ranks(sampler) else [len(sampler)]
     return int(min(lengths) if drop_last else max(lengths))
 
 

@@ -372,9 +372,9 @@ class RandomFills:
         return self.copy_(median + sigma * (math.pi * (_fine_noise(self, generator) - 0.5)).tan())
 
 
-def new_seed() -> int:
-    """A seed drawn from the library's generator, so that `manual_seed` decides it."""
-    return int(randint(2**63, ()))
+def new_seed(generator: Generator | None = None) -> int:
+    """A seed drawn from the library's generator, so that `manual_seed` decides it, or from this."""
+    return int(randint(2**63, (), generator=generator))
 
 
 def get_rng_state() -> dict[str, Any]:

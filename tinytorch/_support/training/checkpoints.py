@@ -1,7 +1,6 @@
 """What a Trainer's checkpoint holds, and restoring all of it or none."""
 
 import copy
-from collections.abc import Sized
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from tinytorch._support.data.collation import length_of
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_masks import without_masks
 from tinytorch._support.tensor.random import get_rng_state, new_seed, set_rng_state
@@ -60,8 +60,8 @@ class Position:
 def loader_sizes(loader: Any) -> dict[str, int]:
     dataset, sampler = getattr(loader, "dataset", None), getattr(loader, "sampler", None)
     found = {
-        "number of batches": len(loader) if isinstance(loader, Sized) else None,
-        "number of samples": len(dataset) if isinstance(dataset, Sized) else None,
+        "number of batches": length_of(loader),
+        "number of samples": length_of(dataset),
         "batch size": getattr(loader, "batch_size", None),
         "number of ranks": getattr(sampler, "num_replicas", None),
         "sampler's seed": getattr(sampler, "seed", None),
@@ -75,7 +75,8 @@ def loader_sizes(loader: Any) -> dict[str, int]:
 
 def starting_seed(loader: Any) -> Any:
     """The seed for a run that starts now. A `manual_seed` since the loader was made decides it."""
-    if not getattr(loader, "draws_seeds", False) or loader.made_after == generator.times_seeded:
+    follows = getattr(loader, "draws_seeds", False) and not loader._generators()
+    if not follows or loader.made_after == generator.times_seeded:
         return getattr(loader, "seed", None)
     state, seed = get_rng_state(), new_seed()
     set_rng_state(state)
@@ -84,7 +85,7 @@ def starting_seed(loader: Any) -> Any:
 
 def line_up(loader: Any, at: Position, resuming: bool) -> None:
     """Have the loader give this epoch in the order that it had, or would have had."""
-    length = len(loader) if isinstance(loader, Sized) else None
+    length = length_of(loader)
     if at.batches and length != at.loader_length:
         raise ValueError(
             f"training stopped after {at.batches} of an epoch's {at.loader_length} batches, but "

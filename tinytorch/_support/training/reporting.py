@@ -2,11 +2,11 @@
 
 import math
 import sys
-from collections.abc import Sized
 from typing import Any
 
 from tqdm import tqdm
 
+from tinytorch._support.data.collation import length_of
 from tinytorch._support.training.checkpoints import History, Position
 
 
@@ -14,7 +14,7 @@ def last_step(
     at: Position, loader: Any, epochs: int, group_size: int, max_steps: int | None
 ) -> int | None:
     """The step at which training will stop, if that can be known."""
-    if not isinstance(loader, Sized) or group_size < 1:
+    if length_of(loader) is None or group_size < 1:
         return max_steps
     rest_of_epoch = math.ceil((len(loader) - at.batches) / group_size)
     last = at.step + rest_of_epoch + (epochs - at.epoch - 1) * math.ceil(len(loader) / group_size)
