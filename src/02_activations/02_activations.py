@@ -30,7 +30,7 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import numpy_spellings, softmax_dim
 from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.in_place import overwrite
-from tinytorch.core.tensor import Array, Tensor
+from tinytorch.core.tensor import Array, DType, Tensor
 
 # %%
 import matplotlib.pyplot as plt
@@ -426,13 +426,13 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 @numpy_spellings
-def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+def softmax(x: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """Turn logits into probabilities that add up to 1 along `dim`.
 
     >>> softmax(Tensor([0, 1]), dim=0)
     Tensor([0.2689, 0.7311])
     """
-    x, dim = x._floating(), softmax_dim(dim, x.ndim)
+    x, dim = x._floating() if dtype is None else x.to(dtype), softmax_dim(dim, x.ndim)
     return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 

@@ -150,6 +150,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 import math
 from typing import Any
 
+from tinytorch._support.nn.conventions import copy_parameters
 from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.constructors import parameter_array
 from tinytorch._support.tensor.random import uniform
@@ -285,6 +286,10 @@ class Linear(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias again, as for a new layer."""
+        copy_parameters(self, Linear(self.in_features, self.out_features))
 
 
 # %% nbgrader={"grade": true, "grade_id": "Linear-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}

@@ -410,16 +410,20 @@ def attend(
     is_causal: bool = False,
     *,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """PyTorch's `scaled_dot_product_attention`: (..., T, D), (..., S, D), (..., S, E) ->
     (..., T, E).
 
-    A bool mask is true where a query may attend, and a float one is added to the scores.
+    A bool mask is true where a query may attend, and a float one is added to the scores. With
+    `enable_gqa`, several heads of queries may share one head of keys and values.
 
     >>> zeros = Tensor([[0], [0]])
     >>> attend(zeros, zeros, Tensor([[2], [4]]), is_causal=True).tolist()
     [[2.0], [3.0]]
     """
+    if enable_gqa:
+        key, value = (attention_masks.for_each_query_head(x, query) for x in (key, value))
     shape = attention_masks.scores_shape(query, key, value)
     scale = 1 / math.sqrt(query._shape[-1]) if scale is None else float(scale)
     allowed, added = attention_masks.allowed_and_added(attn_mask, shape)

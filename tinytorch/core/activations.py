@@ -17,7 +17,7 @@ from .._support import ops as given
 from .._support.base.arguments import numpy_spellings, softmax_dim
 from .._support.nn.module import Module
 from .._support.tensor.in_place import overwrite
-from .tensor import Array, Tensor
+from .tensor import Array, DType, Tensor
 
 # %% ../../modules/02_activations/02_activations.ipynb #relu
 def relu_forward(x: Array) -> Array:
@@ -183,13 +183,13 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 @numpy_spellings
-def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+def softmax(x: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """Turn logits into probabilities that add up to 1 along `dim`.
 
     >>> softmax(Tensor([0, 1]), dim=0)
     Tensor([0.2689, 0.7311])
     """
-    x, dim = x._floating(), softmax_dim(dim, x.ndim)
+    x, dim = x._floating() if dtype is None else x.to(dtype), softmax_dim(dim, x.ndim)
     return SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 # %% ../../modules/02_activations/02_activations.ipynb #ReLU

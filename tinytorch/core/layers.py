@@ -57,6 +57,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 import math
 from typing import Any
 
+from .._support.nn.conventions import copy_parameters
 from .._support.nn.module import Module
 from .._support.tensor.constructors import parameter_array
 from .._support.tensor.random import uniform
@@ -115,6 +116,10 @@ class Linear(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias again, as for a new layer."""
+        copy_parameters(self, Linear(self.in_features, self.out_features))
 
 # %% ../../modules/03_layers/03_layers.ipynb #kaiming_weights
 def kaiming_weights(shape: Shape) -> Parameter:

@@ -8,8 +8,8 @@ __all__ = ['LOGSUMEXP', 'LOG_SOFTMAX', 'CROSS_ENTROPY', 'BINARY_CROSS_ENTROPY', 
            'negative_log_likelihood', 'cross_entropy_forward', 'smoothed_cross_entropy', 'binary_cross_entropy_forward',
            'binary_cross_entropy_with_logits_forward', 'logsumexp', 'log_softmax', 'mse_loss', 'nll_loss',
            'cross_entropy', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'LogSoftmax', 'Loss',
-           'ClassLoss', 'MSELoss', 'NLLLoss', 'CrossEntropyLoss', 'BinaryCrossEntropyLoss', 'BCEWithLogitsLoss',
-           'calibration_error']
+           'WeightedLoss', 'ClassLoss', 'MSELoss', 'NLLLoss', 'CrossEntropyLoss', 'BinaryCrossEntropyLoss',
+           'BCEWithLogitsLoss', 'calibration_error']
 
 # %% ../../modules/04_losses/04_losses.ipynb #imports
 import numpy as np
@@ -147,7 +147,10 @@ from typing import Any
 
 from .._support.base.arguments import as_dim, numpy_spellings, softmax_dim
 from .._support.base.precision import in_float32
-from .._support.nn.targets import as_reduction, class_loss, paired, require_probabilities
+from tinytorch._support.nn.targets import (
+    are_probabilities, as_reduction, class_loss, old_reductions, paired, require_probabilities,
+    soft_losses, weighted,
+)  # fmt: skip
 from .._support.tensor.reduce import laid_along
 from .layers import Layer
 
@@ -168,16 +171,17 @@ def logsumexp(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 
 @numpy_spellings
-def log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+def log_softmax(x: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """Turn logits into log-probabilities along `dim`.
 
     >>> log_softmax(Tensor([0, 1]), dim=0)
     Tensor([-1.3133, -0.3133])
     """
-    x, dim = x._floating(), softmax_dim(dim, x.ndim)
+    x, dim = x._floating() if dtype is None else x.to(dtype), softmax_dim(dim, x.ndim)
     return LOG_SOFTMAX(x, dim=dim) if x.numel() else x.clone()
 
 
+@old_reductions
 @in_float32("input", "target")
 def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """Mean squared error, for regression. `input` and `target` have one shape.
@@ -188,32 +192,55 @@ def mse_loss(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_losses(squared_errors(*paired(input, target)), reduction)
 
 
+@old_reductions
 def nll_loss(
-    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
 ) -> Tensor:
     """Negative log-likelihood, from log-probabilities (N, classes) and class labels (N,).
 
     >>> nll_loss(Tensor([[-0.1, -2.3]]), Tensor([1], dtype=int))
     Tensor(2.3)
     """
-    return class_loss(negative_log_likelihood, input, target, ignore_index, reduction)
+    return class_loss(negative_log_likelihood, input, target, ignore_index, reduction, weight)
 
 
+@old_reductions
 def cross_entropy(
-    input: Tensor, target: Any, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss for classification, from logits (N, classes) and class labels (N,).
 
-    Give it the logits, with no softmax. Labels equal to `ignore_index` do not count.
+    Give it the logits, with no softmax. Labels equal to `ignore_index` do not count. With a
+    `weight` for each class, the mean is a weighted one. `target` may also hold probabilities, in
+    the logits' shape.
 
     >>> cross_entropy(Tensor([[2, 0]]), Tensor([0], dtype=int))
     Tensor(0.1269)
     """
-    return class_loss(CROSS_ENTROPY, input, target, ignore_index, reduction)
+    if are_probabilities(target, input):
+        losses = soft_losses(input, target, ignore_index, weight, label_smoothing)
+        return reduce_losses(losses, reduction)
+    return class_loss(
+        CROSS_ENTROPY, input, target, ignore_index, reduction, weight, label_smoothing
+    )
 
 
+@old_reductions
 @in_float32("input", "target")
-def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(
+    input: Tensor, target: Any, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
     """The loss for yes-or-no answers, from probabilities and targets of one shape.
 
     >>> binary_cross_entropy(Tensor([0.9]), Tensor([1]))
@@ -222,19 +249,30 @@ def binary_cross_entropy(input: Tensor, target: Any, *, reduction: str = "mean")
     p, targets = paired(input, target)
     require_probabilities(p, "predictions", ": for logits, use BCEWithLogitsLoss")
     require_probabilities(targets, "targets")
-    return reduce_losses(BINARY_CROSS_ENTROPY(p, targets), reduction)
+    return reduce_losses(weighted(BINARY_CROSS_ENTROPY(p, targets), weight), reduction)
 
 
+@old_reductions
 @in_float32("input", "target")
 def binary_cross_entropy_with_logits(
-    input: Tensor, target: Any, *, reduction: str = "mean"
+    input: Tensor,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
 ) -> Tensor:
     """Like `binary_cross_entropy`, but from logits, with no sigmoid. It is more accurate.
 
     >>> binary_cross_entropy_with_logits(Tensor([2]), Tensor([1]))
     Tensor(0.1269)
     """
-    return reduce_losses(BINARY_CROSS_ENTROPY_WITH_LOGITS(*paired(input, target)), reduction)
+    logits, targets = paired(input, target)
+    losses = BINARY_CROSS_ENTROPY_WITH_LOGITS(logits, targets)
+    if pos_weight is not None:
+        of_yes = targets * BINARY_CROSS_ENTROPY_WITH_LOGITS(logits, logits.new_ones(logits.shape))
+        losses = losses - of_yes + weighted(of_yes, pos_weight, "pos_weight")
+    return reduce_losses(weighted(losses, weight), reduction)
 
 # %% ../../modules/04_losses/04_losses.ipynb #LogSoftmax
 class LogSoftmax(Layer):
@@ -255,15 +293,30 @@ class LogSoftmax(Layer):
 class Loss(Layer):
     """The base of the losses. `reduction` is "mean", "sum", or "none" for the separate losses."""
 
+    @old_reductions
     def __init__(self, *, reduction: str = "mean") -> None:
         self.reduction = as_reduction(reduction)
 
 
-class ClassLoss(Loss):
+class WeightedLoss(Loss):
+    """The base of the losses that can take a `weight`, which is kept in the state dict."""
+
+    weight: Tensor | None
+
+    @old_reductions
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+
+class ClassLoss(WeightedLoss):
     """The base of the losses that take labels. A label equal to `ignore_index` does not count."""
 
-    def __init__(self, *, ignore_index: int = -100, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction)
+    @old_reductions
+    def __init__(
+        self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
         self.ignore_index = ignore_index
 
 
@@ -286,7 +339,9 @@ class NLLLoss(ClassLoss):
     """
 
     def forward(self, input: Tensor, target: Any) -> Tensor:
-        return nll_loss(input, target, ignore_index=self.ignore_index, reduction=self.reduction)
+        return nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
 
 
 class CrossEntropyLoss(ClassLoss):
@@ -296,13 +351,26 @@ class CrossEntropyLoss(ClassLoss):
     Tensor(0.1269)
     """
 
+    @old_reductions
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
+        self.label_smoothing = label_smoothing
+
     def forward(self, input: Tensor, target: Any) -> Tensor:
         return cross_entropy(
-            input, target, ignore_index=self.ignore_index, reduction=self.reduction
-        )
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )  # fmt: skip
 
 
-class BinaryCrossEntropyLoss(Loss):
+class BinaryCrossEntropyLoss(WeightedLoss):
     """`binary_cross_entropy` as a layer: it takes probabilities. PyTorch calls it `BCELoss`.
 
     >>> BinaryCrossEntropyLoss()(Tensor([0.9]), Tensor([1]))
@@ -310,18 +378,33 @@ class BinaryCrossEntropyLoss(Loss):
     """
 
     def forward(self, input: Tensor, target: Any) -> Tensor:
-        return binary_cross_entropy(input, target, reduction=self.reduction)
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
-class BCEWithLogitsLoss(Loss):
+class BCEWithLogitsLoss(WeightedLoss):
     """`binary_cross_entropy_with_logits` as a layer: for yes-or-no answers, from logits.
 
     >>> BCEWithLogitsLoss()(Tensor([2]), Tensor([1]))
     Tensor(0.1269)
     """
 
+    pos_weight: Tensor | None
+
+    @old_reductions
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.register_buffer("pos_weight", pos_weight)
+
     def forward(self, input: Tensor, target: Any) -> Tensor:
-        return binary_cross_entropy_with_logits(input, target, reduction=self.reduction)
+        return binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )
 
 # %% ../../modules/04_losses/04_losses.ipynb #calibration_error
 def calibration_error(probabilities: Array, labels: Array, bins: int = 10) -> float:

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import math
+from statistics import NormalDist
 from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tinytorch._support.tensor.creation import eye, from_numpy
+from tinytorch._support.tensor.random import rand, randn
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -30,6 +36,53 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     0.02
     """
     tensor.detach().normal_(mean, std)
+    return tensor
+
+
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Tensor:
+    """Like `normal_`, but only from `a` to `b`, which are values and not standard deviations.
+
+    >>> nn.init.trunc_normal_(torch.zeros(100), a=-1, b=1).abs().max().item() <= 1
+    True
+    """
+    if not a <= b:
+        raise ValueError(f"a, {a}, is above b, {b}")
+    values = normal_(tensor, mean, std).detach()
+    outside = (values < a) | (values > b)
+    if count := int(outside.sum()):  # these are drawn again, by way of the inverse of the CDF
+        bell = NormalDist(mean, std)
+        low, high = bell.cdf(a), bell.cdf(b)
+        chances = (low + (high - low) * rand(count, dtype=np.float64)).clamp(1e-300, 1 - 1e-16)
+        drawn = np.clip([bell.inv_cdf(chance) for chance in chances.tolist()], a, b)
+        values[outside] = from_numpy(drawn).to(tensor.dtype)
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
+    """Fill `tensor` in place with a random matrix that keeps lengths, times `gain`, and return it.
+
+    Its rows, or its columns if they are fewer, have length 1 and are at right angles. Dimensions
+    after the first count as one. Recurrent networks and reinforcement learning favour it.
+
+    >>> weight = nn.init.orthogonal_(torch.zeros(2, 5))
+    >>> torch.allclose(weight @ weight.T, torch.eye(2), atol=1e-6)
+    True
+    """
+    _calculate_fan_in_and_fan_out(tensor)  # which refuses a vector
+    rows, columns = len(tensor), math.prod(tensor.shape[1:])
+    q, r = np.linalg.qr(randn(max(rows, columns), min(rows, columns)).double().numpy())
+    q *= np.where(r.diagonal() < 0, -gain, gain)  # QR alone favours some signs
+    tensor.detach().copy_(from_numpy((q if rows >= columns else q.T).reshape(tensor.shape)))
+    return tensor
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """Make a matrix the identity, in place, and return it."""
+    if tensor.ndim != 2:
+        raise ValueError(f"an identity matrix has two dimensions, not shape {tensor.shape}")
+    tensor.detach().copy_(eye(*tensor.shape))
     return tensor
 
 
@@ -70,7 +123,8 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     1.4142
     """
     slope = 0.01 if param is None else param
-    gains = dict.fromkeys(["linear", "conv1d", "conv2d", "conv_transpose2d", "sigmoid"], 1.0)
+    convolutions = [f"{kind}{n}d" for kind in ("conv", "conv_transpose") for n in (1, 2, 3)]
+    gains = dict.fromkeys(["linear", *convolutions, "sigmoid"], 1.0) | {"selu": 3 / 4}
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}
     if nonlinearity not in gains:
         raise ValueError(f"nonlinearity is one of {', '.join(gains)}, not {nonlinearity!r}")
@@ -85,8 +139,15 @@ def _fan(tensor: Tensor, mode: str) -> int:
     return max(tensor.shape[mode == "fan_in"] * math.prod(tensor.shape[2:]), 1)
 
 
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    return _fan(tensor, "fan_in"), _fan(tensor, "fan_out")
+
+
+_calculate_correct_fan = _fan  # programs call these two by PyTorch's private names
+
+
 def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / (_fan(tensor, "fan_in") + _fan(tensor, "fan_out")))
+    return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
 
 
 def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
@@ -140,3 +201,9 @@ def kaiming_normal_(
     0.1
     """
     return normal_(tensor, 0, calculate_gain(nonlinearity, a) / _fan(tensor, mode) ** 0.5)
+
+
+# Older programs leave out the underscore.
+uniform, normal, constant, orthogonal = uniform_, normal_, constant_, orthogonal_
+xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
+kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_

@@ -46,9 +46,11 @@ def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:
     return grad_table
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #imports-2
-from typing import Any
+from typing import Any, Self
 
 from .._support.base.arguments import also_spelled, as_indices, at_least
+from .._support.nn.conventions import copy_parameters
+from .._support.nn.embedding_options import limit_norms, with_mean_gradients
 from .._support.tensor.creation import as_tensor
 from .._support.tensor.random import randn
 from ..core.autograd import fused_gradient_of
@@ -73,8 +75,19 @@ def as_padding_idx(padding_idx: int | None, vocab_size: int) -> int | None:
     return None if padding_idx is None else padding_idx % vocab_size
 
 
-def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+def embedding(
+    input: Any,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
     """Look up each id's vector: ids (...) with a table (vocab_size, D) -> (..., D).
+
+    `max_norm` first shortens those rows of the table, in place. `scale_grad_by_freq` divides a
+    row's gradient by how often it is used. With `sparse` too, the gradient is an ordinary tensor.
 
     >>> embedding(Tensor([1, 1, 0], dtype=int), Tensor([[1, 2], [3, 4]])).tolist()
     [[3.0, 4.0], [3.0, 4.0], [1.0, 2.0]]
@@ -83,33 +96,62 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
     if weight.ndim != 2:
         raise ValueError(f"a table is (vocab_size, embed_dim), not shape {weight.shape}")
     as_indices(ids._array, len(weight), "token id")  # or -1 would quietly be the last row
-    return EMBEDDING(ids.long(), weight, padding_idx=as_padding_idx(padding_idx, len(weight)))
+    if max_norm is not None:
+        limit_norms(weight, ids.long(), max_norm, norm_type)
+    vectors = EMBEDDING(ids.long(), weight, padding_idx=as_padding_idx(padding_idx, len(weight)))
+    return with_mean_gradients(vectors, ids.long()) if scale_grad_by_freq else vectors
 
 
 class Embedding(Layer):
     """A learned vector for each token: ids (...) -> (..., embed_dim).
 
-    The vector of `padding_idx` starts as zeros, and gets no gradient.
+    The vector of `padding_idx` starts as zeros, and gets no gradient. The other options are
+    those of `embedding`.
 
     >>> print(Embedding(100, 8)(Tensor([[5, 7, 5]], dtype=int)).shape)
     (1, 3, 8)
     """
 
     @also_spelled(num_embeddings="vocab_size", embedding_dim="embed_dim")
-    def __init__(self, vocab_size: int, embed_dim: int, padding_idx: int | None = None) -> None:
+    def __init__(
+        self,
+        vocab_size: int,
+        embed_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+    ) -> None:
         self.vocab_size = at_least(1, vocab_size, "vocab_size")
         self.embed_dim = at_least(1, embed_dim, "embed_dim")
         self.padding_idx = as_padding_idx(padding_idx, vocab_size)
-        table = randn(vocab_size, embed_dim)
-        if padding_idx is not None:
+        self.max_norm, self._options = max_norm, (norm_type, scale_grad_by_freq, sparse)
+        table = randn(vocab_size, embed_dim) if _weight is None else _weight
+        if table.shape != (vocab_size, embed_dim):
+            raise ValueError(f"the table must be {(vocab_size, embed_dim)}, not {table.shape}")
+        if padding_idx is not None and _weight is None:
             table[padding_idx] = 0
         self.weight = Parameter(table)
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
+    ) -> Self:
+        """A layer whose table is `embeddings`. With `freeze`, training leaves it alone."""
+        rows, columns = len(embeddings), embeddings.shape[-1]
+        return cls(rows, columns, *args, _weight=embeddings, **options).requires_grad_(not freeze)
+
+    def reset_parameters(self) -> None:
+        """Draw the table again, as for a new layer."""
+        copy_parameters(self, Embedding(self.vocab_size, self.embed_dim, self.padding_idx))
 
     num_embeddings = property(lambda self: self.vocab_size, doc="PyTorch's name for `vocab_size`.")
     embedding_dim = property(lambda self: self.embed_dim, doc="PyTorch's name for `embed_dim`.")
 
     def forward(self, ids: Any) -> Tensor:
-        return embedding(ids, self.weight, self.padding_idx)
+        return embedding(ids, self.weight, self.padding_idx, self.max_norm, *self._options)
 
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #add_positions
 def add_positions(x: Tensor, table: Tensor, start: int) -> Tensor:

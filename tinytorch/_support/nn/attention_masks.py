@@ -26,6 +26,14 @@ def scores_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
     return (*batch, q[-2], k[-2])
 
 
+def for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
+    """Keys or values (..., groups, S, D), with a group's head for each of the query's heads."""
+    if min(x.ndim, query.ndim) < 3 or query.shape[-3] % x.shape[-3]:
+        raise ValueError(f"the heads (dim -3) of {x.shape} must divide those of {query.shape}")
+    groups = np.arange(query.shape[-3]) // (query.shape[-3] // x.shape[-3])
+    return x.index_select(-3, as_tensor(groups))
+
+
 def require_fit(mask: Tensor, scores: Shape) -> None:
     sizes = zip(mask.shape[::-1], scores[::-1])
     if mask.ndim > len(scores) or any(own not in (1, wanted) for own, wanted in sizes):

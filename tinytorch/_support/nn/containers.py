@@ -1,9 +1,16 @@
-"""Modules that hold other modules, each as an attribute so that the walk finds it."""
+"""Modules that hold other modules or parameters, each as an attribute so that the walk finds it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from tinytorch._support.lessons import Deferred
 from tinytorch._support.nn.module import Module
+from tinytorch._support.tensor.lesson import core
+
+if TYPE_CHECKING:
+    from tinytorch.core import layers
+else:
+    layers = Deferred("tinytorch.core.layers")
 
 
 class Identity(Module):
@@ -13,24 +20,39 @@ class Identity(Module):
     Tensor([1., 2.])
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """It ignores the arguments of the layer that it stands in for."""
+
     def forward(self, x: Any) -> Any:
         return x
 
 
 class _Container(Module):
     def _held(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if isinstance(value, Module) or (value is None and self._reserved.get(name) == "child")
-        }
+        return self._parts("child")
+
+    def _put(self, name: str, part: Any) -> None:
+        self.add_module(name, part)
 
     def __len__(self) -> int:
         return len(self._held())
 
 
+class _OfParameters(_Container):
+    def _held(self) -> dict[str, Any]:
+        return self._parts("parameter")
+
+    def _put(self, name: str, part: Any) -> None:
+        is_plain = isinstance(part, core.Tensor) and not isinstance(part, layers.Parameter)
+        self.register_parameter(name, layers.Parameter(part) if is_plain else part)
+
+    def extra_repr(self) -> str:
+        """Each parameter's name and shape."""
+        return ", ".join(f"{name}={getattr(x, 'shape', x)}" for name, x in self._held().items())
+
+
 class _InOrder(_Container):
-    def __iter__(self) -> Iterator[Module]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self._held().values())
 
     def __getitem__(self, index: int | slice) -> Any:
@@ -38,20 +60,85 @@ class _InOrder(_Container):
             return list(self)[index]
         return type(self)().extend(list(self)[index])
 
-    def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(list(self._held())[index], module)
+    def __setitem__(self, index: int, part: Any) -> None:
+        self._put(list(self._held())[index], part)
 
-    def append(self, module: Module) -> Self:
-        """Add one module at the end, and return this container."""
+    def __delitem__(self, index: int | slice) -> None:
+        parts = list(self)
+        del parts[index]
+        self._renumber(parts)
+
+    def __iadd__(self, parts: Iterable[Any]) -> Self:
+        return self.extend(parts)
+
+    def __add__(self, parts: Iterable[Any]) -> Self:
+        return type(self)().extend([*self, *parts])
+
+    def append(self, module: Any) -> Self:
+        """Add one part at the end, and return this container."""
         return self.extend([module])
 
-    def extend(self, modules: Iterable[Module]) -> Self:
-        """Add several modules at the end, and return this container."""
+    def extend(self, modules: Iterable[Any]) -> Self:
+        """Add several parts at the end, and return this container."""
         # A slice of a Sequential keeps its numbers, so the next free one may lie past the length.
         free = max([len(self), *(int(name) + 1 for name in self._held() if name.isdecimal())])
         for number, module in enumerate(list(modules), start=free):
-            self.add_module(str(number), module)
+            self._put(str(number), module)
         return self
+
+    def insert(self, index: int, module: Any) -> Self:
+        """Add one part before `index`, number them all again, and return this container."""
+        *parts, new = self.append(module)
+        parts.insert(index, new)
+        return self._renumber(parts)
+
+    def pop(self, index: int | slice) -> Any:
+        """Take out the part at `index`, and return it. The rest are numbered again."""
+        part = self[index]
+        del self[index]
+        return part
+
+    def _renumber(self, parts: list[Any]) -> Self:
+        for name in self._held():
+            delattr(self, name)
+        return self.extend(parts)
+
+
+class _ByName(_Container):
+    def __getitem__(self, name: str) -> Any:
+        return self._held()[name]
+
+    def __setitem__(self, name: str, part: Any) -> None:
+        self._put(name, part)
+
+    def __delitem__(self, name: str) -> None:
+        self.pop(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._held())
+
+    def update(self, parts: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        """Add parts from a dict or from (name, part) pairs, replacing any of the same name."""
+        for name, part in dict(parts).items():
+            self._put(name, part)
+
+    def pop(self, name: str) -> Any:
+        """Take out the part of this name, and return it."""
+        part = self[name]
+        delattr(self, name)
+        return part
+
+    def keys(self) -> Iterable[str]:
+        """The parts' names, in the order in which they were added."""
+        return self._held().keys()
+
+    def values(self) -> Iterable[Any]:
+        """The parts, in the order in which they were added."""
+        return self._held().values()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        """(name, part) pairs, in the order in which they were added."""
+        return self._held().items()
 
 
 class ModuleList(_InOrder):
@@ -64,8 +151,8 @@ class ModuleList(_InOrder):
     (3, 6)
     """
 
-    def __init__(self, modules: Iterable[Module] = ()) -> None:
-        self.extend(modules)
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        self.extend(() if modules is None else modules)
 
 
 class Chain(_InOrder):
@@ -87,7 +174,7 @@ class Chain(_InOrder):
         return type(self)(dict(list(self._held().items())[index]))  # under the same names
 
 
-class ModuleDict(_Container):
+class ModuleDict(_ByName):
     """A dict of modules whose parameters its owner can find. Each is also an attribute.
 
     >>> heads = nn.ModuleDict({"digit": nn.Linear(4, 10), "parity": nn.Linear(4, 2)})
@@ -95,31 +182,23 @@ class ModuleDict(_Container):
     tinytorch.Size([1, 2])
     """
 
-    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
-        self.update(modules)
+    def __init__(self, modules: Mapping[str, Module] | Iterable[Any] | None = None) -> None:
+        self.update(modules or ())
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
-        """Add modules from a dict or from (name, module) pairs, replacing any of the same name."""
-        for name, module in dict(modules).items():
-            self.add_module(name, module)
 
-    def __getitem__(self, name: str) -> Any:
-        return self._held()[name]
+class ParameterList(_OfParameters, _InOrder):
+    """A list of parameters that its owner can find. A plain tensor is made into a `Parameter`."""
 
-    def __setitem__(self, name: str, module: Module) -> None:
-        self.add_module(name, module)
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        self.extend(() if values is None else values)
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._held())
 
-    def keys(self) -> Iterable[str]:
-        """The modules' names, in the order in which they were added."""
-        return self._held().keys()
+class ParameterDict(_OfParameters, _ByName):
+    """Like `ParameterList`, by name. As in PyTorch, those from a plain dict are sorted by name."""
 
-    def values(self) -> Iterable[Module]:
-        """The modules, in the order in which they were added."""
-        return self._held().values()
+    def __init__(self, parameters: Mapping[str, Any] | Iterable[Any] | None = None) -> None:
+        self.update(parameters or ())
 
-    def items(self) -> Iterable[tuple[str, Module]]:
-        """(name, module) pairs, in the order in which they were added."""
-        return self._held().items()
+    def update(self, parts: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        """Add parameters from a dict or from (name, parameter) pairs."""
+        super().update(sorted(parts.items()) if type(parts) is dict else parts)

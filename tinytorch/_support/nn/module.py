@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tinytorch._support.lessons import Deferred, from_lesson
-from tinytorch._support.nn import weight_masks
+from tinytorch._support.nn import conventions, weight_masks
+from tinytorch._support.nn.module_hooks import ModuleHooks
+from tinytorch._support.nn.parts import Listing, Parts
 from tinytorch._support.tensor.conversion import target_dtype
 from tinytorch._support.tensor.gradients import Gradients
 from tinytorch._support.tensor.lesson import core
@@ -37,7 +39,7 @@ def dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix and name else prefix or name
 
 
-class Module:
+class Module(ModuleHooks):
     """A piece of a network: a layer, a loss or a whole model.
 
     Subclass it, keep its layers and Parameters as attributes, and write `forward`. Then call the
@@ -57,7 +59,7 @@ class Module:
 
     training = True
     """True in training mode and False in evaluation mode. `train()` and `eval()` set it."""
-    _buffers: Mapping[str, bool] = {}  # whether each belongs in the state dict
+    _persistent: Mapping[str, bool] = {}  # whether each buffer belongs in the state dict
     _reserved: Mapping[str, str] = {}  # the role of a child or parameter whose place holds None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -68,7 +70,16 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "input" in kwargs:
+            args = conventions.by_position(self.forward, args, kwargs)
+        if self._is_hooked:
+            return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if conventions.is_ours(cls) and "__init__" in vars(cls):
+            cls.__init__ = conventions.with_device_and_dtype(cls.__init__)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
         global changes
@@ -95,8 +106,8 @@ class Module:
         global changes
         super().__delattr__(name)
         changes += 1
-        if name in self._buffers:
-            self._buffers = {key: kept for key, kept in self._buffers.items() if key != name}
+        if name in self._persistent:
+            self._persistent = {key: kept for key, kept in self._persistent.items() if key != name}
         if name in self._reserved:
             self._reserved = {key: role for key, role in self._reserved.items() if key != name}
 
@@ -132,7 +143,7 @@ class Module:
         if tensor is not None and not isinstance(tensor, core.Tensor):
             raise TypeError(f"{name!r} must be a Tensor or None, not {type(tensor).__name__}")
         self._register(name, tensor)
-        self._buffers = {**self._buffers, name: persistent}
+        self._persistent = {**self._persistent, name: persistent}
 
     def _register(self, name: str, value: object, role: str | None = None) -> None:
         if not name or "." in name or hasattr(type(self), name):
@@ -143,8 +154,62 @@ class Module:
         if role and value is None:
             self._reserved = {**self._reserved, name: role}
 
+    register_module = add_module
+
+    def _parts(self, role: str) -> dict[str, Any]:
+        """Its own children, parameters or buffers, with the places that hold None."""
+        if role == "buffer":
+            return {name: vars(self).get(name) for name in self._persistent}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if (self._reserved.get(name) if value is None else _role(value)) == role
+        }
+
+    # PyTorch keeps a module's parts in these dicts, which programs read and change.
+    @property
+    def _modules(self) -> MutableMapping[str, Any]:
+        return Parts(self, "child", self.add_module)
+
+    @property
+    def _parameters(self) -> MutableMapping[str, Any]:
+        return Parts(self, "parameter", self.register_parameter)
+
+    @property
+    def _buffers(self) -> MutableMapping[str, Any]:
+        def register(name: str, tensor: Tensor) -> None:
+            self.register_buffer(name, tensor, self._persistent.get(name, True))
+
+        return Parts(self, "buffer", register)
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def get_submodule(self, target: str) -> Any:
+        """The module at a dotted path, such as "blocks.0.mlp"."""
+        return self._at(target, Module)
+
+    def set_submodule(self, target: str, module: Module) -> None:
+        """Put `module` at a dotted path, in place of what was there."""
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
+    def get_parameter(self, target: str) -> Any:
+        """The parameter that `named_parameters()` calls `target`."""
+        return self._at(target, layers.Parameter)
+
+    def get_buffer(self, target: str) -> Any:
+        """The buffer that `named_buffers()` calls `target`."""
+        return self._at(target, core.Tensor)
+
+    def _at(self, target: str, kind: Any) -> Any:
+        found = functools.reduce(getattr, target.split(".") if target else [], self)
+        if not isinstance(found, kind):
+            raise AttributeError(f"{target!r} is a {type(found).__name__}, not a {kind.__name__}")
+        return found
+
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
-        found = ((name, vars(self).get(name)) for name in self._buffers)
+        found = ((name, vars(self).get(name)) for name in self._persistent)
         return ((name, tensor) for name, tensor in found if tensor is not None)
 
     def named_children(self) -> list[tuple[str, Module]]:
@@ -157,9 +222,11 @@ class Module:
 
     def children(self) -> list[Module]:
         """A list of the modules directly inside this one. `modules()` goes to every depth."""
-        return [child for _, child in self.named_children()]
+        return Listing(child for _, child in self.named_children())
 
-    def named_modules(self) -> list[tuple[str, Module]]:
+    def named_modules(
+        self, *, prefix: str = "", remove_duplicate: bool = True
+    ) -> list[tuple[str, Module]]:
         """A list of (path, module) for this module, whose path is "", and all inside it at any
         depth.
 
@@ -167,13 +234,16 @@ class Module:
         >>> [path for path, _ in model.named_modules()]
         ['', '0', '0.0']
         """
-        return _once(self._from_layers("walk", "named_modules()"))
+        found = self._from_layers("walk", "named_modules()")
+        return _listed(found, prefix, remove_duplicate)
 
     def modules(self) -> list[Module]:
         """A list of this module and all inside it at any depth, a shared one once."""
-        return [module for _, module in self.named_modules()]
+        return Listing(module for _, module in self.named_modules())
 
-    def named_parameters(self) -> list[tuple[str, Parameter]]:
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Parameter]]:
         """A list of (name, parameter) for all that `parameters()` gives. A name is a dotted path.
 
         >>> for name, parameter in nn.Sequential(nn.Linear(2, 3)).named_parameters():
@@ -181,36 +251,46 @@ class Module:
         0.weight (3, 2)
         0.bias (3,)
         """
-        return self._from_layers("find_parameters", "parameters()")
+        if recurse and remove_duplicate:
+            return _listed(self._from_layers("find_parameters", "parameters()"), prefix, False)
+        return _listed(self._named_tensors("parameter", recurse), prefix, remove_duplicate)
 
-    def parameters(self) -> list[Parameter]:
+    def parameters(self, recurse: bool = True) -> list[Parameter]:
         """A list of the tensors that training adjusts, in this module and all inside it.
 
         Give it to an optimizer. A shared parameter is in it once. Layers in a plain Python list are
-        not found: use `ModuleList`. PyTorch gives a generator.
+        not found: use `ModuleList`. PyTorch gives a generator, and `next` works on this list too.
+        Without `recurse`, the modules inside are left out.
 
         >>> sum(parameter.numel() for parameter in nn.Linear(2, 3).parameters())
         9
         """
-        return ParameterSequence(parameter for _, parameter in self.named_parameters())
+        named = self.named_parameters() if recurse else self.named_parameters(recurse=False)
+        return Listing(parameter for _, parameter in named)
 
-    def named_buffers(self) -> list[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Tensor]]:
         """A list of (name, tensor) for all that `buffers()` gives. A name is a dotted path.
 
         >>> [name for name, _ in nn.BatchNorm1d(3).named_buffers()]
         ['running_mean', 'running_var', 'num_batches_tracked']
         """
-        return _once(
-            [
-                (dotted(prefix, name), buffer)
-                for prefix, module in self.named_modules()
-                for name, buffer in module._own_buffers()
-            ]
-        )
+        return _listed(self._named_tensors("buffer", recurse), prefix, remove_duplicate)
 
-    def buffers(self) -> list[Tensor]:
+    def buffers(self, recurse: bool = True) -> list[Tensor]:
         """A list of the tensors from `register_buffer`, in this module and all inside it."""
-        return [buffer for _, buffer in self.named_buffers()]
+        return Listing(buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def _named_tensors(self, role: str, recurse: bool) -> list[tuple[str, Any]]:
+        return [
+            (dotted(path, name), tensor)
+            for path, module in (
+                self._from_layers("walk", f"{role}s()") if recurse else [("", self)]
+            )
+            for name, tensor in module._parts(role).items()
+            if tensor is not None
+        ]
 
     def _from_layers(self, function: str, subject: str) -> list[Any]:
         return list(from_lesson("tinytorch.core.layers", function, subject)(self))
@@ -219,15 +299,16 @@ class Module:
         state: dict[str, Tensor] = {}
         for prefix, module in self._from_layers("walk", "state_dict()"):
             own = [item for item in vars(module).items() if isinstance(item[1], layers.Parameter)]
-            own += [item for item in module._own_buffers() if module._buffers[item[0]]]
+            own += [item for item in module._own_buffers() if module._persistent[item[0]]]
             state |= {dotted(prefix, name): tensor for name, tensor in own}
         return state
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """A dict of the parameters and buffers by name: what you save to keep a trained model.
 
         The tensors share the module's memory, so they change as it trains. A shared one is there
-        under each of its names. A pruned weight is followed by its mask, as "NAME.mask".
+        under each of its names. A pruned weight is followed by its mask, as "NAME.mask". With
+        `keep_vars`, they are the parameters themselves, and not detached.
 
         >>> list(nn.Linear(2, 3).state_dict())
         ['weight', 'bias']
@@ -235,17 +316,19 @@ class Module:
         state: dict[str, Tensor] = {}
         mask_of = functools.cache(weight_masks.mask_for_state)  # a shared weight has one
         for name, tensor in self._named_state().items():
-            state[name] = tensor.detach()
+            state[prefix + name] = tensor if keep_vars else tensor.detach()
             if tensor.mask is not None and (mask := mask_of(tensor)) is not None:
-                state[name + weight_masks.SUFFIX] = mask
+                state[prefix + name + weight_masks.SUFFIX] = mask
         return state
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyMismatch:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> KeyMismatch:
         """Copy the values of a `state_dict()` into this module's own parameters and buffers.
 
         Names and shapes must match. Without `strict`, names that only one side has are passed over,
         and returned as (missing_keys, unexpected_keys). A weight that is loaded takes the state's
-        mask, or lack of one, in place of its own.
+        mask, or lack of one, in place of its own. With `assign`, it takes its memory and dtype too.
 
         >>> trained, fresh = nn.Linear(2, 3), nn.Linear(2, 3)
         >>> missing, unexpected = fresh.load_state_dict(trained.state_dict())
@@ -253,6 +336,12 @@ class Module:
         True
         """
         tensors, values = self._named_state(), dict(state_dict)
+        for path, module in self.named_modules():
+            faults: list[str] = []
+            about = {"version": getattr(module, "_version", 1)}
+            module._load_from_state_dict(values, path and f"{path}.", about, strict, [], [], faults)
+            if faults:
+                raise ValueError(f"this state does not fit the model: {'; '.join(faults)}")
         masks = {
             name: weight_masks.checked_mask(key, values.pop(key), tensor)
             for name, tensor in tensors.items()
@@ -273,7 +362,14 @@ class Module:
         layers.load_state({key: value for key, value in own.items() if key not in skipped}, given)
         for name in filter(tensors.__contains__, given):
             weight_masks.settle_mask(tensors[name], masks.get(name))
+            if assign:
+                tensors[name].data = given[name]
         return mismatch
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *others: Any, **named: Any
+    ) -> None:
+        """A subclass may override this, to rename or drop its keys before they are loaded."""
 
     def apply(self, function: Callable[[Module], object]) -> Self:
         """Call `function(module)` on every module, children before their parents, and return this
@@ -333,7 +429,13 @@ class Module:
             parameter.requires_grad_(requires_grad)
         return self
 
-    def to(self, *where: Any, dtype: DTypeLike | None = None, device: Any = None) -> Self:
+    def to(
+        self,
+        *where: Any,
+        dtype: DTypeLike | None = None,
+        device: Any = None,
+        non_blocking: bool = False,
+    ) -> Self:
         """Convert the floating-point parameters and buffers to a dtype, in place, and return this
         module.
 
@@ -356,6 +458,14 @@ class Module:
     def cpu(self) -> Self:
         """This very module, since every tensor here is on the CPU."""
         return self
+
+    def cuda(self, device: Any = None) -> Self:
+        """Raise an error, since there is no GPU to move to."""
+        return self.to("cuda")
+
+    def type(self, dst_type: Any) -> Self:
+        """Convert the floats in this module to a dtype, or to a type such as `FloatTensor`."""
+        return self.to(core.Tensor([]).type(dst_type).dtype)
 
     def half(self) -> Self:
         """Convert the floats in this module to float16, in place, and return it."""
@@ -381,18 +491,6 @@ class Module:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = indent("\n".join(filter(None, [self.extra_repr(), *parts])), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
-
-
-class ParameterSequence(list[Any]):
-    """A list on which PyTorch's idiom `next(model.parameters())` works too."""
-
-    _taken = 0
-
-    def __next__(self) -> Any:
-        if self._taken >= len(self):
-            raise StopIteration
-        self._taken += 1
-        return self[self._taken - 1]
 
 
 def class_of(module: Module) -> Any:
@@ -422,4 +520,9 @@ def _as_tensor(value: Any) -> Tensor:
 
 def _once(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     first = {id(value): (name, value) for name, value in reversed(named)}
-    return [item for item in named if first[id(item[1])][0] == item[0]]
+    return Listing(item for item in named if first[id(item[1])][0] == item[0])
+
+
+def _listed(named: list[tuple[str, Any]], prefix: str, once: bool) -> list[tuple[str, Any]]:
+    named = [(dotted(prefix, name), value) for name, value in named] if prefix else named
+    return _once(named) if once else Listing(named)

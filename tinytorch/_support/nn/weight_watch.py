@@ -9,6 +9,7 @@ from tinytorch._support.base import storage
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.nn import module
 from tinytorch._support.nn.module import Module
+from tinytorch._support.nn.module_hooks import Handle
 from tinytorch._support.ops.effects import CacheAppend
 from tinytorch.core.tensor import Tensor
 
@@ -52,7 +53,7 @@ def checksums(model: Module) -> list[int]:
 def _counters() -> tuple[int, int, int]:
     """Changes to modules and to tensors, without those that each token makes; and the version."""
     version = storage.last_write
-    return module.changes, version - CacheAppend.calls, version
+    return module.changes + Handle.changes, version - CacheAppend.calls, version
 
 
 def _parts(model: Module) -> list[Any]:
@@ -63,6 +64,7 @@ def _parts(model: Module) -> list[Any]:
         parts += [type(each), *(held[name] for name in SETTINGS if name in held)]
         parts += [each, *(value for value in held.values() if isinstance(value, Module))]
         parts += [buffer for _, buffer in each._own_buffers()]
+        parts += [*held.get("_forward_pre_hooks", ()), *held.get("_forward_hooks", ())]
     return [*parts, *model.parameters()]
 
 

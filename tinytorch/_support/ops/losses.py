@@ -73,14 +73,18 @@ def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
 
 
 def _counted_total(
-    losses: Array, labels: Array, ignore_index: int, mean: bool
+    losses: Array, labels: Array, *weights: Array, ignore_index: int, mean: bool
 ) -> tuple[Array, Array, Array]:
-    """The sum or mean of the losses whose labels are not ignored; which those are; their weight."""
+    """The sum or mean of the losses whose labels are not ignored; which those are; their scale.
+
+    A mean divides by their number; or by their total weight, if each label has one.
+    """
     counted = (labels != ignore_index).reshape(-1)
     count = int(np.count_nonzero(counted))
-    scale = 1 / count if mean and count else 1
+    divisor = float(weights[0][counted].sum(dtype=np.float64)) if weights else count
+    scale = 1 / divisor if mean and divisor else 1
     total = np.add.reduce(losses if count == len(losses) else losses[counted], dtype=np.float64)
-    total = np.nan if mean and not count else float(total) * scale
+    total = np.nan if mean and not divisor else float(total) * scale
     return np.asarray(total, losses.dtype), counted, np.asarray(scale, losses.dtype)
 
 
@@ -96,5 +100,5 @@ COUNTED_TOTAL = Op(
     "counted_total",
     _counted_total,
     gradient=_total_gradient,
-    result=lambda losses, labels, **attrs: ((), losses.dtype),
+    result=lambda losses, *labels, **attrs: ((), losses.dtype),
 )

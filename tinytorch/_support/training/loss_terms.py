@@ -143,7 +143,7 @@ class LossGraph:
     def as_one_term(self, loss: Tensor, reduction: str, count: float) -> Term:
         """A mean or a sum on trust: over the labels that a loss in it counts, or else `count`."""
         totals = (x for x in self.users if _step(x)[0] == COUNTED_TOTAL)
-        count = next((int(_counted(x).sum()) for x in totals), count)
+        count = next(map(_counted_weight, totals), count)
         scale = 1 / count if reduction == "mean" and count else 1
         value = _total(loss) if count else 0
         return Term(loss, 1, Summary(value, True, scale, {"items": count}, reduction, count))
@@ -228,7 +228,8 @@ class LossGraph:
                 inner += [scaling[1]] if (scaling := _scaling(each)) and not _is_mean(each) else []
                 kept = _mask_of(each)
         if kept is not None:
-            counts = {"items": counts["items"], "kept": float(kept.sum(dtype=float)), **counts}
+            weight = _counted_weight(total) if op == COUNTED_TOTAL else kept.sum(dtype=float)
+            counts = {"items": counts["items"], "kept": float(weight), **counts}
         counts["samples"] = self.samples
         scale = coefficient * math.prod(_inverse(each.divisor) for each in inner)
         reduction: str | None
@@ -417,8 +418,14 @@ def _is_yes_or_no(mask: Array | None) -> bool:
 
 
 def _counted(total: Tensor) -> Array:
-    _, (_, labels), attrs = _step(total)
+    _, (_, labels, *_), attrs = _step(total)
     return np.asarray(labels._array != attrs["ignore_index"])
+
+
+def _counted_weight(total: Tensor) -> float:
+    """How many labels it counts; or the total of their classes' weights, if it divides by that."""
+    counted, weights = _counted(total).ravel(), _step(total)[1][2:]
+    return float(weights[0]._array[counted].sum(dtype=float)) if weights else int(counted.sum())
 
 
 def _total(tensor: Tensor) -> float:

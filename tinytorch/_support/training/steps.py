@@ -215,6 +215,7 @@ def as_one_batch(accumulate: Accumulate) -> Accumulate:
             return accumulate(model, loss_fn, group)
         step = _Accumulation(list(as_batches(group)), model, loss_fn)
         is_plain = isinstance(loss_fn, Loss) and loss_fn.reduction == "mean"
+        is_plain = is_plain and getattr(loss_fn, "weight", None) is None
         if not step or (is_plain and len(step) == len(group)):
             return accumulate(model, loss_fn, group)
         return step.add(accumulate)

@@ -11,6 +11,7 @@ from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.creation import full
 from tinytorch._support.tensor.elementwise import where
 from tinytorch._support.tensor.in_place import overwrite
+from tinytorch._support.tensor.random import rand
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -38,7 +39,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    """`elu` with a slope of 1 at 0 for any `alpha`: below 0 it is `alpha * (exp(x / alpha) - 1)`."""
+    """`elu` with a slope of 1 at 0 for any `alpha`: below 0, `alpha * (exp(x / alpha) - 1)`."""
     if alpha == 0:
         raise ValueError("celu divides by alpha, so it cannot be 0")
     return overwrite(input, celu, alpha) if inplace else _exponential(input, alpha, alpha)
@@ -147,6 +148,21 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
     """`softmax(-x)`: the lowest score gets the highest probability."""
     return (-input.to(dtype or input.dtype)).softmax(dim)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A random choice of a class that has a gradient: the softmax of noisy logits, over `tau`.
+
+    With `hard` the result is one-hot, and its gradient is still the soft one's.
+    """
+    chances = rand(logits.shape).clamp(min=1e-20)
+    soft = ((logits - (-chances.log()).log().to(logits.dtype)) / tau).softmax(dim)
+    if not hard:
+        return soft
+    one_hot = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1)
+    return one_hot + (soft - soft.detach())
 
 
 class ELU(Module):

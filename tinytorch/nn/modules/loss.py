@@ -1,0 +1,387 @@
+"""The losses that lesson 04 does not build, each as a function and as a layer.
+
+Each takes a `reduction`, as the lesson's do.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tinytorch._support.base.arguments import as_indices
+from tinytorch._support.base.precision import in_float32
+from tinytorch._support.lessons import names_from
+from tinytorch._support.nn.targets import as_items, class_weights, old_reductions, paired, weighted
+from tinytorch._support.tensor.creation import arange
+from tinytorch._support.tensor.elementwise import where
+from tinytorch.core import losses as lesson
+from tinytorch.core.tensor import Tensor
+from tinytorch.nn.modules.activation import logsigmoid
+from tinytorch.nn.modules.distance import pairwise_distance
+
+if not TYPE_CHECKING:
+    __getattr__ = names_from("tinytorch.nn", __name__)
+
+_Loss, _WeightedLoss = lesson.Loss, lesson.WeightedLoss  # which programs subclass by these names
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return lesson.reduce_losses(as_items(losses), reduction)
+
+
+def _require_same_ndim(subject: str, *tensors: Tensor) -> None:
+    if len({x.ndim for x in tensors}) > 1:
+        shapes = ", ".join(str(x.shape) for x in tensors)
+        raise ValueError(f"{subject} need the same number of dimensions, not shapes {shapes}")
+
+
+@old_reductions
+@in_float32("input", "target")
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Mean absolute error. An outlier pulls on it less than on `mse_loss`.
+
+    >>> F.l1_loss(Tensor([1, 2]), Tensor([1, 5]))
+    Tensor(1.5)
+    """
+    input, target = paired(input, target)
+    return _reduced((input - target).abs(), reduction)
+
+
+@in_float32("input", "target")
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Half the squared error for errors up to `delta`, and a straight line from there on."""
+    if not delta > 0:
+        raise ValueError(f"delta must be above 0, not {delta}")
+    return _reduced(lesson.huber_errors(*paired(input, target), delta), reduction)
+
+
+@old_reductions
+@in_float32("input", "target")
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """`l1_loss` with its corner rounded off within `beta` of 0: `huber_loss` over `beta`."""
+    if beta < 0:
+        raise ValueError(f"beta must be at least 0, not {beta}")
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    return _reduced(huber_loss(input, target, "none", beta) / beta, reduction)
+
+
+@old_reductions
+@in_float32("input", "target")
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """The KL divergence from the probabilities `target` to the log-probabilities `input`.
+
+    Use `reduction="batchmean"`, the mean over the samples. "mean" divides by the classes too.
+    """
+    logs = target if log_target else target.masked_fill(target == 0, 1).log()
+    losses = (target.exp() if log_target else target) * (logs - input)
+    if reduction == "batchmean":
+        return _reduced(losses, "sum") / (len(input) if input.ndim else 1)
+    return _reduced(losses, reduction)
+
+
+@old_reductions
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    *,
+    eps: float = 1e-8,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss for counts, from predicted rates or their logarithms. `full` adds log(target!)."""
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:  # by Stirling's formula
+        n = target.clamp(min=1)
+        losses = losses + where(target > 1, n * n.log() - n + (2 * math.pi * n).log() / 2, 0)
+    return _reduced(losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss for a predicted mean and variance. `full` adds the constant, log(2 pi) / 2."""
+    var = var if isinstance(var, Tensor) else input.new_full(input.shape, var)
+    var = var.unsqueeze(-1) if input.ndim and var.shape == input.shape[:-1] else var
+    if var.ndim != input.ndim or any(n not in (1, m) for n, m in zip(var.shape, input.shape)):
+        raise ValueError(f"a var of shape {var.shape} does not fit an input of {input.shape}")
+    if (var < 0).any():
+        raise ValueError(f"a variance cannot be negative, but one is {var.min().item():g}")
+    var = var + (eps - var.detach()).clamp(min=0)  # at least eps, and it still gets a gradient
+    losses = (var.log() + (input - target).square() / var + full * math.log(2 * math.pi)) / 2
+    return _reduced(losses, reduction)
+
+
+@old_reductions
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
+) -> Tensor:
+    """`input1` should be above `input2` by `margin` where the target is 1, and below where -1."""
+    _require_same_ndim("the inputs and the target", input1, input2, target)
+    return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
+
+
+@old_reductions
+def hinge_embedding_loss(
+    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
+) -> Tensor:
+    """Distances should be small where the target is 1, and at least `margin` where it is -1."""
+    apart = (margin - input).clamp(min=0)
+    return _reduced(where(target != -1, input, 0) + where(target != 1, apart, 0), reduction)
+
+
+@old_reductions
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
+) -> Tensor:
+    """Two vectors' cosine should be 1 where the target is 1, and at most `margin` where -1."""
+    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
+        raise ValueError(
+            "the inputs are (N, D) and the target (N,), or (D,) and one number; not "
+            f"{input1.shape}, {input2.shape} and {target.shape}"
+        )
+    squares = [(x * x).sum(-1) + 1e-12 for x in (input1, input2)]
+    cosine = (input1 * input2).sum(-1) / (squares[0] * squares[1]).sqrt()
+    apart = (cosine - margin).clamp(min=0)
+    return _reduced(where(target == 1, 1 - cosine, 0) + where(target == -1, apart, 0), reduction)
+
+
+@old_reductions
+def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The logistic loss, for targets that are 1 or -1."""
+    return _reduced(-logsigmoid(target * input), reduction)
+
+
+@old_reductions
+def multilabel_soft_margin_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """`binary_cross_entropy_with_logits`, averaged over each sample's classes first."""
+    losses = lesson.binary_cross_entropy_with_logits(input, target, reduction="none")
+    return _reduced(weighted(losses, weight).mean(-1), reduction)
+
+
+@old_reductions
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of a support vector machine: the label's score should lead by `margin`."""
+    rows, labels = input if input.ndim > 1 else input.reshape(1, -1), target.reshape(-1, 1).long()
+    if rows.ndim > 2 or target.ndim > 1 or len(rows) != len(labels) or p not in (1, 2):
+        raise ValueError(
+            "the scores are (N, classes), the labels (N,), and p is 1 or 2; not "
+            f"{input.shape}, {target.shape} and {p}"
+        )
+    classes = rows.shape[1]
+    as_indices(target._array, classes, "label")
+    shortfalls = (margin - rows.gather(1, labels) + rows).relu() ** p
+    losses = shortfalls.masked_fill(labels == arange(classes), 0).mean(1)
+    if weight is not None:
+        losses = losses * class_weights(weight.reshape(-1), classes, rows)[labels[:, 0]]
+    return _reduced(losses.reshape(target.shape), reduction)
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_loss`, with a distance of your own."""
+    _require_same_ndim("the anchor, the positive and the negative", anchor, positive, negative)
+    if not margin > 0:
+        raise ValueError(f"margin must be above 0, not {margin}")
+    distance = distance_function or pairwise_distance
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    far = far.minimum(distance(positive, negative)) if swap else far
+    return _reduced((margin + near - far).clamp(min=0), reduction)
+
+
+@old_reductions
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """Each anchor should be nearer to its positive than to its negative, by `margin`.
+
+    With `swap`, the negative must be that far from the positive too.
+    """
+    return triplet_margin_with_distance_loss(
+        anchor, positive, negative, distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
+        margin=margin, swap=swap, reduction=reduction,
+    )  # fmt: skip
+
+
+class L1Loss(_Loss):
+    """`l1_loss` as a layer."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return l1_loss(input, target, reduction=self.reduction)
+
+
+class HuberLoss(_Loss):
+    """`huber_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return huber_loss(input, target, self.reduction, self.delta)
+
+
+class SmoothL1Loss(_Loss):
+    """`smooth_l1_loss` as a layer."""
+
+    def __init__(self, *, beta: float = 1.0, **reduction: Any) -> None:
+        super().__init__(**reduction)
+        self.beta = beta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class KLDivLoss(_Loss):
+    """`kl_div` as a layer."""
+
+    @old_reductions
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction="sum" if reduction == "batchmean" else reduction)
+        self.reduction, self.log_target = reduction, log_target
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class PoissonNLLLoss(_Loss):
+    """`poisson_nll_loss` as a layer."""
+
+    def __init__(
+        self, log_input: bool = True, full: bool = False, *, eps: float = 1e-8, **reduction: Any
+    ) -> None:
+        super().__init__(**reduction)
+        self.log_input, self.full, self.eps = log_input, full, eps
+
+    def forward(self, log_input: Tensor, target: Tensor) -> Tensor:
+        return poisson_nll_loss(
+            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
+
+
+class GaussianNLLLoss(_Loss):
+    """`gaussian_nll_loss` as a layer."""
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.full, self.eps = full, eps
+
+    def forward(self, input: Tensor, target: Tensor, var: Tensor | float) -> Tensor:
+        return gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
+
+
+class _MarginLoss(_Loss):
+    def __init__(self, margin: float = 0.0, **reduction: Any) -> None:
+        super().__init__(**reduction)
+        self.margin = margin
+
+
+class MarginRankingLoss(_MarginLoss):
+    """`margin_ranking_loss` as a layer."""
+
+    def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
+        return margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
+
+
+class CosineEmbeddingLoss(_MarginLoss):
+    """`cosine_embedding_loss` as a layer."""
+
+    def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
+        return cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
+
+
+class HingeEmbeddingLoss(_MarginLoss):
+    """`hinge_embedding_loss` as a layer."""
+
+    def __init__(self, margin: float = 1.0, **reduction: Any) -> None:
+        super().__init__(margin, **reduction)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
+
+
+class SoftMarginLoss(_Loss):
+    """`soft_margin_loss` as a layer."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return soft_margin_loss(input, target, reduction=self.reduction)
+
+
+class MultiLabelSoftMarginLoss(_WeightedLoss):
+    """`multilabel_soft_margin_loss` as a layer."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
+
+
+class MultiMarginLoss(_WeightedLoss):
+    """`multi_margin_loss` as a layer."""
+
+    def __init__(
+        self, p: int = 1, margin: float = 1.0, weight: Tensor | None = None, **reduction: Any
+    ) -> None:
+        super().__init__(weight, **reduction)
+        self.p, self.margin = p, margin
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return multi_margin_loss(
+            input, target, self.p, self.margin, self.weight, reduction=self.reduction
+        )
+
+
+class TripletMarginLoss(_MarginLoss):
+    """`triplet_margin_loss` as a layer."""
+
+    def __init__(
+        self,
+        margin: float = 1.0,
+        p: float = 2.0,
+        eps: float = 1e-6,
+        swap: bool = False,
+        **reduction: Any,
+    ) -> None:
+        super().__init__(margin, **reduction)
+        self.p, self.eps, self.swap = p, eps, swap
+
+    def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        settings = self.margin, self.p, self.eps, self.swap
+        return triplet_margin_loss(anchor, positive, negative, *settings, reduction=self.reduction)
