@@ -7,6 +7,9 @@ import pytest
 
 import tinytorch as torch
 from tinytorch import nn
+from tinytorch._support.checks import expect_close
+from tinytorch.generation.kv_cache import CachedDecoder
+from tinytorch.models.transformer import GPT
 
 
 def parameter():
@@ -86,3 +89,26 @@ def test_no_layer_or_loss_is_a_kind_of_another():
     kinds = {kind for name in dir(nn) if isinstance(kind := getattr(nn, name), type)} - {nn.Module}
     assert nn.BatchNorm1d in kinds
     assert not [(a, b) for a in kinds for b in kinds if a is not b and issubclass(a, b)]
+
+
+def test_a_hook_that_comes_or_goes_empties_a_kv_cache():
+    torch.manual_seed(0)
+    model, tokens = GPT(11, 8, 2, 2, max_seq_len=8).eval(), torch.tensor([[1, 2, 3, 4]])
+    decoder = CachedDecoder(model, 1, 8)
+    with torch.no_grad():
+        decoder(tokens[:, :2])
+        with model.blocks[0].register_forward_hook(lambda _, args, output: -output):
+            expect_close(decoder(tokens[:, :3]), model(tokens[:, :3])[:, -1])
+        expect_close(decoder(tokens), model(tokens)[:, -1])
+
+
+def test_a_subclass_may_rename_its_keys_as_they_are_loaded():
+    class Renamed(nn.PReLU):
+        def _load_from_state_dict(self, state, prefix, *others):
+            state[prefix + "weight"] = state.pop(prefix + "slope")
+            super()._load_from_state_dict(state, prefix, *others)
+
+    model, state = nn.Sequential(Renamed()), {"0.slope": torch.ones(1).double()}
+    model.load_state_dict(state, assign=True)
+    assert list(state) == ["0.slope"] and model[0].weight.dtype == torch.float64
+    assert model[0].weight.item() == 1 and model[0].weight.requires_grad

@@ -22,6 +22,8 @@ X = torch.tensor(np.sin(np.arange(48.0) ** 2).reshape(12, 4)).float()
 Y = torch.tensor([1, 2, 4, 3, -100, 1, -100, -100, -100, 2, -100, 4])
 EVEN, UNEVEN = (6, 6), (5, 1, 3, 3)  # the third of these is all padding
 
+WEIGHTS = torch.tensor([0.1, 0.05, 0.4, 0.15, 0.3])  # they add up to 1, as a mean's would
+
 
 def new_model():
     torch.manual_seed(2)
@@ -91,6 +93,15 @@ OTHERS = {
     "clamped": lambda o, y: (each_loss(o, y) * (y >= 0)).sum() / (y >= 0).sum().clamp(min=1),
     "weighted": lambda o, y: (each_loss(o, y) * (y + 101)).sum() / (y + 101).sum(),
     "squares": lambda out, y: F.mse_loss(out, out.detach() ** 2, reduction="sum"),
+    "class weights": nn.CrossEntropyLoss(WEIGHTS, label_smoothing=0.2),
+    "class weights, summed": lambda out, y: F.nll_loss(out, y, WEIGHTS, reduction="sum"),
+    "soft labels": lambda o, y: F.cross_entropy(o, (2 * o.detach()).softmax(1), WEIGHTS),
+    "pos_weight": lambda o, y: F.binary_cross_entropy_with_logits(
+        o, (o > 0).float(), WEIGHTS, pos_weight=WEIGHTS, reduction="sum"
+    ),
+    "divergence": lambda o, y: F.kl_div(o, o.detach().softmax(1), reduction="batchmean"),
+    "hinge": lambda out, y: F.margin_ranking_loss(out[:, 0], out[:, 1], y.sign(), reduction="sum"),
+    "huber": lambda out, y: F.smooth_l1_loss(out, out.detach() ** 2, reduction="sum", beta=6),
 }
 EVERY = PADDED | SUMMED | {name: (loss_fn, Y) for name, loss_fn in OTHERS.items()}
 

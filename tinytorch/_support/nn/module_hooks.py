@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.step_hooks import RemovableHandle
-from tinytorch._support.tensor.functions import cat
+from tinytorch._support.nn.joining import Joining
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Gradients = tuple[Any, ...]
 ModuleHook = Callable[..., Any]
-# A copy, whose gradient passes through a function
+# Its gradient passes through a function.
 WATCH = Op(
     "backward_hook",
     lambda x, function: x.copy(),
@@ -160,21 +160,12 @@ def _has_gradient(value: Any) -> bool:
 
 def _watched(values: Sequence[Any], function: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:
     """Copies of the values. Joined in one tensor, their gradients reach `function` together."""
-    like = {at: (x.numel(), x.shape, x.dtype) for at, x in enumerate(values) if _has_gradient(x)}
-    count = len(values)
-    if not like:
+    joining, nothing = Joining(values, _has_gradient), [None] * len(values)
+    if not joining.layouts:
         return tuple(values)
 
-    def joined(parts: Sequence[Any]) -> Tensor:
-        return cat([parts[at].reshape(-1) for at in like])
-
-    def apart(whole: Tensor, others: Sequence[Any]) -> tuple[Any, ...]:
-        parts, pieces = list(others), whole.split([size for size, _, _ in like.values()])
-        for (at, (_, shape, dtype)), piece in zip(like.items(), pieces):
-            parts[at] = piece.reshape(shape).to(dtype).clone()
-        return tuple(parts)
-
     def pass_on(grad: Tensor) -> Tensor:
-        return joined(function(apart(grad, [None] * count)))
+        # A copy, since a hook may keep or change it
+        return joining.join(function(tuple(joining.split(grad.clone(), nothing))))
 
-    return apart(WATCH(joined(values), function=pass_on), values)
+    return tuple(joining.split(WATCH(joining.join(values), function=pass_on), values))
