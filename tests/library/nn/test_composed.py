@@ -29,9 +29,8 @@ class Mixture(nn.Module):
 def test_onnx_runs_them_on_another_batch_size(tmp_path):
     torch.manual_seed(0)
     model, x = Mixture().eval(), torch.randn(5, 3, 4)
-    session = runtime().InferenceSession(export_onnx(model, x[:2], tmp_path / "model.onnx"))
-    (found,) = session.run(None, {session.get_inputs()[0].name: x.numpy()})
-    expect_close(found, model(x).detach())
+    path = export_onnx(model, x[:2], tmp_path / "model.onnx")
+    expect_close(runtime(path)(x), model(x).detach())
 
 
 def test_they_have_the_right_gradients_in_float64_and_stay_finite_in_float16():

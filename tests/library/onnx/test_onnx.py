@@ -95,6 +95,7 @@ FUNCTIONS = {
     "steps": lambda x, t: x.floor() + x.round() + x.clamp(-1, 0.5) + x.maximum(t).minimum(-t),
     "masks": lambda x, t: x.masked_fill(~((x > 0) & (x <= 1) | x.eq(t)) ^ x.ne(0), 3),
     "activations": lambda x, t: F.leaky_relu(x) + F.silu(x) + F.gelu(x) + x.tanh() + x.sigmoid(),
+    "composed activations": lambda x, t: F.softplus(x) + F.elu(x) + F.relu6(x) + F.mish(x),
     "softmax": lambda x, t: x.softmax(1) + x.log_softmax(-1),
     "reductions": lambda x, t: (
         x.mean(1) + x.amax(1) * x.amin((1, 2)).unsqueeze(1) + x.var(1) + (x > 0).sum(1)

@@ -24,6 +24,7 @@ class RemovableHandle:
         table[self] = hook
 
     def remove(self) -> None:
+        """Take the hook away. Doing so twice is harmless."""
         self._table.pop(self, None)
 
     def __enter__(self) -> Self:

@@ -98,6 +98,7 @@ MOD = Op("mod", np.remainder, result=of_numbers,
 EXP = Op("exp", np.exp, result=of_floats, scalar="exp({0})", onnx="Exp")
 LOG = Op("log", np.log, result=of_floats, scalar="log({0})", onnx="Log")
 LOG1P = Op("log1p", np.log1p, result=of_floats, scalar="np.log1p({0})",
+           onnx=lambda graph, x: graph.node("Log", graph.node("Add", x, np.ones((), x.dtype))),
            gradient=lambda grad, out, x: grad / (1 + x))
 SQRT = Op("sqrt", np.sqrt, result=of_floats, scalar="np.sqrt({0})", onnx="Sqrt",
           gradient=lambda grad, out, x: grad / (2 * out))

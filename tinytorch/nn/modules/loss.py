@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tinytorch._support.base.arguments import as_indices
 from tinytorch._support.base.precision import in_float32
@@ -16,6 +16,7 @@ from tinytorch._support.nn.targets import as_items, class_weights, old_reduction
 from tinytorch._support.tensor.creation import arange
 from tinytorch._support.tensor.elementwise import where
 from tinytorch.core import losses as lesson
+from tinytorch.core.losses import Loss, WeightedLoss
 from tinytorch.core.tensor import Tensor
 from tinytorch.nn.modules.activation import logsigmoid
 from tinytorch.nn.modules.distance import pairwise_distance
@@ -23,7 +24,7 @@ from tinytorch.nn.modules.distance import pairwise_distance
 if not TYPE_CHECKING:
     __getattr__ = names_from("tinytorch.nn", __name__)
 
-_Loss, _WeightedLoss = lesson.Loss, lesson.WeightedLoss  # which programs subclass by these names
+_Loss, _WeightedLoss = Loss, WeightedLoss  # which programs subclass by these names
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -242,14 +243,14 @@ def triplet_margin_loss(
     )  # fmt: skip
 
 
-class L1Loss(_Loss):
+class L1Loss(Loss):
     """`l1_loss` as a layer."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return l1_loss(input, target, reduction=self.reduction)
 
 
-class HuberLoss(_Loss):
+class HuberLoss(Loss):
     """`huber_loss` as a layer."""
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
@@ -260,18 +261,19 @@ class HuberLoss(_Loss):
         return huber_loss(input, target, self.reduction, self.delta)
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(Loss):
     """`smooth_l1_loss` as a layer."""
 
-    def __init__(self, *, beta: float = 1.0, **reduction: Any) -> None:
-        super().__init__(**reduction)
+    @old_reductions
+    def __init__(self, *, beta: float = 1.0, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
         self.beta = beta
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(Loss):
     """`kl_div` as a layer."""
 
     @old_reductions
@@ -283,13 +285,19 @@ class KLDivLoss(_Loss):
         return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
-class PoissonNLLLoss(_Loss):
+class PoissonNLLLoss(Loss):
     """`poisson_nll_loss` as a layer."""
 
+    @old_reductions
     def __init__(
-        self, log_input: bool = True, full: bool = False, *, eps: float = 1e-8, **reduction: Any
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        *,
+        eps: float = 1e-8,
+        reduction: str = "mean",
     ) -> None:
-        super().__init__(**reduction)
+        super().__init__(reduction=reduction)
         self.log_input, self.full, self.eps = log_input, full, eps
 
     def forward(self, log_input: Tensor, target: Tensor) -> Tensor:
@@ -298,7 +306,7 @@ class PoissonNLLLoss(_Loss):
         )
 
 
-class GaussianNLLLoss(_Loss):
+class GaussianNLLLoss(Loss):
     """`gaussian_nll_loss` as a layer."""
 
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
@@ -309,9 +317,10 @@ class GaussianNLLLoss(_Loss):
         return gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
 
 
-class _MarginLoss(_Loss):
-    def __init__(self, margin: float = 0.0, **reduction: Any) -> None:
-        super().__init__(**reduction)
+class _MarginLoss(Loss):
+    @old_reductions
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
         self.margin = margin
 
 
@@ -332,34 +341,41 @@ class CosineEmbeddingLoss(_MarginLoss):
 class HingeEmbeddingLoss(_MarginLoss):
     """`hinge_embedding_loss` as a layer."""
 
-    def __init__(self, margin: float = 1.0, **reduction: Any) -> None:
-        super().__init__(margin, **reduction)
+    @old_reductions
+    def __init__(self, margin: float = 1.0, *, reduction: str = "mean") -> None:
+        super().__init__(margin, reduction=reduction)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
 
 
-class SoftMarginLoss(_Loss):
+class SoftMarginLoss(Loss):
     """`soft_margin_loss` as a layer."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return soft_margin_loss(input, target, reduction=self.reduction)
 
 
-class MultiLabelSoftMarginLoss(_WeightedLoss):
+class MultiLabelSoftMarginLoss(WeightedLoss):
     """`multilabel_soft_margin_loss` as a layer."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
 
 
-class MultiMarginLoss(_WeightedLoss):
+class MultiMarginLoss(WeightedLoss):
     """`multi_margin_loss` as a layer."""
 
+    @old_reductions
     def __init__(
-        self, p: int = 1, margin: float = 1.0, weight: Tensor | None = None, **reduction: Any
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
     ) -> None:
-        super().__init__(weight, **reduction)
+        super().__init__(weight, reduction=reduction)
         self.p, self.margin = p, margin
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -371,15 +387,17 @@ class MultiMarginLoss(_WeightedLoss):
 class TripletMarginLoss(_MarginLoss):
     """`triplet_margin_loss` as a layer."""
 
+    @old_reductions
     def __init__(
         self,
         margin: float = 1.0,
         p: float = 2.0,
         eps: float = 1e-6,
         swap: bool = False,
-        **reduction: Any,
+        *,
+        reduction: str = "mean",
     ) -> None:
-        super().__init__(margin, **reduction)
+        super().__init__(margin, reduction=reduction)
         self.p, self.eps, self.swap = p, eps, swap
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
