@@ -498,6 +498,7 @@ expect(
 
 # %%
 #| export
+from collections.abc import Container
 from typing import Any
 
 from tinytorch._support.autograd import backward_pass
@@ -532,13 +533,27 @@ def input_gradients(tensor: Tensor, gradient: Tensor, keep: bool) -> list[tuple[
     return pairs
 
 
+def _leading_to(wanted: Container[Tensor], root: Tensor) -> set[Tensor]:
+    """The tensors whose nodes a gradient must pass, on its way from `root` to the `wanted` ones."""
+    on_the_way = set()
+    for tensor in topological_order(root):
+        freed = tensor.grad_fn and not tensor.grad_fn.inputs and tensor not in wanted
+        if freed or any(parent in wanted or parent in on_the_way for parent in parents(tensor)):
+            on_the_way.add(tensor)
+    return on_the_way
+
+
 def backward(
     tensors: Tensors,
     grad_tensors: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
+    inputs: Any = None,
 ) -> None:
     """Add to each leaf's `.grad`. `retain_graph` keeps the graph; `create_graph` extends it.
+
+    Given `inputs`, only those tensors get a gradient.
 
     >>> w = Tensor([3], requires_grad=True)
     >>> backward((w * w).sum())
@@ -550,26 +565,35 @@ def backward(
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor._hooks:
             gradient = backward_pass.after_hooks(tensor, gradient)
-        if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
+        is_wanted = tensor.is_leaf if inputs is None else tensor in wanted
+        if tensor.requires_grad and (is_wanted or tensor.retains_grad):
             backward_pass.accumulate(tensor, gradient)
-        return input_gradients(tensor, gradient, keep)
+        goes_on = inputs is None or tensor in on_the_way
+        return input_gradients(tensor, gradient, keep) if goes_on else []
 
     root = common_root(tensors, grad_tensors)
+    if inputs is not None:
+        wanted = set(backward_pass.as_inputs(inputs))
+        on_the_way = _leading_to(wanted, root)
     with Switched(grad_mode, create_graph), backward_pass.scope(fills_grad=True):
         backpropagate(root, root, step)  # this root's rule has the real seeds, and ignores its own
 
 
 def grad(
     outputs: Tensors,
-    inputs: Tensors,
+    inputs: Any,
     grad_outputs: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     allow_unused: bool = False,
+    *,
+    only_inputs: bool = True,  # PyTorch takes this, and ignores it too
+    materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """A tuple with the gradient for each input. Unlike `backward`, it changes no `.grad`.
 
-    Only the nodes that lead to an input are used.
+    Only the nodes that lead to an input are used. An input that none leads to is an error; or it
+    gets None, with `allow_unused`; or zeros, with `materialize_grads`.
 
     >>> w = Tensor([3], requires_grad=True)
     >>> grad((w * w).sum(), w)
@@ -577,12 +601,9 @@ def grad(
     """
     keep = create_graph if retain_graph is None else retain_graph
     root = common_root(outputs, grad_outputs, fills_grad=False)
-    found: dict[Tensor, Tensor | None] = dict.fromkeys(as_tuple(inputs))
-    on_the_way = set()
-    for tensor in topological_order(root):
-        freed = tensor.grad_fn and not tensor.grad_fn.inputs and tensor not in found
-        if freed or any(parent in found or parent in on_the_way for parent in parents(tensor)):
-            on_the_way.add(tensor)
+    wanted = backward_pass.as_inputs(inputs)
+    found = {x: x.new_zeros(x.shape) if materialize_grads else None for x in wanted}
+    on_the_way = _leading_to(found, root)
 
     def step(tensor: Tensor, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
         if tensor._hooks and (tensor in found or tensor in on_the_way):
@@ -597,7 +618,7 @@ def grad(
         raise RuntimeError(
             "an input was not recorded on the way to the output: pass allow_unused=True to get None"
         )
-    return tuple(found[x] for x in as_tuple(inputs))
+    return tuple(found[x] for x in wanted)
 
 
 def draw_graph(root: Tensor, **names: Tensor) -> Any:
@@ -1258,8 +1279,8 @@ for depth in (1, 10, 30):
 # the cell below draws three. (Each point of a curve depends on just one element of `x`, so the
 # gradient of the curve's sum holds the slope at every point.)
 #
-# A fused rule works on arrays, which cannot be recorded. Asking for a second derivative through
-# one raises an error.
+# A fused rule works on arrays, which cannot be recorded. For the library's layers, given code makes
+# up for that. Through a fused op of your own, asking for a second derivative raises an error.
 
 # %%
 x = Tensor(np.linspace(-4, 4, 200), requires_grad=True)

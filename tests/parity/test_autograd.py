@@ -117,15 +117,87 @@ def test_mistakes_are_refused(lib, name):
         MISTAKES[name](lib, lib.tensor(X, requires_grad=True))
 
 
-@pytest.mark.parametrize(
-    "fused",
-    [
-        lambda lib, x: lib.nn.functional.linear(x, x),
-        lambda lib, x: lib.nn.functional.gelu(x),
-        lambda lib, x: lib.nn.functional.gelu(x, approximate="tanh"),
-        lambda lib, x: lib.nn.functional.cross_entropy(x, lib.tensor([0, 2])),
-    ],
-)
-def test_fused_ops_refuse_a_second_derivative(fused):
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        observe(tinytorch, fused, [X], derivatives=2)
+def test_a_gradient_penalty_through_a_convolutional_critic():
+    def apply(lib, x, filters, weight):
+        F, leaves = lib.nn.functional, [filters.requires_grad_(), weight.requires_grad_()]
+        mixed = lib.autograd.Variable(x * 2, requires_grad=True)
+        hidden = F.conv2d(mixed, filters, filters[:, 0, 0, 0], stride=2, padding=1, groups=2)
+        hidden = F.max_pool2d(F.leaky_relu(F.instance_norm(hidden), 0.2), 2, 1, 1)
+        scores = F.linear(hidden.flatten(1), weight)
+        (slope,) = lib.autograd.grad(
+            outputs=scores,
+            inputs=mixed,
+            grad_outputs=lib.ones_like(scores),
+            create_graph=True,
+            only_inputs=True,
+        )
+        (slope.flatten(1).norm(2, dim=1) - 1).square().mean().backward(inputs=iter(leaves))
+        return filters.grad, weight.grad, mixed.grad, isinstance(x, lib.autograd.Variable)
+
+    compare(apply, normal(2, 2, 6, 6), normal(4, 1, 3, 3), normal(1, 64))
+
+
+def test_third_derivatives_through_layers():
+    def apply(lib, x, weight):
+        F = lib.nn.functional
+        y = F.linear(F.layer_norm(F.linear(x, weight, weight[0]), (3,)).tanh(), weight)
+        return lib.autograd.grad(y.sum(), (x, weight), create_graph=True)
+
+    compare(apply, X, normal(3, 3), derivatives=2)
+
+
+def test_a_function_with_several_outputs():
+    def apply(lib, x):
+        class Waves(lib.autograd.Function):
+            @staticmethod
+            def forward(x, rate=2):
+                return (rate * x).sin(), x.argmax(), (rate * x).cos(), "text", x.sign(), x * 3
+
+            @staticmethod
+            def setup_context(ctx, inputs, output):
+                ctx.rate = inputs[1]
+                ctx.save_for_backward(output[0], output[2])
+                ctx.mark_non_differentiable(output[4])
+
+            @staticmethod
+            def backward(ctx, for_sin, _, for_cos, __, ___, unused):
+                sin, cos = ctx.saved_tensors
+                assert ctx.needs_input_grad == (True, False)
+                return ctx.rate * (for_sin * cos - for_cos * sin) + 3 * unused, None, None
+
+        sin, place, cos, text, sign, _ = Waves.apply(x)
+        assert text == "text"
+        return sin * cos, place, cos, sign
+
+    compare(apply, X, derivatives=2)
+
+
+def test_an_input_that_is_not_used():
+    def apply(lib, x, y):
+        total, both = x.requires_grad_().sum(), (x, y.requires_grad_())
+        return [lib.autograd.grad(total, both, retain_graph=True, **{how: True}) for how in hows]
+
+    hows = "allow_unused", "materialize_grads"
+    compare(apply, X, X)
+
+
+def test_jacobians_and_hessians():
+    def apply(lib, x, y):
+        functional, seed = lib.autograd.functional, lib.ones_like(x)
+        return (
+            functional.jacobian(lambda a, b: (a.exp() @ b, b.sin()), (x, y)),
+            functional.hessian(lambda a: (a @ y).tanh().prod(), x),
+            functional.hessian(lambda a, b: (a @ b).square().sum(), (x, y)),
+            functional.vjp(lambda a: a * y, x, seed),
+        )
+
+    compare(apply, X, normal(3))
+
+
+def test_a_reciprocal_may_overwrite_its_input():
+    def apply(lib, x):
+        y = x * 1
+        y[0] = 2 / y[0]
+        return y
+
+    compare(apply, X, derivatives=2)

@@ -236,3 +236,19 @@ def test_the_drawing_has_a_box_for_each_tensor_and_an_arrow_for_each_use():
         y = y + 1
     with pytest.raises(ValueError, match="limit is 200"):
         draw_graph(y)
+
+
+def test_anomaly_detection_names_the_rule_that_gave_nan():
+    def step():
+        with np.errstate(all="ignore"):
+            (leaf(0, 1).sqrt() * 0).sum().backward()
+
+    with torch.autograd.set_detect_anomaly(True), pytest.raises(RuntimeError, match="SqrtBackward"):
+        step()
+    step()
+
+
+def test_next_functions_lead_to_the_leaves():
+    x = leaf(1, 2)
+    (exp, _), (number, _) = (2 * x.exp()).grad_fn.next_functions
+    assert number is None and exp.next_functions[0][0].variable is x

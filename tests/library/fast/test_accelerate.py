@@ -73,11 +73,12 @@ def test_second_derivatives_are_as_without_it():
         (slope,) = torch.autograd.grad((function(x) ** 2).sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), x)[0].numpy()
 
-    for function in (F.relu, F.sigmoid, F.tanh, F.silu, F.softmax, F.log_softmax):
+    def squares(x):
+        return F.linear(x, x) / 100
+
+    for function in (F.relu, F.sigmoid, F.tanh, F.silu, F.gelu, F.softmax, F.log_softmax, squares):
         expected = curvature(function)
         np.testing.assert_allclose(accelerate()(curvature)(function), expected, atol=1e-5)
-    with pytest.raises(RuntimeError, match="gelu is a fused op"), accelerate():
-        curvature(F.gelu)
 
 
 def test_the_profilers_count_the_same_work_and_less_memory():

@@ -21,6 +21,7 @@ from tinytorch.core.mlops import export_onnx
 from tinytorch.optimization.acceleration import accelerate
 
 NOT_SMOOTH = {"floor_div", "int8_matmul"}  # whose rows are detached
+ONCE_ONLY = {"quantized_linear", "svdvals"}  # which have no second derivative
 every_op = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -96,7 +97,7 @@ def test_gradients_match_finite_differences(name):
         return [each for each in found if each is not None]
 
     assert gradcheck(partial(run, name), leaves)
-    if OPS[name].backward:
+    if name in ONCE_ONLY:
         with pytest.raises(RuntimeError, match=f"{name} is a fused op, and has no second deriv"):
             sum(each.sum() for each in slopes(*leaves)).backward()
     else:

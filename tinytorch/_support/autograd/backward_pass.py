@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.autograd import changed_values
+from tinytorch._support.autograd import anomaly, changed_values
 from tinytorch._support.autograd.rules import Rule, choose_rule
 from tinytorch._support.base import hooks, storage
 from tinytorch._support.base.grad_mode import grad_mode
@@ -59,6 +59,14 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if isinstance(values, _SEVERAL) else (values,)
 
 
+def as_inputs(inputs: Any) -> tuple[Tensor, ...]:
+    """The tensors whose gradients are asked for: one, or any iterable, such as a generator."""
+    tensors = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
+    if not all(isinstance(x, Tensor) for x in tensors):
+        raise TypeError(f"inputs must be tensors, not {tensors!r:.80}")
+    return tensors
+
+
 def common_root(outputs: Tensors, gradients: Any, fills_grad: bool = True) -> Tensor:
     """One tensor from which the backward pass reaches every output, with its seed."""
     tensors = as_tuple(outputs)
@@ -103,8 +111,10 @@ def rule_for(tensor: Tensor, node: Node, rules: Mapping[Op, Rule]) -> Rule:
             "again, or pass retain_graph=True to the first pass"
         )
     if storage.last_write > node.version and changed_values.has_changed(tensor, node):
-        return changed_values.guarded(partial(choose_rule, tensor, node, rules), node)
-    return choose_rule(tensor, node, rules, node.inputs)
+        rule = changed_values.guarded(partial(choose_rule, tensor, node, rules), node)
+    else:
+        rule = choose_rule(tensor, node, rules, node.inputs)
+    return partial(anomaly.checked, rule, node) if anomaly.enabled else rule
 
 
 def is_alike(gradient: Any, x: Tensor) -> bool:

@@ -5,7 +5,7 @@ for a stand-in with a shape and a dtype but no values, and only a rule that asks
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -86,6 +86,9 @@ def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Calla
             node.saved = tuple([as_recorded(each, node) for each in node.saved])
             out = as_recorded(out, node)
         try:
+            if node.op == ops.DIV and not node.needs[0] and isinstance(inputs[1], _StandIn):
+                # As in `x[0] = 1 / x[0]`. The result is enough, unless the numerator is 0.
+                return None, -grad * out * (out / inputs[0].masked_fill(inputs[0].eq(0), 1))
             return find_rule(inputs)(grad, out, *inputs, **attrs)
         except Exception as error:  # of any kind, since NumPy or Numba may meet a stand-in first
             raise _changed_error(node) from error
@@ -93,13 +96,13 @@ def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Calla
     return rule
 
 
-def hide_changed(ctx: Any, out: Tensor, result: Tensor) -> None:
+def hide_changed(ctx: Any, out: Tensor, results: Iterable[Tensor]) -> None:
     """For a Function. What it saved must be as it was, and so must a tensor that it reads back."""
     node = out.grad_fn
     assert node is not None
     if any(_is_changed(each, node) for each in ctx.saved_tensors):
         raise _changed_error(node)
-    arrays = [x._array for x in (result, *node.inputs)]
+    arrays = [x._array for x in (*results, *node.inputs)]
 
     def hidden(value: Any) -> Any:
         if type(value) in (tuple, list):

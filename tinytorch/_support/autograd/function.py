@@ -1,5 +1,6 @@
 """PyTorch's `autograd.Function`: an op and its rule, written as one class."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tinytorch._support.autograd.changed_values import hide_changed
 from tinytorch._support.base import links
 from tinytorch._support.base.grad_mode import no_grad
 from tinytorch._support.base.op import Op
+from tinytorch._support.tensor.pieces import arrived
 from tinytorch.core.tensor import Array, Tensor
 
 
@@ -18,9 +20,18 @@ class Context:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self.saved_tensors: tuple[Any, ...] = ()
+        self.non_differentiable: tuple[Tensor, ...] = ()
+        self.materialize_grads = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self.saved_tensors = tensors
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        self.non_differentiable = outputs
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether an output that got no gradient gives `backward` zeros, rather than None."""
+        self.materialize_grads = value
 
 
 class _Call:
@@ -30,6 +41,36 @@ class _Call:
         self.function, self.args = function, args
         self.ctx = Context(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         self.result: Any = None
+
+    @property
+    def has_several(self) -> bool:
+        return isinstance(self.result, tuple)
+
+    @property
+    def results(self) -> tuple[Any, ...]:
+        return self.result if self.has_several else (self.result,)
+
+    def output(self, position: int, out: Tensor) -> Any:
+        """A result in the graph. Several hang from `out`, which gathers their gradients."""
+        result = self.results[position]
+        if not isinstance(result, Tensor):
+            return result
+        if not result.is_floating_point() or any(result is x for x in self.ctx.non_differentiable):
+            return result.detach()
+        if not self.has_several:
+            return out
+        output = result.detach()
+        if out.requires_grad:
+            _OUTPUT.record(output, (out,), {"position": position})
+        return output
+
+
+def _output_gradient(grad: Tensor, out: Tensor, hub: Tensor, position: int) -> Tensor:
+    arrived.get().setdefault(hub, {})[position] = grad
+    return hub.detach()
+
+
+_OUTPUT = Op("function:output", gradient=_output_gradient, is_registered=False)
 
 
 def is_function(op: Op) -> bool:
@@ -43,26 +84,37 @@ def context_of(tensor: Tensor) -> Context | None:
 
 
 def _forward(*arrays: Array, call: _Call) -> Array:
+    function = call.function
     with no_grad():
-        call.result = call.function.forward(call.ctx, *call.args)
-    if not isinstance(call.result, Tensor):
+        if function.setup_context is Function.setup_context:
+            call.result = function.forward(call.ctx, *call.args)
+        else:
+            call.result = function.forward(*call.args)
+            function.setup_context(call.ctx, call.args, call.result)
+    if not isinstance(call.result, Tensor | tuple):
         raise TypeError(
-            f"{call.function.__name__}.forward must return one Tensor, not {call.result!r:.60}"
+            f"{function.__name__}.forward must return a Tensor or a tuple, not {call.result!r:.60}"
         )
-    return call.result._array
+    return np.zeros(()) if call.has_several else call.result._array
 
 
 def _gradient(grad: Tensor, out: Tensor, *inputs: Tensor, call: _Call) -> tuple[Any, ...]:
-    ctx, args, result = call.ctx, call.args, call.result
-    hide_changed(ctx, out, result)
+    ctx, args = call.ctx, call.args
+    results = {n: x for n, x in enumerate(call.results) if isinstance(x, Tensor)}
+    hide_changed(ctx, out, results.values())
+    upstream = arrived.get().pop(out) if call.has_several else {0: grad}
+    if ctx.materialize_grads:
+        upstream |= {n: x.new_zeros(x.shape) for n, x in results.items() if n not in upstream}
     # A saved result stands for the recorded output, so second derivatives reach it.
-    saved, is_new = ctx.saved_tensors, not any(result is arg for arg in args)
-    ctx.saved_tensors = tuple(out if is_new and each is result else each for each in saved)
+    saved = ctx.saved_tensors
+    outputs = {x: call.output(n, out) for n, x in results.items() if id(x) not in map(id, args)}
+    ctx.saved_tensors = tuple(outputs.get(x, x) if isinstance(x, Tensor) else x for x in saved)
     try:
-        gradients = as_tuple(call.function.backward(ctx, grad))
+        grads = map(upstream.get, range(len(call.results)))
+        gradients = as_tuple(call.function.backward(ctx, *grads))
     finally:
         ctx.saved_tensors = saved
-    if len(gradients) != len(args):
+    if len(gradients) < len(args) or any(each is not None for each in gradients[len(args) :]):
         raise ValueError(
             f"{call.function.__name__}.backward must return a gradient or None for each of "
             f"forward's {len(args)} arguments, but returned {len(gradients)}"
@@ -73,8 +125,8 @@ def _gradient(grad: Tensor, out: Tensor, *inputs: Tensor, call: _Call) -> tuple[
 class Function:
     """An op of your own, with its own backward rule.
 
-    Subclass it, write the static methods `forward` and `backward`, and call `apply`. It has one
-    output, where PyTorch's may have several.
+    Subclass it, write the static methods `forward` and `backward`, and call `apply`. If `forward`
+    returns a tuple, `backward` is given a gradient for each of its items.
 
     >>> class Cube(torch.autograd.Function):
     ...     @staticmethod
@@ -99,8 +151,8 @@ class Function:
         cls._op = Op(f"function:{cls.__name__}", _forward, gradient=_gradient, is_registered=False)
 
     @staticmethod
-    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Write this to compute the result, one Tensor. The ops in it are not recorded.
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        """Write this to compute the result, a Tensor or a tuple. The ops in it are not recorded.
 
         Keep the tensors that `backward` needs with `ctx.save_for_backward`, and anything else as an
         attribute of `ctx`.
@@ -108,7 +160,11 @@ class Function:
         raise NotImplementedError("a Function needs a static forward(ctx, ...)")
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        """Optional. If you write this to fill in `ctx`, then `forward` takes no `ctx`."""
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
         """Write this to turn the upstream gradient into one gradient for each argument of
         `forward`.
 
@@ -117,12 +173,20 @@ class Function:
         raise NotImplementedError("this Function needs a static backward(ctx, grad)")
 
     @classmethod
-    def apply(cls, *args: Any) -> Tensor:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` on these arguments, and record it so that `backward` is used."""
-        inputs = [arg for arg in args if isinstance(arg, Tensor)]
-        output = cls._op(*inputs, call=_Call(cls, args))
-        for each in inputs:
-            if np.may_share_memory(each._array, output._array):
-                links.note_view(output, each, cut_off=f"{cls.__name__}.forward returned")
-                break
-        return output
+        if cls.setup_context is not Function.setup_context:
+            bound = inspect.signature(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
+            raise TypeError(f"give {cls.__name__}.apply its arguments by position: {list(kwargs)}")
+        inputs, call = [arg for arg in args if isinstance(arg, Tensor)], _Call(cls, args)
+        out = cls._op(*inputs, call=call)
+        outputs = tuple(call.output(position, out) for position in range(len(call.results)))
+        for output in (x for x in outputs if isinstance(x, Tensor)):
+            for each in inputs:
+                if np.may_share_memory(each._array, output._array):
+                    links.note_view(output, each, cut_off=f"{cls.__name__}.forward returned")
+                    break
+        return outputs if call.has_several else outputs[0]

@@ -8,6 +8,12 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.autograd.changed_values import Gone
+from tinytorch._support.autograd.second_derivatives import (
+    FORMULAS,
+    LINEAR_OPS,
+    formula_rule,
+    linear_rule,
+)
 from tinytorch._support.base import hooks
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Node, Op, unwritten
@@ -34,10 +40,12 @@ def choose_rule(
         node.op, node.called = usual, None
         return choose_rule(tensor, node, rules, inputs)
     rule = _rule_of(node, rules) if op.gradient is op.definition.gradient else op.gradient
+    if rule is None and op.backward_of in LINEAR_OPS:
+        return linear_rule
     if rule is None and op.backward_of:
         raise RuntimeError(
             f"{op.backward_of.name} is a fused op, and has no second derivative. "
-            "Spell it out in tensor ops, such as `x @ weight.T + bias` for linear"
+            "Spell it out in tensor ops, or give it a rule on tensors with @gradient_of"
         )
     if rule is None:
         raise RuntimeError(
@@ -55,6 +63,8 @@ def _rule_of(node: Node, rules: Mapping[Op, Rule]) -> Rule | None:
         if rule := rules.get(op):
             return rule
         if op.backward and op.backward.forward is not unwritten:
+            if grad_mode.get() and op in FORMULAS:
+                return partial(formula_rule, op, node.needs)
             return partial(_fused, op.backward, node)
         if op.gradient:
             return op.gradient
@@ -71,9 +81,10 @@ def _fused(
     arrays = (grad._array, *node.saved, *[x._array for x in inputs])
     results = hooks.run(backward, arrays, {**attrs, "needs": node.needs})
     gradients = tuple([None if x is None else new_gradient(x, arrays) for x in results])
-    for gradient in gradients if is_recorded(grad, *inputs) else ():
-        if gradient is not None:  # so that a second derivative is refused, not taken as 0
-            backward.record(gradient, (grad, *inputs), attrs)
+    for at, gradient in enumerate(gradients) if is_recorded(grad, *inputs) else ():
+        if gradient is not None:  # so that a second derivative is found or refused, and never 0
+            how = {"op": node.called or node.op, "at": at}
+            backward.record(gradient, (grad, *inputs), attrs | how)
     return gradients
 
 

@@ -230,6 +230,14 @@ def _users_op(facts: dict[str, Any]) -> Op:
     return Op(**facts)
 
 
+@dataclass(eq=False)
+class AccumulateGrad:
+    """Stands for a leaf, where a walk along `next_functions` ends."""
+
+    variable: Tensor = field(repr=False)
+    next_functions = ()
+
+
 @dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Node:
     """How a tensor was made: its `grad_fn`, and its place in the computational graph."""
@@ -243,6 +251,14 @@ class Node:
     called: Op | None = (
         None  # with the kernel that was asked for, where a hook may have chosen another
     )
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | AccumulateGrad | None, int], ...]:
+        """The node behind each input, or None, paired with 0 as in PyTorch. Numbers come last."""
+        inputs = sorted(self.inputs, key=lambda x: not (x.requires_grad or x.ndim))
+        return tuple(
+            (x.grad_fn or AccumulateGrad(x) if x.requires_grad else None, 0) for x in inputs
+        )
 
     def __repr__(self) -> str:
         words = self.op.short_name.split("_")

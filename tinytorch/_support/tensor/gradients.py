@@ -158,13 +158,15 @@ class Gradients:
         gradient: Any = None,
         retain_graph: bool | None = None,
         create_graph: bool = False,
+        inputs: Any = None,
     ) -> None:
         """Backpropagate: find the gradient of this tensor with respect to each leaf behind it, and
         add that to the leaf's `.grad`.
 
         Call it on a single number, such as a loss. For any other shape, pass the upstream
         `gradient` in that shape. The graph is freed afterwards, unless `retain_graph`. With
-        `create_graph` the backward pass is recorded too, for second derivatives. Needs lesson 05.
+        `create_graph` the backward pass is recorded too, for second derivatives. Given `inputs`,
+        only those tensors get a gradient. Needs lesson 05.
 
         >>> w = Tensor([1, 2], requires_grad=True)
         >>> loss = (w * w).sum()
@@ -172,4 +174,4 @@ class Gradients:
         >>> w.grad
         Tensor([2., 4.])
         """
-        autograd.backward(self, gradient, retain_graph, create_graph)
+        autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
