@@ -140,7 +140,7 @@ def test_a_gradient_penalty_through_a_convolutional_critic():
 def test_third_derivatives_through_layers():
     def apply(lib, x, weight):
         F = lib.nn.functional
-        y = F.linear(F.layer_norm(F.linear(x, weight, weight[0]), (3,)).tanh(), weight)
+        y = F.linear(F.gelu(F.linear(x, weight, weight[0]), approximate="tanh"), weight)
         return lib.autograd.grad(y.sum(), (x, weight), create_graph=True)
 
     compare(apply, X, normal(3, 3), derivatives=2)

@@ -13,6 +13,7 @@ from tests.parity.generate import CASES, run
 from tinytorch._support.base.registry import OPS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+FIRST_ONLY = {"quantized_linear", "svdvals", "attention"}  # here or in PyTorch
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -26,4 +27,4 @@ def test_an_ops_sample_agrees_with_pytorch(name):
     if op.is_random:
         compare(lambda lib, x, w: lib.zeros_like(call(lib, x, w)), *arrays)
     else:
-        compare(call, *arrays, derivatives=1 if op.backward else 2)
+        compare(call, *arrays, derivatives=1 if name in FIRST_ONLY else 2)

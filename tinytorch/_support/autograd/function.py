@@ -66,7 +66,8 @@ class _Call:
 
 
 def _output_gradient(grad: Tensor, out: Tensor, hub: Tensor, position: int) -> Tensor:
-    arrived.get().setdefault(hub, {})[position] = grad
+    totals = arrived.get().setdefault(hub, {})  # a saved result is a second tensor for its position
+    totals[position] = totals[position] + grad if position in totals else grad
     return hub.detach()
 
 
