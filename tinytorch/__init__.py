@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tinytorch.amp import GradScaler, autocast, is_autocast_enabled
     from tinytorch._support.tensor.creation import (
         arange, as_tensor, empty, empty_like, eye, from_numpy, full, full_like, linspace, logspace,
-        ones, ones_like, scalar_tensor, tensor, zeros, zeros_like,
+        frombuffer, ones, ones_like, scalar_tensor, tensor, zeros, zeros_like,
     )  # fmt: skip
     from tinytorch._support.tensor.random import (
         get_rng_state, normal, poisson, rand, rand_like, randint, randint_like, randn, randn_like,
@@ -52,17 +52,16 @@ if TYPE_CHECKING:
     from tinytorch._support.tensor.maths import polygamma
     from tinytorch._support.tensor.operands import promote_types, result_type
     from tinytorch._support.tensor.functions import (
-        allclose, cat, enable_grad, equal, is_grad_enabled, is_tensor, pow, stack,
+        _assert, allclose, cat, enable_grad, equal, is_grad_enabled, is_tensor, pow, rsub, stack,
     )  # fmt: skip
     from tinytorch._support.tensor.function_forms import (
-        abs, add, all, amax, amin, any, argmax, argmin, argsort, bmm, ceil, chunk, clamp, clip,
-        clone, cos, cumsum, div, dot, eq, exp, flatten, flip, floor, gather, ge, gt, index_select,
-        isfinite, isinf, isnan, le, log, log1p, log_softmax, logsumexp, lt, masked_fill, matmul,
-        max, maximum, mean, min, minimum, mm, mul, ne, neg, norm, numel, outer, permute, reciprocal,
-        bernoulli, multinomial,
-        relu, repeat_interleave, reshape, round, rsqrt, sigmoid, sign, sin, softmax, sort, split,
-        sqrt, square, squeeze, std, sub, sum, t, tanh, topk, transpose, tril, triu, unbind,
-        unflatten, unsqueeze, var,
+        abs, add, all, amax, amin, any, argmax, argmin, argsort, bernoulli, bmm, ceil, chunk, clamp,
+        clip, clone, cos, cumsum, div, dot, eq, exp, flatten, flip, floor, gather, ge, gt,
+        index_select, isfinite, isinf, isnan, le, log, log1p, log_softmax, logsumexp, lt,
+        masked_fill, matmul, max, maximum, mean, min, minimum, mm, mul, multinomial, ne, neg, norm,
+        numel, outer, permute, reciprocal, relu, repeat_interleave, reshape, round, rsqrt, sigmoid,
+        sign, sin, softmax, sort, split, sqrt, square, squeeze, std, sub, sum, t, tanh, topk,
+        transpose, tril, triu, unbind, unflatten, unsqueeze, var,
     )  # fmt: skip
     from tinytorch._support.tensor.functions import concat, concatenate
     from tinytorch._support.tensor.diagonals import tril_indices, triu_indices

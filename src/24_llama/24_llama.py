@@ -111,8 +111,8 @@ def rms_norm(
             f"not shapes {input.shape} and {weight.shape}"
         )
     require_one_float_dtype("rms_norm", input, weight)
-    if input.dtype == np.float16:  # in which the square of 256 already overflows
-        return rms_norm(input.float(), size, weight.float(), eps).half()
+    if input.itemsize == 2:  # in float16, the square of 256 already overflows
+        return rms_norm(input.float(), size, weight.float(), eps).to(input.dtype)
     return RMS_NORM(input, weight, eps=float(np.finfo(input.dtype).eps if eps is None else eps))
 
 

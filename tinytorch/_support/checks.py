@@ -90,7 +90,7 @@ def expect_close(
     if actual is None:
         raise _fail(NOTHING, wanted, None, hint)
     found = np.asarray(_plain(actual))
-    if found.dtype.kind not in "biuf":
+    if found.dtype.kind not in "biuf" and found.dtype.char != "E":
         raise _fail("These are not numbers.", wanted, actual, hint)
     if found.shape != wanted.shape:
         raise _fail(other_shape(found, wanted), wanted, found, hint)

@@ -177,8 +177,8 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
     """
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
-    if x.dtype == np.float16:  # in which the cube of 41 already overflows
-        return gelu(x.float(), approximate).half()
+    if x.is_floating_point() and x.itemsize == 2:  # in float16, the cube of 41 already overflows
+        return gelu(x.float(), approximate).to(x.dtype)
     return (GELU_TANH if approximate == "tanh" else GELU_EXACT)(x._floating())
 
 

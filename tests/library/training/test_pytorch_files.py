@@ -31,7 +31,7 @@ def test_tensors_and_plain_values_are_read(name):
     saved["views"][0].zero_()
     assert not saved["views"][1].any()
     for dtype, x in saved["dtypes"].items():
-        assert x.dtype == dtype.replace("bfloat16", "float32")
+        assert x.dtype == dtype
         assert x.tolist() == [0, 1, 1 if dtype == "bool" else 100]
     assert saved["plain"] == [None, True, -3, 2**70, 0.25, "é", b"\xff", {1, 2}, {(0, 1): {5: 1}}]
     assert saved["torch"] == [(3, 4), "cpu", torch.int64]

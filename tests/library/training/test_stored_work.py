@@ -334,11 +334,13 @@ def test_no_flipped_bit_changes_what_is_loaded_unnoticed(path):
             assert "damaged" in str(error)
 
 
-def test_bfloat16_loads_as_float32_and_other_dtypes_are_named(path):
+def test_bfloat16_loads_as_it_is_and_other_dtypes_are_named(path):
     save_file({"w": np.array([1.5, -(2.0**100)], ml_dtypes.bfloat16), "n": np.arange(2)}, path)
     loaded = torch.load(path)
-    expect(loaded["w"], [1.5, -(2.0**100)])
-    assert (loaded["w"].dtype, loaded["n"].dtype) == (torch.float32, torch.int64)
+    assert (loaded["w"].dtype, loaded["n"].dtype) == (torch.bfloat16, torch.int64)
+    torch.save(loaded, path)
+    assert torch.load(path)["w"].dtype == torch.bfloat16
+    expect(torch.load(path)["w"], [1.5, -(2.0**100)])
     save_file({"ids": np.ones(2, np.uint32)}, path)
     with pytest.raises(ValueError, match="ids has the dtype U32, which a tensor cannot hold"):
         torch.load(path)

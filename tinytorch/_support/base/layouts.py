@@ -2,6 +2,10 @@
 
 from enum import Enum
 
+import numpy as np
+
+from tinytorch._support.base.arrays import Array
+
 
 class layout(Enum):
     """Every tensor here is `strided`: dense, and read through a stride for each dimension."""
@@ -36,3 +40,11 @@ def require_dense(asked_layout: object = None, asked_format: object = None) -> N
         raise ValueError(f"the only layout is strided, not {asked_layout!r}")
     if asked_format is not None and not isinstance(asked_format, memory_format):
         raise TypeError(f"memory_format is one such as contiguous_format, not {asked_format!r}")
+
+
+def lies_as(array: Array, asked_format: memory_format) -> bool:
+    """Whether an array's memory has this order, with no gaps."""
+    require_dense(None, asked_format)
+    if ndim := {channels_last: 4, channels_last_3d: 5}.get(asked_format):
+        return array.ndim == ndim and np.moveaxis(array, 1, -1).flags.c_contiguous
+    return array.flags.c_contiguous

@@ -1,5 +1,6 @@
 """What a dtype is, what its limits are, and which one floats get by default."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ OURS = _OneOfEach()  # by NumPy's
 
 def dtype_of(anything: Any) -> Any:
     """Our dtype for whatever NumPy takes for one."""
+    if isinstance(anything, str) and anything == "bfloat16":
+        import_module("ml_dtypes")  # which teaches NumPy the name
     return OURS[np.dtype(anything)]
 
 

@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.lessons import Deferred
+from tinytorch._support.base.type_info import dtype_of
 from tinytorch._support.tensor.tensor_types import dtype_for, type_name
 
 if TYPE_CHECKING:
-    from tinytorch._support.base import bfloat
     from tinytorch.core.tensor import Tensor
-else:
-    bfloat = Deferred("tinytorch._support.base.bfloat")
 
 
 class Casts:
@@ -89,7 +86,7 @@ class Casts:
 
     def bfloat16(self: Tensor, *, memory_format: Any = None) -> Tensor:
         """As bfloat16: half the memory of float32 and all its range, but only 2 or 3 digits."""
-        return self.to(bfloat.bfloat16, memory_format=memory_format)
+        return self.to(dtype_of("bfloat16"), memory_format=memory_format)
 
     def type(self: Tensor, dtype: Any = None, non_blocking: Any = False) -> Any:
         """As another dtype, given as one or as a class such as `LongTensor`; or, with none, the

@@ -115,7 +115,7 @@ class Conversion:
         self._array, self._base, self._data_version = array, None, storage.next_version()
         vars(self).pop("_could_be_size", None)
 
-    def numpy(self: Tensor) -> Array:
+    def numpy(self: Tensor, *, force: bool = False) -> Array:
         """The NumPy array that holds the tensor's numbers. It is no copy, so a change to one shows
         in the other.
 
@@ -233,7 +233,7 @@ class Conversion:
         """
         if memory_format is not None:
             require_dense(None, memory_format)
-        return CAST(self, dtype=self.dtype.dtype)  # type: ignore[attr-defined]
+        return CAST(self, dtype=self.dtype)
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if self.grad_fn is not None:

@@ -101,6 +101,11 @@ def from_numpy(array: Array) -> Tensor:
     return core.Tensor.wrap(np.asarray(array, arguments.as_dtype(array.dtype))).detach()
 
 
+def frombuffer(buffer: Any, *, dtype: DTypeLike, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector on the memory of `bytes` or the like, from `offset` bytes in."""
+    return from_numpy(np.frombuffer(buffer, arguments.as_dtype(dtype), count, offset))
+
+
 def as_tensor(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """Like `tensor`, but a tensor or an array is not copied unless its dtype must change.
 

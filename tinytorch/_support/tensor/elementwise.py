@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base.arguments import fitting
+from tinytorch._support.base.arguments import also_spelled, fitting, takes_out
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Op
@@ -210,6 +210,8 @@ def _equality(op: Op) -> Callable[[Any, Any], Any]:
     return method
 
 
+@takes_out
+@also_spelled(input="chosen", other="otherwise")
 def where(condition: Any, chosen: Any = None, otherwise: Any = None) -> Any:
     """Take each element from `chosen` where `condition` is True, and from `otherwise` elsewhere.
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base.arguments import as_dim, numpy_spellings
+from tinytorch._support.base.arguments import also_spelled, as_dim, numpy_spellings, takes_out
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import widened
 from tinytorch._support.base.results import Result
 from tinytorch._support.base.switch import Switched
 from tinytorch._support.tensor.lesson import core
+from tinytorch._support.tensor.operands import promote_types
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -41,6 +42,7 @@ CAT = Op(
 )
 
 
+@takes_out
 @numpy_spellings
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors end to end along a dimension that they already have. The result is a copy.
@@ -57,7 +59,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if not len(tensors):
         raise ValueError("cat needs at least one tensor")
     dtypes = list(dict.fromkeys(x.dtype for x in tensors))
-    dtype = reduce(core.promote, dtypes)
+    dtype = reduce(promote_types, dtypes)
     # As in PyTorch, tensor([]) joins anything: loops start from it.
     joined = [x for x in tensors if x._shape != (0,)] or [tensors[0]]
     first = joined[0]._shape
@@ -72,6 +74,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 concat = concatenate = cat
 
 
+@takes_out
 @numpy_spellings
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension, at position `dim`. The result is a copy.
@@ -145,6 +148,8 @@ def enable_grad() -> Switched:
     return Switched(grad_mode, True)
 
 
+@takes_out
+@also_spelled(input="x")
 def pow(x: Any, exponent: Any) -> Tensor:
     """`x ** exponent` for each element. Either may be a plain number, and the shapes broadcast.
 
@@ -154,3 +159,14 @@ def pow(x: Any, exponent: Any) -> Tensor:
     if not is_tensor(x) and not is_tensor(exponent):
         raise TypeError("pow() needs a Tensor as its base or as its exponent")
     return x**exponent
+
+
+def rsub(input: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
+    """`other - alpha * input`: a subtraction with its operands the other way round."""
+    return other - (input if alpha == 1 else alpha * input)
+
+
+def _assert(condition: Any, message: str) -> None:
+    """Python's `assert` as a function, which is how torchvision's models check their inputs."""
+    if not condition:
+        raise AssertionError(message)

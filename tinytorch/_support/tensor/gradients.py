@@ -67,7 +67,7 @@ class Gradients:
     def __getstate__(self) -> dict[str, Any]:
         """A copy is no view, and has none. As in PyTorch, it has no `.grad` and no graph."""
         links = ("grad", "grad_fn", "_base", "_cut_off", "_data_version", "_views", "_nodes")
-        left_out = (*links, "_hooks", "_accumulate_hooks")
+        left_out = (*links, "_followers", "_hooks", "_accumulate_hooks")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @property

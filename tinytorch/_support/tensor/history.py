@@ -48,6 +48,7 @@ def become_view(tensor: Tensor, rearrange: Callable[..., Tensor], *args: Any) ->
         return tensor
     if base is not None and tensor.grad_fn:  # its old node must not follow the base's later writes
         _hold(base, "_nodes", tensor.grad_fn)
+    _list_followers(tensor)
     supersede(tensor, view.grad_fn, view._array)
     return tensor
 
@@ -71,11 +72,19 @@ def supersede(base: Tensor, node: Node, array: Array | None = None) -> None:
         # that has been used since the last one is listed again.
         view.requires_grad = True
         view.grad_fn = Node(op, (base,), (True,), attrs, (), storage.last_write)
+        _hold(base, "_followers", view)
+
+
+def _list_followers(base: Tensor) -> None:
+    """They follow a write by themselves, but not a new shape or a cut from the graph."""
+    for view in _take(base, "_followers"):
+        _hold(base, "_views", view)
 
 
 def leave_graph(tensor: Tensor) -> None:
     """Make it a leaf. What has been computed from it, its views too, keeps its way back."""
     _sort_links()
+    _list_followers(tensor)
     for view in _take(tensor, "_views"):
         if view.grad_fn:
             _hold(tensor, "_nodes", view.grad_fn)

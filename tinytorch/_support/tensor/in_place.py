@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinytorch._support.base.arguments import as_sizes, fitting
+from tinytorch._support.base.arguments import also_spelled, as_sizes, fitting
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import Op
@@ -229,6 +229,7 @@ class InPlace:
         plain, advanced, indices = split_key(key, self.ndim)
         write(self, as_tensor(values, self.dtype), plain, advanced if indices else (), indices)
 
+    @also_spelled(src="source")
     def copy_(self: Tensor, source: Any, non_blocking: bool = False) -> Tensor:
         """Write the values of `source` into this tensor's memory, and return this tensor.
 
@@ -271,6 +272,10 @@ class InPlace:
             flat = core.CAT(flat, self.new_zeros(count - len(flat)), dim=0)
         self.data = flat[:count].reshape(shape)
         return self
+
+    def resize_as_(self: Tensor, tensor: Tensor, memory_format: Any = None) -> Tensor:
+        """`resize_` to the shape of another tensor."""
+        return self.resize_(tensor.shape)
 
     def _receive(self: Tensor, result: Tensor) -> Tensor:
         """Be the `out=` of a function. One that is empty takes the result's shape."""

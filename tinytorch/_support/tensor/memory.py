@@ -50,6 +50,10 @@ class Memory:
 
     itemsize = property(element_size, doc="How many bytes one element takes.")
 
+    def nelement(self: Tensor) -> int:
+        """How many elements there are, as `numel()` says."""
+        return self.numel()
+
     def data_ptr(self: Tensor) -> int:
         """The address of the first element. Two tensors that start at one place have the same."""
         return self._array.ctypes.data

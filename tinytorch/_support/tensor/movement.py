@@ -20,6 +20,7 @@ from tinytorch._support.base.arguments import (
 )
 from tinytorch._support.base.arrays import strides_of
 from tinytorch._support.base.grad_mode import is_recorded
+from tinytorch._support.base.layouts import lies_as
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.results import shape_only
 from tinytorch._support.base.size import Size
@@ -120,7 +121,7 @@ class Movement:
         strides = strides_of(self._array)
         return strides if dim is None else strides[as_dim(dim, self.ndim)]
 
-    def is_contiguous(self: Tensor) -> bool:
+    def is_contiguous(self: Tensor, memory_format: Any = None) -> bool:
         """Whether the elements lie in memory row after row, in order and with no gaps.
 
         A new tensor is contiguous. A view from `transpose`, `expand` or a slice often is not.
@@ -129,9 +130,11 @@ class Movement:
         >>> x.is_contiguous(), x.T.is_contiguous()
         (True, False)
         """
-        return self._array.flags.c_contiguous
+        if memory_format is None:
+            return self._array.flags.c_contiguous
+        return lies_as(self._array, memory_format)
 
-    def contiguous(self: Tensor) -> Tensor:
+    def contiguous(self: Tensor, memory_format: Any = None) -> Tensor:
         """This very tensor if it is contiguous, and otherwise a contiguous copy, on which `view`
         works.
 
@@ -139,7 +142,8 @@ class Movement:
         >>> x.T.contiguous().view(4)
         Tensor([1., 3., 2., 4.])
         """
-        return self if self.is_contiguous() else self.clone()
+        is_done = self.is_contiguous(memory_format)
+        return self if is_done else self.clone(memory_format=memory_format)
 
     def view(self: Tensor, *shape: int | Sequence[int]) -> Tensor:
         """The same memory under another shape, with as many elements. One size may be -1, for "the

@@ -47,7 +47,8 @@ def polygamma(values: Array, n: int) -> Array:
     total += sum(
         b * factorial(k + n - 1) / factorial(k) / z ** (k + n) for k, b in BERNOULLI.items()
     )
-    total += sum(factorial(n) / (start + step) ** (n + 1) for step in range(SHIFT))
+    steps = start, *(start + step for step in range(1, SHIFT))
+    total += sum(factorial(n) / each ** (n + 1) for each in steps)
     # Below 0, reflect. Each derivative of the cotangent is a polynomial in the cotangent.
     slope = Polynomial([0, 1])
     for _ in range(n):

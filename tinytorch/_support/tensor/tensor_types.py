@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from tinytorch._support.base import type_info
@@ -27,8 +26,6 @@ class TensorType(type):
 
     @property
     def dtype(cls) -> Any:
-        if cls._holds == "bfloat16":
-            import_module("tinytorch._support.base.bfloat")  # which teaches NumPy the name
         return type_info.dtype_of(cls._holds)
 
     def __call__(cls, *args: Any, **options: Any) -> Any:

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from tinytorch._support.base.arguments import as_dtype
 from tinytorch._support.base.devices import CPU
 from tinytorch._support.base.size import Size
+from tinytorch._support.base.type_info import dtype_of
 from tinytorch._support.training.pickles import NeedsCode, as_key, as_tuple, unpickle
 from tinytorch.core.layers import Parameter
 from tinytorch.core.tensor import Array, Tensor
@@ -45,15 +45,11 @@ class _Storage:
     kind: str
     values: Array
 
-    @property
-    def stored_bytes(self) -> int:
-        return self.values.nbytes // (2 if self.kind == "bfloat16" else 1)
-
     def fill(self, data: bytes, order: str = "<") -> None:
-        if len(data) != self.stored_bytes:
-            raise ValueError(f"a storage has {len(data)} bytes, and needs {self.stored_bytes}")
-        if self.kind == "bfloat16":  # which is the upper half of a float32
-            self.values.view(np.uint32)[:] = np.frombuffer(data, f"{order}u2").astype("u4") << 16
+        if len(data) != self.values.nbytes:
+            raise ValueError(f"a storage has {len(data)} bytes, and needs {self.values.nbytes}")
+        if self.kind == "bfloat16":  # whose bytes NumPy cannot put in another order
+            self.values.view(np.uint16)[:] = np.frombuffer(data, f"{order}u2")
         else:
             dtype = np.dtype("u1" if self.kind == "bool" else self.kind)
             self.values[:] = np.frombuffer(data, dtype.newbyteorder(order))
@@ -119,6 +115,13 @@ def _with_state(target: Any, state: Any) -> None:
         raise ValueError("it sets attributes on a plain value")
 
 
+class _Meanings(dict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        """A dtype is made only when a file names it, since bfloat16 is slow to import."""
+        kind = name.removeprefix("torch.")
+        return dtype_of(kind) if kind in STORAGES.values() else super().__getitem__(name)
+
+
 MEANINGS: dict[str, Any] = {
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
@@ -136,7 +139,7 @@ MEANINGS: dict[str, Any] = {
 }
 for _name, _kind in STORAGES.items():
     MEANINGS[f"torch.{_name}Storage"] = MEANINGS[f"torch.cuda.{_name}Storage"] = _kind
-    MEANINGS[f"torch.{_kind}"] = np.dtype("float32" if _kind == "bfloat16" else _kind)
+    MEANINGS[f"torch.{_kind}"] = None
 for _home in ("numpy.core.multiarray", "numpy._core.multiarray"):
     MEANINGS[f"{_home}._reconstruct"] = lambda *empty: np.empty(0)
     MEANINGS[f"{_home}.scalar"] = lambda kind, data: np.frombuffer(data, kind.dtype)[0]
@@ -154,16 +157,15 @@ class _Reader:
         if any(view):
             raise ValueError("a storage is a view of another, as before PyTorch 0.4")
         if key not in self.storages:
-            is_widened = kind == "bfloat16"
-            dtype = as_dtype("float32" if is_widened else kind)
-            self.room -= count * dtype.itemsize // (1 + is_widened)
+            dtype = dtype_of(kind)
+            self.room -= count * dtype.itemsize
             if self.room < 0:
                 raise ValueError("its tensors need more bytes than it has")
             self.storages[key] = _Storage(kind, np.zeros(count, dtype))
         return self.storages[key]
 
     def value(self, file: IO[bytes]) -> Any:
-        return unpickle(file, MEANINGS, self.storage, _with_state)
+        return unpickle(file, _Meanings(MEANINGS), self.storage, _with_state)
 
 
 def _read_zip(file: IO[bytes], size: int) -> Any:
@@ -191,7 +193,7 @@ def _read_old(data: bytes) -> Any:
         raise ValueError("it lacks the storage of a tensor")
     for storage in (reader.storages[key] for key in keys):
         file.read(8)  # its length, once more
-        storage.fill(file.read(storage.stored_bytes))
+        storage.fill(file.read(storage.values.nbytes))
     return value
 
 

@@ -141,8 +141,6 @@ def read_file(location: Path, verify: bool = True, shown_as: Path | str | None =
             )
     if layout and verify:
         _require_intact(path, layout, arrays)
-    for name, array in arrays.items():
-        arrays[name] = array.astype(np.float32) if dtypes[name] == "BF16" else array
     if layout is None:
         return {name: Tensor.wrap(array) for name, array in arrays.items()}
     with _reading(path):
