@@ -53,6 +53,6 @@ def polygamma(values: Array, n: int) -> Array:
     slope = Polynomial([0, 1])
     for _ in range(n):
         slope = -Polynomial([1, 0, 1]) * slope.deriv()
-    reflected = -total - np.pi ** (n + 1) * slope(1 / np.tan(np.pi * (x % 1)))
+    reflected = -total - np.pi ** (n + 1) * slope(1 / np.tan(np.pi * (x - np.round(x))))
     reflected = np.where(x % 1 == 0, np.inf if n % 2 else np.nan, reflected)  # the poles
     return np.where(x < 0, reflected, (-1) ** (n + 1) * total).astype(values.dtype)
