@@ -1,4 +1,7 @@
-"""Python's `multiprocessing`, with PyTorch's `spawn`. A tensor that is sent is copied."""
+"""Python's `multiprocessing`, with PyTorch's `spawn`.
+
+A tensor that is sent is copied, unless its `share_memory_` has been called.
+"""
 
 import multiprocessing
 from collections.abc import Callable

@@ -1,9 +1,9 @@
 """PyTorch's `cuda`, as it answers on a machine with no GPU."""
 
+from importlib import import_module
 from typing import Any
 
 from tinytorch._support.base.unavailable import NO_GPU, unavailable
-from tinytorch.cuda import amp as amp
 
 NEED_A_GPU = {
     "BoolTensor", "ByteTensor", "CUDAGraph", "DoubleTensor", "Event", "FloatTensor", "HalfTensor",
@@ -12,6 +12,12 @@ NEED_A_GPU = {
     "memory_summary", "set_device", "stream",
 }  # fmt: skip
 vars().update({name: unavailable(f"cuda.{name}", NO_GPU) for name in NEED_A_GPU})
+
+
+def __getattr__(name: str) -> Any:
+    if name != "amp":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}: {NO_GPU}")
+    return import_module(f"{__name__}.amp")
 
 
 class OutOfMemoryError(RuntimeError):

@@ -1,7 +1,7 @@
 """`tito run --as-torch`. Each script asks many things, since starting Python takes a while."""
 
 PROGRAM = """
-import importlib.metadata, importlib.util, multiprocessing, sys
+import importlib.metadata, importlib.util, sys
 
 assert importlib.util.find_spec("torch").origin.endswith("__init__.py")
 assert "tinytorch" not in sys.modules
@@ -10,9 +10,9 @@ import torch.nn.functional as F
 import helper, tinytorch, torch
 from torch.nn import Linear
 
-def in_child(answers):
-    import torch
-    answers.put(torch.__name__)
+def in_child(rank, shared, copied):
+    shared += len(torch.__name__)
+    copied += 1
 
 if __name__ == "__main__":
     assert torch is tinytorch is helper.torch and F is tinytorch.nn.functional
@@ -25,12 +25,9 @@ if __name__ == "__main__":
             __import__(name)
         except ImportError as error:
             print(error)
-    spawn = multiprocessing.get_context("spawn")
-    answers = spawn.SimpleQueue()
-    child = spawn.Process(target=in_child, args=[answers])
-    child.start()
-    child.join()
-    print(child.exitcode or answers.get(), sys.argv)
+    shared, copied = torch.zeros(2).share_memory_(), torch.zeros(1)
+    torch.multiprocessing.spawn(in_child, (shared[1:], copied))
+    print(shared.tolist(), copied.item(), sys.argv)
     torch.ones(2).teleport()
 """
 
@@ -42,7 +39,7 @@ def test_torch_is_the_installed_library_outside_any_course(nowhere):
     lacking, core, package, last = result.out.splitlines()
     assert "only part of PyTorch, and lacks `torch.quantum`" in lacking
     assert "PyTorch's compiled code" in core and "PyTorch's compiled code" in package
-    assert last == "tinytorch ['./program.py', '--help', '--as-torch']"
+    assert last == "[0.0, 9.0] 0.0 ['./program.py', '--help', '--as-torch']"
     assert result.code == 1 and result.err.count("  File ") == 1
     assert "lacks `Tensor.teleport`" in result.err
 

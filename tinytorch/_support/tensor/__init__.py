@@ -20,6 +20,7 @@ from tinytorch._support.tensor.rearranging import Rearranging
 from tinytorch._support.tensor.reduce import Reduce
 from tinytorch._support.tensor.scatter import Scatter
 from tinytorch._support.tensor.searching import Searching
+from tinytorch._support.tensor.shared_memory import SharedMemory
 from tinytorch._support.tensor.statistics import Statistics
 
 
@@ -44,6 +45,7 @@ class TensorMethods(
     Rearranging,
     Scatter,
     Searching,
+    SharedMemory,
     Statistics,
     Sampling,
     ArrayAttributes,
