@@ -8,6 +8,7 @@ from tinytorch._support.lessons import deferred_names
 from tinytorch._support.tensor import random as _draws
 
 if TYPE_CHECKING:
+    from tinytorch._support.tensor.generator import initial_seed, seed
     from tinytorch._support.tensor.random import get_rng_state, set_rng_state
     from tinytorch.core.tensor import manual_seed
 else:

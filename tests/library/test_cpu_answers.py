@@ -136,3 +136,12 @@ def test_without_tensorboardx_a_writer_keeps_numbers_in_a_file(tmp_path, monkeyp
     assert '"step": 3, "tag": "loss/train", "value": 0.5}' in (tmp_path / "log.jsonl").read_text()
     with pytest.raises(AttributeError, match="add_image.*tensorboardX"):
         writer.add_image("a", None)
+
+
+def test_a_module_is_compiled_in_place_and_a_copy_has_its_own_weights():
+    model = nn.Linear(2, 1)
+    model.compile(mode="default")
+    twin = copy.deepcopy(model.share_memory())
+    twin.bias.data += 1
+    assert torch.allclose(twin(torch.ones(2)), model(torch.ones(2)) + 1)
+    assert model.forward.traces == 1 and model.bias.is_shared() and not twin.bias.is_shared()

@@ -463,6 +463,17 @@ class Module(ModuleHooks):
         """Raise an error, since there is no GPU to move to."""
         return self.to("cuda")
 
+    def share_memory(self) -> Self:
+        """Let the processes that are given this module change the very same weights."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
+    def compile(self, **options: Any) -> None:
+        """Compile this module's `forward`, in place."""
+        compile = from_lesson("tinytorch.optimization.compiler", "compile", "Module.compile()")
+        vars(self)["forward"] = compile(self.forward, **options)
+
     def type(self, dst_type: Any) -> Self:
         """Convert the floats in this module to a dtype, or to a type such as `FloatTensor`."""
         return self.to(core.Tensor([]).type(dst_type).dtype)
