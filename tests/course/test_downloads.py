@@ -8,6 +8,8 @@ from threading import Thread
 
 import pytest
 
+from tinytorch._support.data.downloads import Download
+
 
 @pytest.fixture
 def publish(milestone, monkeypatch, tmp_path):
@@ -22,7 +24,7 @@ def publish(milestone, monkeypatch, tmp_path):
             (served / file).write_bytes(data)
             checksums = {file: f"sha256:{hashlib.sha256(data).hexdigest()}"}
             url = f"http://127.0.0.1:{server.server_port}/"
-            monkeypatch.setattr(downloads, "DOWNLOADS", {name: downloads.Download(url, checksums)})
+            monkeypatch.setattr(downloads, "DOWNLOADS", {name: Download(url, checksums)})
             return served / file
 
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

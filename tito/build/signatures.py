@@ -46,7 +46,9 @@ def _constructor(package: Package, definition: Definition) -> list[str]:
     marks = [mark for owner in lineage for mark in _decorators(owner)]
     marks += [ast.unparse(base) for owner in lineage for base in getattr(owner.node, "bases", ())]
     if re.search("dataclass|NamedTuple|TypedDict", " ".join(marks)):
-        return [_field(x) for owner in lineage[::-1] for x in _fields(owner)]
+        # A dataclass takes no fields from a base that is not one.
+        owners = [x for x in lineage if "dataclass" in " ".join(_decorators(x))] or lineage
+        return [_field(x) for owner in owners[::-1] for x in _fields(owner)]
     return ["..."] * any(None in package.bases(owner) for owner in lineage)
 
 

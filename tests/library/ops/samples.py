@@ -305,6 +305,7 @@ SAMPLES = {
     "randperm": lambda lib, x, w: x * lib.randperm(4),
     "normal": lambda lib, x, w: x * lib.zeros_like(w).normal_(3, 2),
     "uniform": lambda lib, x, w: x * lib.zeros_like(w).uniform_(-2, 2),
+    "standard_gamma": lambda lib, x, w: x * lib.distributions.Gamma(3, 2).sample((4,)).to(x.dtype),
     "poisson": lambda lib, x, w: x * lib.poisson(9 * w.detach().round()),
     "multinomial": lambda lib, x, w: lib.multinomial(x[:, 0], 3),
     "dropout_mask": lambda lib, x, w: functional("dropout", 0.4)(lib, x),

@@ -87,6 +87,10 @@ def _multinomial(
     return np.asarray(draws, np.int64).reshape(*weights.shape[:-1], num_samples)
 
 
+def _standard_gamma(concentration: Array) -> Array:
+    return np.asarray(core.generator.standard_gamma(concentration), concentration.dtype)
+
+
 def _poisson(rates: Array, generator: Source) -> Array:
     if not (rates >= 0).all():
         raise ValueError(f"a rate must be 0 or more, not {rates.min()}")
@@ -99,6 +103,7 @@ RANDINT = Op("randint", _randint, is_random=True)
 RANDPERM = Op("randperm", _randperm, is_random=True)
 NORMAL = Op("normal", _normal, is_random=True)
 UNIFORM = Op("uniform", _uniform, is_random=True)
+STANDARD_GAMMA = Op("standard_gamma", _standard_gamma, is_random=True)
 POISSON = Op("poisson", _poisson, is_random=True)
 MULTINOMIAL = Op("multinomial", _multinomial, is_random=True)
 
