@@ -152,3 +152,15 @@ def test_format_1_still_opens_and_others_are_refused(tmp_path):
         torch.save(content, tmp_path / "other")
         with pytest.raises(ValueError, match=message):
             load_quantized(GPT(5, 4, 1, 2, 3), tmp_path / "other")
+
+
+def test_a_layer_that_a_hook_or_an_option_changes_stays_as_it_is():
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Embedding(4, 3, max_norm=0.1), nn.utils.weight_norm(nn.Linear(3, 3)), nn.Linear(3, 3),
+        nn.Linear(3, 2),
+    )  # fmt: skip
+    model[2].register_forward_hook(lambda layer, args, output: output * 5)
+    small, ids = quantize_model(model), torch.tensor([1, 3])
+    assert [type(x) for x in small] == [nn.Embedding, nn.Linear, nn.Linear, QuantizedLinear]
+    assert torch.allclose(small(ids), model(ids), atol=0.05)

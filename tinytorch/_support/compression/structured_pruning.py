@@ -129,7 +129,7 @@ def _in_order(module: Any) -> list[Module]:
         spatial.SimpleCNN.forward: lambda cnn: [cnn.features, cnn.classifier],
         MLP.forward: lambda mlp: [mlp.up, mlp.activation, mlp.down],
     }
-    parts: Any = known.get(type(module).forward)
+    parts: Any = class_of(module) and known.get(type(module).forward)
     return [layer for part in parts(module) for layer in _in_order(part)] if parts else [module]
 
 

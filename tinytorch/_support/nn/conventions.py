@@ -23,7 +23,7 @@ def with_device_and_dtype(init: Callable[..., None]) -> Callable[..., None]:
         if device is not None or dtype is not None:
             self.to(device=device, dtype=dtype)
         if not is_ours(type(self)):
-            library = next(filter(is_ours, type(self).__mro__))
+            library: Any = next(filter(is_ours, type(self).__mro__))
             is_built = library.__init__ is call and hasattr(library, "reset_parameters")
             if is_built and not is_ours(self.reset_parameters):
                 self.reset_parameters()

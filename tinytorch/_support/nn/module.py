@@ -482,6 +482,10 @@ class Module(ModuleHooks):
         """Convert the floats in this module to float16, in place, and return it."""
         return self.to(np.float16)
 
+    def bfloat16(self) -> Self:
+        """Convert the floats in this module to bfloat16, in place, and return it."""
+        return self.to(core.Tensor([]).bfloat16().dtype)
+
     def double(self) -> Self:
         """Convert the floats in this module to float64, in place, and return it."""
         return self.to(np.float64)
@@ -505,7 +509,13 @@ class Module(ModuleHooks):
 
 
 def class_of(module: Module) -> Any:
-    """Its exact class; or the original's, if it is compiled."""
+    """Its exact class; or the original's, if it is compiled.
+
+    None if a hook or an option changes what it computes, so that no other layer can replace it.
+    """
+    held = vars(module) if isinstance(module, Module) else {}
+    if held.get("_forward_pre_hooks") or held.get("_forward_hooks") or held.get("max_norm"):
+        return None
     return vars(type(module)).get("_compiled_from", type(module))
 
 

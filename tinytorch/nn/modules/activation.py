@@ -197,13 +197,6 @@ class SELU(_MayBeInPlace):
         return selu(input, self.inplace)
 
 
-class ReLU6(_MayBeInPlace):
-    """`relu6` as a layer."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return relu6(input, self.inplace)
-
-
 class Hardsigmoid(_MayBeInPlace):
     """`hardsigmoid` as a layer."""
 
@@ -250,6 +243,13 @@ class Hardtanh(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """`relu6` as a layer."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
 
 
 class Threshold(Module):
