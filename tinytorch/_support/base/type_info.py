@@ -20,7 +20,7 @@ class dtype:  # in lower case, as PyTorch has it
     is_complex = False
 
     def __init__(self, numpys: np.dtype[Any]) -> None:
-        self.dtype = numpys  # NumPy converts any object that has this
+        self.dtype = self.__numpy_dtype__ = numpys  # what NumPy looks for, before and since 2.4
         self.char, self.itemsize = numpys.char, numpys.itemsize
         self.is_floating_point = numpys.char in FLOATS
         self.kind = "f" if self.is_floating_point else numpys.kind
@@ -62,6 +62,8 @@ OURS = _OneOfEach()  # by NumPy's
 
 def dtype_of(anything: Any) -> Any:
     """Our dtype for whatever NumPy takes for one."""
+    if type(anything) is dtype:
+        return anything
     if isinstance(anything, str) and anything == "bfloat16":
         import_module("ml_dtypes")  # which teaches NumPy the name
     return OURS[np.dtype(anything)]

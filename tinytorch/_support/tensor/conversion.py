@@ -265,6 +265,8 @@ class Conversion:
         >>> Tensor([1.7, -1.7]).to(torch.int64)
         Tensor([ 1, -1], dtype=int64)
         """
+        if len(where) == 1 and where[0] is self.dtype and not copy and device is None:
+            return self
         dtype = target_dtype(where, dtype, device)
         if memory_format is not None:
             require_dense(None, memory_format)

@@ -13,7 +13,7 @@ from tinytorch._support.base import arguments, type_info
 from tinytorch._support.base.arguments import as_sizes, fitting, new_array
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.layouts import require_dense
-from tinytorch._support.base.type_info import dtype_of
+from tinytorch._support.base.type_info import OURS
 from tinytorch._support.tensor.constructors import from_sizes_or_values
 from tinytorch._support.tensor.lesson import core
 
@@ -46,9 +46,11 @@ def finished(
     pin_memory: bool = False,
 ) -> Tensor:
     """A new tensor, with the options that every way of making one takes."""
-    arguments.device(device)
-    require_dense(layout, memory_format)
-    return (made if out is None else out._receive(made)).requires_grad_(requires_grad)
+    if device is not None or layout or memory_format:
+        arguments.device(device)
+        require_dense(layout, memory_format)
+    made = made if out is None else out._receive(made)
+    return made if requires_grad is False else made.requires_grad_(requires_grad)
 
 
 def _made(array: Array, default: DTypeLike | None, options: Any) -> Tensor:
@@ -57,15 +59,15 @@ def _made(array: Array, default: DTypeLike | None, options: Any) -> Tensor:
 
 def dtype_in(options: Options, default: DTypeLike | None = None) -> np.dtype[Any]:
     """The dtype that is asked for; or that of `out`; or `default`; or the one for floats."""
-    choices = options.get("dtype"), getattr(options.get("out"), "dtype", None), default
-    found = next((each for each in choices if each is not None), type_info.default)
-    return dtype_of(arguments.as_dtype(found))
+    if (found := options.get("dtype")) is None:
+        found = getattr(options.get("out"), "dtype", default)
+    return type_info.default if found is None else OURS[arguments.as_dtype(found)]
 
 
 def shape_in(size: tuple[Sizes, ...], options: Options) -> tuple[int, ...]:
     """The sizes, given one by one, as a tuple, or as `size=`, which is taken out of the options."""
     shape = as_sizes((*size, options.pop("size")) if "size" in options else size)
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise ValueError(f"a size cannot be negative, as one is in {shape}")
     return shape
 
@@ -131,7 +133,8 @@ def zeros(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     Tensor([[0., 0., 0.],
             [0., 0., 0.]])
     """
-    return _made(np.zeros(shape_in(size, options), dtype_in(options)), None, options)
+    array = np.zeros(shape_in(size, options), dtype_in(options))
+    return finished(core.Tensor.wrap(array), **options)
 
 
 def empty(*size: Sizes, **options: Unpack[Options]) -> Tensor:
@@ -152,7 +155,8 @@ def ones(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     >>> torch.ones(3, dtype=torch.bool)
     Tensor([ True,  True,  True], dtype=bool)
     """
-    return _made(np.ones(shape_in(size, options), dtype_in(options)), None, options)
+    array = np.ones(shape_in(size, options), dtype_in(options))
+    return finished(core.Tensor.wrap(array), **options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:

@@ -73,9 +73,11 @@ default_generator = _Default()
 
 def draws_of(generator: Generator | None) -> np.random.Generator:
     """NumPy's generator behind a `generator=` argument."""
-    if not isinstance(generator, Generator | None):
+    if generator is None:
+        return core.generator
+    if not isinstance(generator, Generator):
         raise TypeError(f"generator= takes a tinytorch.Generator, not {generator!r:.60}")
-    return (generator or default_generator)._draws
+    return generator._draws
 
 
 def initial_seed() -> int:

@@ -34,7 +34,7 @@ class DrawOptions(Options, total=False):
 def _drawn_as(dtype: DType) -> Any:
     if dtype.kind != "f":
         raise TypeError(f"rand and randn draw floats, not {dtype}: use randint")
-    return np.float64 if dtype == np.float64 else np.float32
+    return np.float64 if dtype.itemsize == 8 else np.float32
 
 
 def _rand(shape: Shape, dtype: DType, generator: Source = None) -> Array:
