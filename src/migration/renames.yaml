@@ -128,7 +128,7 @@ moved:
   tinytorch._support.creation.rand_like: tinytorch._support.tensor.random.rand_like
   tinytorch._support.creation.randn_like: tinytorch._support.tensor.random.randn_like
   tinytorch._support.creation.randint_like: tinytorch._support.tensor.random.randint_like
-  tinytorch._support.creation.multinomial: tinytorch._support.tensor.random.multinomial
+  tinytorch._support.creation.multinomial: tinytorch.multinomial
   tinytorch._support.creation.get_rng_state: tinytorch._support.tensor.random.get_rng_state
   tinytorch._support.creation.set_rng_state: tinytorch._support.tensor.random.set_rng_state
   tinytorch._support.data_files: tinytorch._support.data.data_files

@@ -15,7 +15,13 @@ from tinytorch._support.tensor.elementwise import where
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
-RELU = Op("relu", result=of_numbers, scalar="{type}(0) if {0} <= 0 else {0}", onnx="Relu")
+RELU = Op(
+    "relu",
+    result=of_numbers,
+    scalar="{type}(0) if {0} <= 0 else {0}",
+    onnx="Relu",
+    wide_forward=True,
+)
 LEAKY_RELU = Op(
     "leaky_relu",
     gradient=lambda grad, out, x, slope: where(x > 0, grad, grad * slope),

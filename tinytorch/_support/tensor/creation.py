@@ -57,14 +57,14 @@ def _made(array: Array, default: DTypeLike | None, options: Any) -> Tensor:
     return finished(core.Tensor.wrap(np.asarray(array, dtype_in(options, default))), **options)
 
 
-def dtype_in(options: Options, default: DTypeLike | None = None) -> np.dtype[Any]:
+def dtype_in(options: Any, default: DTypeLike | None = None) -> np.dtype[Any]:
     """The dtype that is asked for; or that of `out`; or `default`; or the one for floats."""
     if (found := options.get("dtype")) is None:
         found = getattr(options.get("out"), "dtype", default)
     return type_info.default if found is None else OURS[arguments.as_dtype(found)]
 
 
-def shape_in(size: tuple[Sizes, ...], options: Options) -> tuple[int, ...]:
+def shape_in(size: tuple[Sizes, ...], options: Any) -> tuple[int, ...]:
     """The sizes, given one by one, as a tuple, or as `size=`, which is taken out of the options."""
     shape = as_sizes((*size, options.pop("size")) if "size" in options else size)
     if shape and min(shape) < 0:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 def _assign(target: Array, values: Array, *indices: Array, view: Key, key: Key) -> Array:
     if not target.flags.writeable:
         raise RuntimeError("this tensor's memory is read-only, or repeated by expand(): clone() it")
+    if indices and np.may_share_memory(target, values):  # NumPy 2.0.0 reads what it has written
+        values = values.copy()
     target[view][filled(key, indices) if indices else ...] = values
     return target
 

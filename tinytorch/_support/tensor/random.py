@@ -241,7 +241,7 @@ def normal(mean: Any, std: Any = 1.0, size: Any = None, **options: Unpack[DrawOp
     shape = core.broadcast_shape(centre.shape, spread.shape)
     noise = randn(shape, dtype=centre.dtype, generator=options.pop("generator", None))
     drawn = centre.detach() + spread.detach() * noise
-    return finished(_with_zero_gradient(drawn, centre, spread), **options)  # type: ignore[misc]
+    return finished(_with_zero_gradient(drawn, centre, spread), **options)
 
 
 def _with_zero_gradient(drawn: Tensor, *parameters: Tensor) -> Tensor:

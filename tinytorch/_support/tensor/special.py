@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from tinytorch._support.base.arrays import Array
 
@@ -24,6 +22,8 @@ def on_each(function: Callable[[float], float]) -> Callable[[Array], Array]:
 
 
 def erfinv(y: float) -> float:
+    from statistics import NormalDist  # here, since it is slow to import
+
     if not abs(y) < 1:
         return y * math.inf if abs(y) == 1 else math.nan
     if abs(y) < 1e-4:  # where 1 - y would lose y's digits
@@ -50,9 +50,9 @@ def polygamma(values: Array, n: int) -> Array:
     steps = start, *(start + step for step in range(1, SHIFT))
     total += sum(factorial(n) / each ** (n + 1) for each in steps)
     # Below 0, reflect. Each derivative of the cotangent is a polynomial in the cotangent.
-    slope = Polynomial([0, 1])
+    slope = np.polynomial.Polynomial([0, 1])
     for _ in range(n):
-        slope = -Polynomial([1, 0, 1]) * slope.deriv()
+        slope = -np.polynomial.Polynomial([1, 0, 1]) * slope.deriv()
     reflected = -total - np.pi ** (n + 1) * slope(1 / np.tan(np.pi * (x - np.round(x))))
     reflected = np.where(x % 1 == 0, np.inf if n % 2 else np.nan, reflected)  # the poles
     return np.where(x < 0, reflected, (-1) ** (n + 1) * total).astype(values.dtype)
