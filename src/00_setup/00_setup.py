@@ -688,7 +688,7 @@ plt.show()
 # Answer in the next cell, in 3 to 6 sentences. Double-click it to type, and press Shift-Enter when
 # you have finished. Each lesson has a question or two like this one. They are optional, unless an
 # instructor assigned the lesson and will mark them, and no test looks at them. On your own, save
-# the notebook and run `%tito solution q-peak-of-a-sum` to compare your answer with ours.
+# the notebook and run `%tito solution questions` to compare your answer with ours.
 
 # %% [markdown] nbgrader={"grade": true, "grade_id": "q-peak-of-a-sum", "locked": false, "points": 2, "schema_version": 3, "solution": true}
 # === BEGIN SOLUTION ===

@@ -6,9 +6,11 @@ from collections import Counter
 
 import pytest
 
+from tito.authoring.question_faults import question_faults
 from tito.course.course import installed_course
 from tito.course.glossary import folded, glossary
-from tito.notebooks.handout import source_cells
+from tito.notebooks.handout import WRITTEN_ANSWER, source_cells
+from tito.notebooks.questions import questions
 from tito.site.glossary_page import PAGE, glossary_page
 
 COURSE = installed_course()
@@ -29,10 +31,23 @@ def test_it_opens_with_its_aims_and_ends_with_what_to_remember(lesson):
 
 @each_lesson
 def test_each_question_has_a_folded_answer(lesson):
-    _, *questions = re.split(r"(?m)^\*\*\d+\.\*\*", prose(lesson).partition("## To think over")[2])
-    assert questions
-    for question in questions:
+    _, *asked = re.split(r"(?m)^\*\*\d+\.\*\*", prose(lesson).partition("## To think over")[2])
+    assert asked
+    for question in asked:
         assert re.search(r"<summary>Answer</summary>\n\n\S.*\n\n</details>", question, re.DOTALL)
+
+
+@each_lesson
+def test_it_asks_one_or_two_written_questions_whose_rubrics_add_up(lesson):
+    cells = source_cells(COURSE.root / lesson.source)
+    assert 1 <= len(questions(cells)) <= 2 and list(question_faults(cells)) == []
+    for question in questions(cells):
+        points = re.findall(r"(?m)^- (\d+) points?:", question.rubric)
+        assert sum(map(int, points)) == question.points and question.model_answer
+        assert "optional, unless an instructor" in " ".join(question.prompt.lower().split())
+    # nbgrader refuses a mark scheme that is still there once it has cleared the solution.
+    for cell in (cell for cell in cells if cell.is_question):
+        assert WRITTEN_ANSWER.fullmatch(cell.source.strip())
 
 
 @each_lesson

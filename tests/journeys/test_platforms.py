@@ -12,6 +12,7 @@ from pathlib import Path
 from tito.course.course import open_course
 from tito.notebooks.handout import exercises, handout
 from tito.notebooks.notebook import notebook_text
+from tito.notebooks.questions import questions
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 COURSE = open_course(CHECKOUT)
@@ -103,7 +104,9 @@ def test_nbgrader_gives_the_solution_full_marks_and_the_blank_none(tmp_path):
             for x in csv.DictReader(file)
         }
     full = sum(POINTS.values())
-    assert scores == {"solved": (full, full), "blank": (0, full)}
+    most = full + sum(question.points for question in questions(handout(COURSE, TENSOR)))
+    assert scores == {"solved": (full, most), "blank": (0, most)} and most > full
+    assert "YOUR ANSWER HERE" in blank and "MARK SCHEME" not in blank
 
     # And what nbgrader hands out, tito can read.
     module(

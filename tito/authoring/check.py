@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tito.authoring.dead_links import link_faults
 from tito.authoring.mutants import lesson_mutants
+from tito.authoring.question_faults import question_faults
 from tito.authoring.trials import ThreadCopies, lend_kernels
 from tito.build.given import remove_given
 from tito.build.index import INDEX_FILE, index_text
@@ -90,6 +91,7 @@ def _written_faults(scratch: Scratch, lesson: Lesson, solved: list[Cell]) -> Ite
     is_named = lesson.tests != course.settings.tests_path / lesson.name
     if lesson.runs_tests and is_named and not (course.root / lesson.tests).exists():
         yield f"`files.test_file` names {course.root / lesson.tests}, which does not exist."
+    yield from question_faults(solved)
     found = exercises(solved)
     for exercise in found:
         if not lesson.hints.get(exercise.name):

@@ -28,6 +28,7 @@ from tito.workspace.status import (
     lesson_statuses,
     open_to_start,
 )
+from tito.workspace.written import has_written
 
 
 class Format(StrEnum):
@@ -137,24 +138,29 @@ def reset(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     cell: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only this cell's given code, as `tito test` names it."),
+        typer.Option(
+            metavar="NAME", help="Only the given cell or question that `tito test` names."
+        ),
     ] = None,
 ) -> None:
     """Replace a lesson's notebook with a fresh one, after a backup."""
     course = current_course()
     chosen = course.lesson(lesson)
     if cell is not None:
-        edit, backup = restore_cell(current_workspace("reset --cell"), chosen, cell)
+        done, backup = restore_cell(current_workspace("reset --cell"), chosen, cell)
         show.say(f"Saved your notebook as {backup}")
-        show.say(f"Cell {edit.at + 1} has the course's code again. Your answers are as they were.")
+        show.say(f"{done} Your answers are as they were.")
         show.next_step("if the notebook is open, choose File > Reload Notebook from Disk")
         return
     if not yes and (old := course.started_notebook(chosen)):
         if not sys.stdin.isatty():
             raise TitoError(f"This would replace {old}.", "Add --yes if that is what you want.")
         typer.confirm(f"Replace {old.name} with a fresh copy? A backup is kept.", abort=True)
+    had_written = has_written(course, chosen)
     path, backups = reset_lesson(course, chosen)
     for backup in backups:
         kind = "notebook" if backup.name.startswith(f"{path.stem}-") else "changed file"
         show.say(f"Saved your {kind} as {backup}")
+    if had_written:
+        show.say("Your written answers are in that backup too. Copy any that you want to keep.")
     show.say(f"Wrote a fresh {path}. If it is open, close it without saving and open it again.")

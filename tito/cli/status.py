@@ -19,6 +19,7 @@ from tito.workspace.status import (
     short_paths,
     update_notes,
 )
+from tito.workspace.written import unanswered_note
 
 STATE_WIDTH = len("    not started (after 09, 12)")  # with the gaps between the columns
 
@@ -35,6 +36,7 @@ def status() -> None:
     for unsaved in filter(None, (each.unsaved for each in statuses)):
         show.say(("Note: ", "yellow"), f"{unsaved.message} {unsaved.next_step}")
     show_overlooked_work(course, course.lessons)
+    show_unanswered(course, course.lessons)
     under_way = current_lesson(course, statuses) if course.is_workspace else None
     if under_way and course.notebook_path(under_way).exists() and notebook_format(course) > 1:
         show.say(f"Test {under_way.name} with `%tito test` in its notebook, or save and test here.")
@@ -66,6 +68,11 @@ def _show_tracks(course: Course, statuses: list[LessonStatus]) -> None:
             show.say(columns, show.state(each.label), f" {each.score}".rstrip(), (after, "dim"))
             above = lesson.name
         show.say()
+
+
+def show_unanswered(course: Course, lessons: Iterable[Lesson], console: Console = show.out) -> None:
+    for note in filter(None, (unanswered_note(course, lesson) for lesson in lessons)):
+        show.say(("Note: ", "yellow"), note, console=console)
 
 
 def show_overlooked_work(

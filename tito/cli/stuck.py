@@ -1,5 +1,7 @@
 """Commands for a student who is stuck, or who is through and wants to compare."""
 
+import re
+from textwrap import indent
 from typing import Annotated
 
 import typer
@@ -11,9 +13,12 @@ from tito.course.course import Course, current_course
 from tito.course.lesson import Lesson
 from tito.util.terminal import is_in_a_cell
 from tito.workspace.cells import saved_notes
-from tito.workspace.exercises import lesson_and_exercise
+from tito.workspace.exercises import lesson_and_exercise, questions_meant
 from tito.workspace.hints import first_unfinished, next_hints
-from tito.workspace.solution import saved_solutions
+from tito.workspace.solution import refuse_assigned, saved_solutions
+from tito.workspace.written import answered
+
+WRAPPED = r"(?<=\S)\n *(?=[^\s*+|#`-])(?!\d+\. )"  # a line end inside a paragraph of Markdown
 
 LessonUnderWay = Annotated[
     str | None, typer.Argument(help=f"{LESSON_HELP} By default, the one under way.")
@@ -55,11 +60,23 @@ def hint(
 
 def solution(
     lesson: LessonUnderWay = None,
-    exercise: Annotated[str | None, typer.Argument(help="By default, each that passes.")] = None,
+    exercise: Annotated[
+        str | None,
+        typer.Argument(help="By default, each that passes. `questions` is the written ones."),
+    ] = None,
 ) -> None:
     """Show the course's answer beside yours, once yours passes."""
     course = current_course()
-    for each in saved_solutions(course, *lesson_and_exercise(course, lesson, exercise)):
+    chosen, spelling = lesson_and_exercise(course, lesson, exercise)
+    refuse_assigned(course, chosen)
+    asked = questions_meant(course, chosen, spelling)
+    for each in [] if asked else saved_solutions(course, chosen, spelling):
         show.say((each.exercise, "bold"))
         show.side_by_side({"Yours": each.own, "The course's": each.courses})
+        show.say()
+    for written in answered(course, chosen, asked) if asked or not spelling else []:
+        show.say((written.question.name, "bold"))
+        for title, text in written.sections.items():
+            show.say((f"  {title}:", "cyan"))
+            show.say(indent(re.sub(WRAPPED, " ", text), "    "))
         show.say()

@@ -16,7 +16,7 @@ from tito.cli.reports import (
     show_next,
     show_report,
 )
-from tito.cli.status import show_overlooked_work
+from tito.cli.status import show_overlooked_work, show_unanswered
 from tito.cli.stuck import show_cell_notes
 from tito.course.course import Course, current_course
 from tito.course.lesson import Lesson
@@ -61,6 +61,7 @@ def test(
     if as_json:
         reports = [testing.test_lesson(course, lesson, exercise)[1] for lesson in chosen]
         show_overlooked_work(course, chosen, show.err)
+        show_unanswered(course, [] if exercise else chosen, show.err)
         show_cell_notes(course, chosen, show.err)
         show_breakpoints(reports, can_stop, show.err)
         show_json(course, reports)
@@ -128,6 +129,7 @@ def _test_and_show(
         if report.error:
             show.error(report.error)
     show_breakpoints(reports, can_stop)
+    show_unanswered(course, [] if exercise else lessons)
     show_cell_notes(course, lessons)
     return reports
 

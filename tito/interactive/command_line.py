@@ -14,6 +14,7 @@ USAGE = """\
 %tito hint [EXERCISE]       a hint, and a stronger one each time
 %tito status                what passes, in this lesson and in the course
 %tito solution [EXERCISE]   the course's answer beside yours, once yours passes
+%tito solution questions    the same for the written questions, once you have answered
 %tito info NAME             what a function, class or method does, with an example
 %%tito restore              as a cell's first line: undo changes to its given code"""
 COMMANDS = ("test", "hint", "status", "solution")

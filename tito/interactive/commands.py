@@ -24,6 +24,7 @@ from tito.interactive.show import (
     show_message,
     show_report,
     show_solution,
+    show_written,
 )
 from tito.interactive.to_do import IF_TEXT
 from tito.runner.debugging import stop_at_breakpoint
@@ -32,7 +33,7 @@ from tito.runner.verdicts import FAILED, PASSED, WHOLE_LESSON, Report
 from tito.util.errors import TitoError
 from tito.workspace.cells import cell_notes
 from tito.workspace.copies import copy_notes
-from tito.workspace.exercises import exercise_named
+from tito.workspace.exercises import exercise_named, questions_meant
 from tito.workspace.hints import first_unfinished, next_hints
 from tito.workspace.solution import refuse_assigned, solutions
 from tito.workspace.status import (
@@ -44,6 +45,7 @@ from tito.workspace.status import (
     short_paths,
     update_notes,
 )
+from tito.workspace.written import answered, unanswered_note
 
 PASSED_BEFORE = "passed before"
 Arguments = ParamSpec("Arguments")
@@ -86,7 +88,7 @@ def test(exercise: str | None = None) -> None:
     except TitoError as error:
         show_message(error.message, error.next_step, *_notes(live), tone=FAILED)
         return
-    after = list(_notes(live))
+    after = [*_notes(live), "" if name else unanswered_note(live.course, live.lesson)]
     first = next((verdict for verdict in report.verdicts if verdict.failure), None)
     raised = result.error if first and first.state == FAILED else None
     if raised:
@@ -156,7 +158,7 @@ def status() -> None:
     outcomes |= {x: PASSED_BEFORE for x in before if outcomes.get(x) == NOT_TESTED}
     parts: list[Part | str] = [Entries([Entry(state, name) for name, state in outcomes.items()])]
     parts += [f"Run {command('test')} to test them."] * needs_test
-    parts += _notes(live)
+    parts += [*_notes(live), unanswered_note(live.course, live.lesson)]
     if live.notebook.unsaved:
         parts.append(f"Not saved yet: {_cells(live, live.notebook.unsaved)}.")
     passed = sum(state in (PASSED, PASSED_BEFORE) for state in outcomes.values())
@@ -181,7 +183,14 @@ def solution(exercise: str | None = None) -> None:
     """Show the course's answer beside yours, once yours passes: by default, for each that does."""
     live = LiveLesson()
     refuse_assigned(live.course, live.lesson)
-    name = _named(live, exercise)
+    spelling = exercise if isinstance(exercise, str) else None
+    if not (asked := questions_meant(live.course, live.lesson, spelling)):
+        _show_solutions(live, _named(live, exercise))
+    for written in answered(live.course, live.lesson, asked) if asked or not exercise else []:
+        show_written(written.question.name, written.sections)
+
+
+def _show_solutions(live: LiveLesson, name: str | None) -> None:
     passing = live.passing([name] if name else [each.name for each in live.exercises])
     if not passing:
         raise TitoError(

@@ -11,7 +11,7 @@ from tito.course.progress import locked_progress
 from tito.interactive.live_cells import LiveNotebook
 from tito.notebooks.answers import Answers
 from tito.notebooks.beside import with_pictures
-from tito.notebooks.handout import with_stable_ids
+from tito.notebooks.merging import with_course_ids
 from tito.notebooks.notebook import notebook_text
 from tito.runner.verdicts import Report
 from tito.util.backups import compare_and_swap
@@ -63,7 +63,7 @@ def record_if_saved(course: Course, notebook: LiveNotebook, report: Report) -> N
 
 
 def _as_file(course: Course, answers: Answers) -> bytes:
-    cells = with_pictures(course, answers.lesson, with_stable_ids(answers.cells))
+    cells = with_pictures(course, answers.lesson, with_course_ids(answers.cells, answers.given))
     return notebook_text(cells, answers.lesson.name, answers.path.suffix).encode()
 
 

@@ -14,6 +14,7 @@ from tito.notebooks.notebook import Cell
 from tito.util.errors import TitoError
 from tito.util.files import back_up
 from tito.workspace.cells import edit_named
+from tito.workspace.written import questions_named
 
 HOW = "Make `%%tito restore` the first line of {}, and run that cell."
 
@@ -31,6 +32,12 @@ def restore_in_notebook(name: str, text: str | None) -> None:
 def _bring_back(live: LiveLesson, name: str, this: Run) -> None:
     if not name:
         raise TitoError("There is no cell to restore here.", HOW.format("the changed cell"))
+    if questions_named(live.answers.given, name):
+        command = f"`!tito reset {live.course.short_name(live.lesson)} --cell {name}`"
+        raise TitoError(
+            "`%tito restore` can only add code, and a question is text.",
+            f"Save the notebook, run {command}, and choose File > Reload Notebook from Disk.",
+        )
     edit = edit_named(live.answers, name)
     if not edit.is_deleted:
         place = live.answers.cell_name(edit.at + 1)

@@ -93,6 +93,18 @@ def show_solution(exercise: str, yours: str, courses: str) -> None:
     show_message(f"`{exercise}`", both)
 
 
+def show_written(question: str, sections: dict[str, str]) -> None:
+    """As Markdown, and not as a card, so that the notebook typesets its formulas."""
+    titled = (f"**{title}**\n\n{text}" for title, text in sections.items())
+    text = "\n\n".join([f"`{question}`", *titled])
+    if current_shell():
+        from IPython.display import display
+
+        display({"text/plain": text, "text/markdown": text}, raw=True)
+    else:
+        print(text, flush=True)
+
+
 def fix_first(exercise: str) -> Text:
     return Text(f"{FIX_FIRST.format(f'`{exercise}`')} {command('test', exercise)} shows how.")
 

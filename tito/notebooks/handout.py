@@ -171,7 +171,9 @@ def model_answers(cell: Cell) -> list[str]:
 
 def students_cells(course: Course, lesson: Lesson) -> list[Cell]:
     """The notebook with no answer, mark scheme or hidden test."""
-    cells = public_cells(blanked(handout(course, lesson)))
+    cells = handout(course, lesson)
+    # To blank a blank again would take away a question that stands in its answer's cell.
+    cells = public_cells(cells if course.is_workspace else blanked(cells))
     for cell in cells:
         if marker := stray_marker(course, cell.source):
             raise TitoError(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from tito.notebooks.answers import DEFINITION, says_export
 from tito.notebooks.empty_cells import required_names
@@ -11,7 +11,7 @@ from tito.notebooks.handout import WRITTEN_PLACEHOLDER
 from tito.notebooks.notebook import Cell
 
 MIN_SIMILARITY = 0.6  # the fraction of their words that two cells have in common
-MIN_HELD = 0.8  # the fraction of a question's words in a cell that has an answer typed into it
+MIN_HELD = 0.8  # the fraction of a question's phrases in a cell that has an answer typed into it
 
 
 def first_definition(cell: Cell) -> str:
@@ -35,10 +35,11 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
     everything, first_wins = list(range(len(given))), list(range(len(cells)))[::-1]
     # Of several copies of an exercise, the last exported one is in force.
     in_force = sorted(range(len(cells)), key=lambda at: says_export(cells[at]))
-    pair_by(lambda cell: cell.name, everything, in_force)
+    pair_by(lambda cell: cell.name and (cell.name, cell.kind == "code"), everything, in_force)
     pair_by(first_definition, [at for at in everything if given[at].is_exercise], in_force)
     empty = [at for at in everything if required_names(given[at])]  # which all read alike
     asked = [at for at in everything if given[at].is_question]  # and so do these
+    pair_by(lambda cell: cell.name, asked, in_force)  # whose cell was made code
     pair_by(_text, [at for at in everything if at not in empty + asked], first_wins)
     pair_by(lambda cell: cell.id and (cell.kind, cell.id), everything, first_wins)
     pair_by(first_definition, [at for at in everything if says_export(given[at])], in_force)
@@ -67,7 +68,7 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
             del words[best]
     for at in asked:
         _pair_question(given, cells, at, pairs)
-    pair_by(_text, asked, first_wins)
+    pair_by(_text, asked, [own for own in first_wins if not cells[own].name])
     return pairs
 
 
@@ -81,14 +82,18 @@ def _pair_question(given: list[Cell], cells: list[Cell], at: int, pairs: dict[in
     """An answer may have nothing left of its blank, and is then known by its place."""
     above = prompt_above(given, at)
     for each in (x for x in (above, at) if x is not None and x not in pairs):
-        wording = _words(given[each].source) - _words(WRITTEN_PLACEHOLDER)
+        wording = _phrases(given[each].source.replace(WRITTEN_PLACEHOLDER, ""))
         free = sorted(set(range(len(cells))) - set(pairs.values()))
-        held = {own: len(wording & _words(cells[own].source)) for own in free}
+        held = {own: len(wording & _phrases(cells[own].source)) for own in free}
         best = max(held, key=held.__getitem__, default=-1)
-        if len(wording) > 1 and held.get(best, 0) >= MIN_HELD * len(wording):
+        if wording and held.get(best, 0) >= MIN_HELD * len(wording):
             pairs[each] = best
+    taken = set(pairs.values())
+    if above is not None and above not in pairs and at in pairs:  # it may be worded afresh
+        own = pairs[at] - 1
+        if own >= 0 and own not in taken and cells[own].kind == "markdown" and not cells[own].name:
+            pairs[above] = own
     if at not in pairs and above in pairs:
-        taken = set(pairs.values())
         below = [*takewhile(lambda own: own not in taken, range(pairs[above] + 1, len(cells)))]
         blanks = [own for own in below if WRITTEN_PLACEHOLDER in cells[own].source]
         if found := blanks + [own for own in below if cells[own].kind != "code"]:
@@ -114,6 +119,10 @@ def _text(cell: Cell) -> tuple[str, str]:
 
 def _role(cell: Cell) -> tuple[str, bool]:
     return cell.kind, says_export(cell)
+
+
+def _phrases(source: str) -> set[tuple[str, str]]:
+    return set(pairwise(re.findall(r"\w+", source)))
 
 
 @lru_cache(maxsize=512)

@@ -7,14 +7,15 @@ from difflib import SequenceMatcher
 from textwrap import indent
 
 from tito.notebooks.answers import DIRECTIVE, says_export
-from tito.notebooks.handout import PLACEHOLDER, unique
-from tito.notebooks.matching import first_definition, match_cells
+from tito.notebooks.handout import PLACEHOLDER, unique, with_stable_ids
+from tito.notebooks.matching import first_definition, match_cells, prompt_above
 from tito.notebooks.notebook import Cell
 from tito.notebooks.pictures import without_data
+from tito.notebooks.questions import written_answers
+from tito.notebooks.update_notes import GONE, NOTE
 from tito.util.files import digest
 from tito.util.symbols import defined_in, parse, used_in
 
-NOTE = "**From `tito update`:** "
 Change = tuple[int, int, list[str]]  # these lines of the old text became those
 
 
@@ -60,6 +61,8 @@ def merge_notebook(old: list[Cell], mine: list[Cell], new: list[Cell]) -> Merge:
     merge = Merge()
     kept = _kept_cells(merge, old, mine, new, mine_of_old, mine_of_new)
     merge.cells += kept.get(-1, [])
+    written = {name for name, answer in written_answers(mine, old).items() if answer}
+    answered = {new[at].name for at, was in old_of_new.items() if old[was].name in written}
     revised, by_state = 0, defaultdict[str, list[str]](list)
     for at, cell in enumerate(new):
         before = old[old_of_new[at]] if at in old_of_new else None
@@ -71,7 +74,11 @@ def merge_notebook(old: list[Cell], mine: list[Cell], new: list[Cell]) -> Merge:
         if is_changed and cell.is_exercise:
             start = "blank" if PLACEHOLDER[0] in cell.source else "filled in with the code you had"
             by_state["changed" if before else f"new and {start}"].append(cell.grade_id)
-        revised += is_changed and not cell.is_exercise
+        if cell.is_question and before is None:
+            merge.changes.append(f"question {cell.name} is new")
+        elif cell.name in answered and _wording(new, at) != _wording(old, old_of_new[at]):
+            merge.attention.append(f"{_subject(cell)} was reworded; check your answer to it")
+        revised += is_changed and not cell.is_exercise and not (cell.is_question and not before)
         merge.cells += kept.get(at, [])
     for state, (*names, last) in sorted(by_state.items()):
         subject = f"exercises {', '.join(names)} and {last} are" if names else f"exercise {last} is"
@@ -80,6 +87,11 @@ def merge_notebook(old: list[Cell], mine: list[Cell], new: list[Cell]) -> Merge:
         merge.changes.append(f"{others} other cell{'s' * (others > 1)} changed, came or went")
     merge.cells = with_ids(_without_repeated_notes(merge.cells), {cell.id for cell in new})
     return merge
+
+
+def _wording(cells: list[Cell], at: int) -> list[str]:
+    above = prompt_above(cells, at)
+    return " ".join(x.source for x in cells[at if above is None else above : at + 1]).split()
 
 
 def _exported_definition(cell: Cell) -> str:
@@ -113,7 +125,7 @@ def _orphan(merge: Merge, was: Cell, cell: Cell, old: list[Cell], new: list[Cell
     """The student's version of a cell that the course has dropped, under a note that says so."""
     subject = _subject(was)
     merge.attention.append(f"{subject} is gone from the course; your version is kept, under a note")
-    note = f"{subject} is no longer in this lesson. Your version is kept below."
+    note = f"{subject} {GONE}"
     before, after = _exported_names(old), _exported_names(new)
     own = set(defined_in(cell.source, imports=True))
     if says_export(cell) and (own & after or used_in(cell.source) & (before - after - own)):
@@ -180,6 +192,8 @@ def _same(first: Cell, second: Cell) -> bool:
 def _subject(cell: Cell) -> str:
     if cell.is_exercise:
         return f"the exercise `{cell.grade_id}`"
+    if cell.is_question:
+        return f"the question `{cell.name}`"
     opening = next(
         (x for x in cell.source.splitlines() if x.strip() and not DIRECTIVE.match(x)), ""
     )
@@ -191,6 +205,15 @@ def _without_repeated_notes(cells: list[Cell]) -> list[Cell]:
         cell
         for before, cell in zip([None, *cells], cells)
         if not (before and cell.source.startswith(NOTE) and _same(before, cell))
+    ]
+
+
+def with_course_ids(cells: list[Cell], given: list[Cell]) -> list[Cell]:
+    """For cells from a script, which has none. Text of the student's must not pass for given."""
+    known = {cell.id for cell in given}
+    return [
+        x if x.id in known or x.name or x.kind == "code" else replace(x, id=f"own-{x.id}")
+        for x in with_stable_ids(cells)
     ]
 
 

@@ -57,10 +57,14 @@ class Cell:
         return str((self.grading or self.written).get("grade_id", ""))
 
     @property
-    def is_question(self) -> bool:
+    def is_marked_by_hand(self) -> bool:
         """What nbgrader calls a manually graded answer, or a task."""
         written = self.written
         return bool(written.get("task") or (written.get("grade") and written.get("solution")))
+
+    @property
+    def is_question(self) -> bool:
+        return self.is_marked_by_hand and bool(self.name)
 
     @property
     def is_exercise(self) -> bool:

@@ -13,8 +13,8 @@ from tito.notebooks.handout import (
     model_answer,
 )
 from tito.notebooks.matching import match_cells, prompt_above
-from tito.notebooks.merging import NOTE
 from tito.notebooks.notebook import Cell
+from tito.notebooks.update_notes import GONE, NOTE
 from tito.util.files import digest
 from tito.util.symbols import parse
 
@@ -87,6 +87,22 @@ def written_answers(cells: list[Cell], given: list[Cell]) -> dict[str, str]:
     return {cell.name: answers[cell.name] for cell in given if cell.name in answers}
 
 
+def with_question(cells: list[Cell], given: list[Cell], name: str) -> list[Cell]:
+    """With whichever of a question's text and its cell the notebook has lost. No words go."""
+    at = next(at for at, cell in enumerate(given) if cell.is_question and cell.name == name)
+    above, pairs = prompt_above(given, at), match_cells(given, cells)
+    first = at if above is None else above
+    homes = [pairs[each] for each in range(first, at + 1) if each in pairs]
+    before = max((each for each in pairs if each < first), default=-1)
+    start, restored = min(homes, default=pairs.get(before, -1) + 1), list(cells)
+    texts = [" ".join(cell.source.split()) for cell in cells]
+    for each in range(at, first - 1, -1):
+        wording = " ".join(_wording(given[each]).split())
+        if each not in pairs or wording not in texts[pairs[each]]:
+            restored.insert(start + (each > first and above in pairs), given[each])
+    return restored
+
+
 def _joined(texts: list[str]) -> str:
     return "\n\n".join(dict.fromkeys(filter(None, texts)))
 
@@ -102,14 +118,17 @@ def _cells_at_questions(
     question, seen = None, set()
     for own, cell in enumerate(cells):
         at = origins.get(own, -1)
-        original = asked.get(cell.name) or (given[at] if at >= 0 else None)
+        original = given[at] if at >= 0 else asked.get(cell.name)
         if original and original.is_question:
             # A cell that is pasted under another question still has its first one's name.
             question = question if question and original.name in seen else original
             seen.add(original.name)
         elif at in prompts:
             question = prompts[at]
-        elif cell.source.startswith(NOTE) or (not original and cell.source.strip() in wordings):
+        elif cell.source.startswith(NOTE):
+            question = None if GONE in cell.source else question
+            continue
+        elif not original and cell.source.strip() in wordings:
             continue
         elif original or cell.name or _is_as_released(cell):
             question = None

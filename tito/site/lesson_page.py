@@ -12,7 +12,7 @@ from PIL import Image  # comes with matplotlib
 from tito.build.reference import Entry
 from tito.course.course import Course
 from tito.course.lesson import Lesson
-from tito.notebooks.handout import exercises, handout_bytes, students_cells
+from tito.notebooks.handout import WRITTEN_PLACEHOLDER, exercises, handout_bytes, students_cells
 from tito.notebooks.notebook import Cell
 from tito.notebooks.set_up_cell import is_set_up
 from tito.site.figures import DPI
@@ -29,6 +29,7 @@ PLOTS = Path("_extra/plots")
 MAX_UNFOLDED_LINES = 20
 COLUMNS = 100  # that fit a desktop's page; a wider table gets smaller letters, so as not to wrap
 CODE = re.compile(r"\W*(\d+\W+)?(def \w+\(.*|class \w+(\(.*\))?:)")
+ANSWER_BOX = "> In the notebook, your answer goes here."
 WITHHELD = "Code that could give away an answer is left out here. Run the cell to see it."
 # Pixels to an inch of a plot: at its usual size, and at the least that leaves its labels readable
 USUAL_SCALE, MIN_SCALE = 96, 62
@@ -47,7 +48,8 @@ def lesson_files(
         if is_set_up(cell) or not cell.source.strip():  # neither means anything on a page
             continue
         if cell.kind != "code":
-            parts.append(with_site_links(course, lesson, shown, cell.source))
+            text = cell.source.replace(WRITTEN_PLACEHOLDER, ANSWER_BOX, cell.is_question)
+            parts.append(with_site_links(course, lesson, shown, text))
             continue
         defined = {x: names.pop(x) for x in defined_in(cell.source) if x in names}
         parts.append(_code(cell, points, defined))

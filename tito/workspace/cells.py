@@ -14,12 +14,14 @@ from tito.notebooks.edits import SET_UP_CELL, Edit, find_edits
 from tito.notebooks.handout import handout
 from tito.notebooks.merging import with_ids
 from tito.notebooks.migration.migrate import format_of
-from tito.notebooks.notebook import notebook_metadata, notebook_text, read_with_format
+from tito.notebooks.notebook import Cell, notebook_metadata, notebook_text, read_with_format
+from tito.notebooks.questions import with_question
 from tito.notebooks.set_up_cell import loads_magic
 from tito.notebooks.stray_answers import StrayAnswer, stray_answers
 from tito.util.backups import attempts, compare_and_swap
 from tito.util.errors import TitoError
 from tito.util.files import back_up
+from tito.workspace.written import questions_named
 
 MAX_EDITS = 3  # that are shown in full
 MAX_ROWS = 4  # of each side of an edit
@@ -131,18 +133,34 @@ def edit_named(answers: Answers, spelling: str) -> Edit:
     )
 
 
-def restore_cell(course: Course, lesson: Lesson, spelling: str) -> tuple[Edit, Path]:
-    """In the saved notebook. Returns what was undone, and the notebook's backup."""
+def _restored(answers: Answers, spelling: str) -> tuple[list[Cell], str]:
+    """The notebook's cells, and what was put back in them."""
+    cells = list(answers.cells)
+    if asked := questions_named(answers.given, spelling):
+        for question in asked:
+            cells = with_question(cells, answers.given, question.name)
+        if cells == answers.cells:
+            raise TitoError(
+                f"Nothing of {asked[0].name} is missing from the saved notebook.",
+                "If you have just deleted it, save first.",
+            )
+        return cells, "The question is back."
+    edit = edit_named(answers, spelling)
+    cells[edit.at : edit.at + (not edit.is_deleted)] = [edit.restored(cells)]
+    return cells, f"Cell {edit.at + 1} has the course's code again."
+
+
+def restore_cell(course: Course, lesson: Lesson, spelling: str) -> tuple[str, Path]:
+    """In the saved notebook. Returns what was put back, and the notebook's backup."""
     with locked_progress(course):
         path = required_notebook(course, lesson)
         for seen in attempts(path):
             answers, stamp = current_answers(course, lesson), read_with_format(path)[1]
-            edit, cells = edit_named(answers, spelling), list(answers.cells)
-            cells[edit.at : edit.at + (not edit.is_deleted)] = [edit.restored(cells)]
+            cells, done = _restored(answers, spelling)
             version, metadata = format_of(course, cells, stamp), notebook_metadata(path)
             cells = with_ids(cells, set())
             text = notebook_text(cells, lesson.name, path.suffix, metadata, version)
             backup = back_up(path, course.backups, seen)
             if compare_and_swap(path, seen, text.encode(), course.backups):
                 break
-        return edit, backup
+        return done, backup

@@ -10,6 +10,7 @@ from tito.course.lesson import Lesson
 from tito.notebooks.handout import handout
 from tito.notebooks.matching import answers_in
 from tito.notebooks.notebook import Cell, read_notebook
+from tito.notebooks.questions import written_answers
 from tito.util.errors import TitoError
 from tito.util.strays import is_copy
 
@@ -36,7 +37,7 @@ def copy_notes(course: Course, lesson: Lesson) -> Iterator[str]:
 
 
 def _overlooked_work(course: Course, lesson: Lesson) -> dict[Path, list[str]]:
-    """Each copy, with the exercises that it answers where the notebook is blank or older."""
+    """Each copy, with what it answers where the notebook is blank or older."""
     copies = copies_of(course, lesson) if course.is_workspace else []
     if not copies:
         return {}
@@ -54,5 +55,7 @@ def _overlooked_work(course: Course, lesson: Lesson) -> dict[Path, list[str]]:
 
 def _answers(path: Path, given: list[Cell]) -> dict[str, list[str]]:
     with suppress(TitoError, OSError):  # what cannot be read has no answers to offer
-        return answers_in(read_notebook(path), given) or {}
+        cells = read_notebook(path)
+        written = {name: x.split() for name, x in written_answers(cells, given).items() if x}
+        return (answers_in(cells, given) or {}) | written
     return {}

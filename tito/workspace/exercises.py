@@ -5,6 +5,7 @@ from tito.course.course import Course, NotReleased
 from tito.course.lesson import Lesson
 from tito.course.progress import Progress
 from tito.notebooks.handout import Exercise, exercises, handout
+from tito.notebooks.questions import Question
 from tito.runner.verdicts import PASSED, Report, Verdict
 from tito.util.errors import TitoError, nearest
 from tito.workspace.status import (
@@ -16,6 +17,7 @@ from tito.workspace.status import (
     next_command,
 )
 from tito.workspace.testing import test_lesson
+from tito.workspace.written import questions_named
 
 
 def _spellings(course: Course, lesson: Lesson) -> dict[str, Exercise]:
@@ -25,6 +27,13 @@ def _spellings(course: Course, lesson: Lesson) -> dict[str, Exercise]:
 
 def _key(spelling: str) -> str:
     return spelling.strip().strip("`").removesuffix("()").lower().replace("-", "_")
+
+
+def questions_meant(course: Course, lesson: Lesson, spelling: str | None) -> list[Question]:
+    """An exercise of that name comes first."""
+    if spelling is None or _key(spelling) in _spellings(course, lesson):
+        return []
+    return questions_named(handout(course, lesson), spelling)
 
 
 def exercise_named(course: Course, lesson: Lesson, spelling: str) -> Exercise:
@@ -37,6 +46,11 @@ def exercise_named(course: Course, lesson: Lesson, spelling: str) -> Exercise:
     known = _spellings(course, lesson)
     if _key(spelling) in known:
         return known[_key(spelling)]
+    if questions_named(handout(course, lesson), spelling):
+        raise TitoError(
+            f"{spelling!r} is for a person to read: a written question has no tests or hints.",
+            "Write your answer in the Markdown cell under the question, and save the notebook.",
+        )
     close, names = nearest(spelling, known), [x.name for x in found]
     raise TitoError(
         f"{lesson.name} has no exercise {spelling!r}.",
@@ -61,6 +75,8 @@ def lesson_and_exercise(
         return under_way, None
     if under_way and _key(first) in _spellings(course, under_way):
         return under_way, first
+    if under_way and questions_meant(course, under_way, first):
+        return under_way, first
     try:
         return course.lesson(first), None
     except NotReleased:
@@ -68,6 +84,7 @@ def lesson_and_exercise(
     except TitoError as no_lesson:
         known = {lesson.name: _spellings(course, lesson) for lesson in course.lessons}
         having = [each for each in statuses if _key(first) in known[each.lesson.name]]
+        having = having or [x for x in statuses if questions_meant(course, x.lesson, first)]
         having = [each for each in having if each.state != NOT_STARTED] or having
         if len(having) == 1:
             return having[0].lesson, first

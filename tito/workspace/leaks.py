@@ -10,6 +10,7 @@ from tito.course.lesson import Lesson
 from tito.notebooks.handout import SOLUTION, model_answers, source_cells
 from tito.notebooks.notebook import Cell, code_in
 from tito.notebooks.pictures import EMBEDDED_SUFFIXES
+from tito.notebooks.questions import questions
 from tito.util.errors import NOT_PASSING, TitoError
 from tito.util.symbols import parse
 from tito.util.usage import Files
@@ -33,7 +34,15 @@ def refuse_solutions(course: Course, lessons: Iterable[Lesson], files: Files) ->
 
 
 def _secrets(source: Path) -> Iterator[tuple[str, str]]:
-    for cell in source_cells(source) if source.is_file() else ():
+    cells = source_cells(source) if source.is_file() else []
+    for question in questions(cells):
+        for kind, text in (("model answer", question.model_answer), ("rubric", question.rubric)):
+            # A short one, such as "Twice.", is a secret only beside its question.
+            is_short = len(secret := _normalized(text)) < MIN_SECRET_LENGTH
+            found = _normalized(question.prompt) * is_short + secret
+            if secret and len(found) >= MIN_SECRET_LENGTH:
+                yield f"the {kind} of {question.name}", found
+    for cell in cells:
         for region in SOLUTION.finditer(cell.source) if cell.kind == "code" else ():
             answer, above = _normalized(region[0]), cell.source[: region.start()].splitlines()
             heading = next(filter(None, map(_normalized, above[::-1])), "")
@@ -61,7 +70,8 @@ def quotes_any(text: str, lines: list[str]) -> bool:
 
 def _normalized(text: str) -> str:
     """Without spaces, markers or remarks, so that a copy is found however it is laid out."""
-    return re.sub(r"(?m)### (BEGIN|END) SOLUTION|(?<=\S)  # .*|^[ \t]+# .*|^#|\s", "", text)
+    text = re.sub(r"(?m)^# %%.*|[#=]+ (BEGIN|END) (SOLUTION|MARK SCHEME)( =+)?", "", text)
+    return re.sub(r"(?m)(?<=\S)  # .*|^[ \t]+# .*|^#|\s", "", text)
 
 
 def refuse_hidden_tests(whole: Files, public: Files, released: Files) -> None:

@@ -7,7 +7,8 @@ from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.course.progress import locked_progress
 from tito.notebooks.beside import put_beside, with_pictures
-from tito.notebooks.handout import handout, handout_bytes, with_stable_ids
+from tito.notebooks.handout import handout, handout_bytes
+from tito.notebooks.merging import with_course_ids
 from tito.notebooks.migration.migrate import format_of
 from tito.notebooks.notebook import notebook_text, read_with_format
 from tito.util.backups import attempts, compare_and_swap, replace_work
@@ -40,7 +41,7 @@ def _convert(course: Course, lesson: Lesson, old: Path, new: Path) -> Path:
     for seen in attempts(old):
         cells, stamp = read_with_format(old)
         version = format_of(course, cells, stamp)
-        cells = with_pictures(course, lesson, with_stable_ids(cells))
+        cells = with_pictures(course, lesson, with_course_ids(cells, handout(course, lesson)))
         text = notebook_text(cells, lesson.name, new.suffix, {}, version).encode()
         backup = back_up(old, course.backups, seen)
         if not compare_and_swap(new, None, text, course.backups):

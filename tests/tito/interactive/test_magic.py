@@ -488,3 +488,15 @@ def test_a_skipped_cell_is_named_if_the_error_is_about_its_rule(notebook, studen
     for body, is_named in (("raise KeyError('no rule for twice')", True), ("return -x", False)):
         notebook.run(answer("double", body))
         assert ("has not run" in notebook.run(check(student, "double"))) == is_named
+
+
+def test_a_written_answer_is_shown_beside_the_courses_once_it_is_saved(kernel, course, student):
+    grading = '{"grade": true, "grade_id": "q-why", "points": 1, "solution": true}'
+    with course.source().open("a", encoding="utf-8") as file:
+        file.write(f"\n# %% [markdown]\n# Why?\n\n# %% [markdown] nbgrader={grading}\n# Ours.\n")
+    student.ok("update", "--from", course.root)
+    notebook = kernel.open(student)
+    assert "has no answer to that yet" in notebook.run("%tito solution questions")
+    assert "tito reset 01 --cell q-why" in notebook.run("%tito restore q-why")
+    student.edit("YOUR ANSWER HERE", "Mine.")
+    assert re.search(r"(?s)Mine\..*Ours\.", notebook.run("%tito solution questions"))

@@ -12,7 +12,7 @@ from textwrap import dedent, indent
 from tito.notebooks.answers import says_export
 from tito.notebooks.handout import PLACEHOLDER
 from tito.notebooks.matching import match_cells
-from tito.notebooks.merging import NOTE, merge_text
+from tito.notebooks.merging import merge_text
 from tito.notebooks.migration.statements import (
     DEFINED,
     Statement,
@@ -23,6 +23,7 @@ from tito.notebooks.migration.statements import (
     with_body,
 )
 from tito.notebooks.notebook import Cell
+from tito.notebooks.update_notes import NOTE
 
 REPLACED = "the course has changed or moved this given code, which you had edited. Yours was:"
 UNMERGED = "the course changed given lines around your answer, which stays. The course has:"
