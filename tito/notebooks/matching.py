@@ -69,6 +69,8 @@ def match_cells(given: list[Cell], cells: list[Cell]) -> dict[int, int]:
     for at in asked:
         _pair_question(given, cells, at, pairs)
     pair_by(_text, asked, [own for own in first_wins if not cells[own].name])
+    for at in asked:  # again, for a question that was typed over, above a cell that is still blank
+        _pair_question(given, cells, at, pairs)
     return pairs
 
 

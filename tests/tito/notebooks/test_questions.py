@@ -76,6 +76,7 @@ WAYS = {
     "straight after the placeholder": typed(2, BLANK + MINE),
     "in the question": typed(1, f"{WHY}\n\n{MINE}"),
     "on the question's line": typed(1, f"{WHY} {MINE}"),
+    "over the question": typed(1, MINE),
     "in a new cell below": inserted(GIVEN, 3, text(MINE)),
     "in a new cell above": inserted(GIVEN, 2, text(MINE)),
     "after a measurement": inserted(GIVEN, 3, Cell("code", "print(1)"), text(MINE)),
