@@ -243,10 +243,10 @@ def test_what_is_not_this_course_is_refused(student, course, repository):
 def test_the_installed_course_is_the_default(nowhere):
     nowhere.ok("init", ".")
     assert "up to date" in nowhere.ok("update")
-    given_file = nowhere / "tinytorch/cuda.py"
+    given_file = nowhere / "tinytorch/cuda/amp.py"
     original = given_file.read_bytes()
     given_file.write_text("# from an earlier release")
-    assert "cuda.py" in nowhere.ok("update") and given_file.read_bytes() == original
+    assert "amp.py" in nowhere.ok("update") and given_file.read_bytes() == original
 
 
 def test_a_milestones_helper_that_moves_leaves_nothing_behind(course, student):
