@@ -1,5 +1,4 @@
 """The older home of `tinytorch.profiler`'s names."""
 
-from tinytorch.profiler import profile, record_function
-
-__all__ = ["profile", "record_function"]
+from tinytorch.profiler import profile as profile
+from tinytorch.profiler import record_function as record_function
