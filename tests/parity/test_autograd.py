@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import tinytorch
-from tests.parity.compare import REFUSALS, compare, normal, observe
+from tests.parity.compare import REFUSALS, compare, normal
 
 X = normal(2, 3)
 
