@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tinytorch
-from tests.parity.compare import REFUSALS, compare, normal, under
+from tests.parity.compare import REFUSALS, compare, normal
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -23,13 +23,13 @@ torch.einsum('...j->j', x)
 torch.einsum('ij,jk', m[:, :1], m)
 torch.tensordot(x, m, dims=([2, 1], [1, 0]))
 torch.tensordot(a=x, b=m, dims=0)
-torch.zeros_like(m).scatter_(0, i[:1], m)
+torch.zeros_like(m).scatter_(0, i[:1], m[:1])
 torch.zeros_like(m).scatter_(dim=-1, index=i[:, :1], value=1)
 m.scatter(1, i.argsort(1), x[0])
 (m * 1).scatter_add_(0, i, x[1])
 (m * 1).scatter_reduce_(0, i, x[1], reduce='amax', include_self=False)
 m.scatter_reduce(1, i, x[1], 'mean')
-m.scatter_reduce(1, i, x[1] * i, 'prod')
+m.scatter_reduce(1, i, x[1] * (m > -1), 'prod')
 (x * 1).index_add_(1, i[:, 0], x)
 (x * 1)[0].index_copy_(0, i[:, 0].argsort(), m)
 (x * 1).index_fill_(-1, i[0], 0)
@@ -93,6 +93,10 @@ torch.linalg.norm(x, axis=-1, keepdims=True)
 torch.linalg.norm(x, float('inf'), dim=(2, 0), keepdim=True)
 torch.linalg.vector_norm(x, ord=3, dim=(0, 2))
 torch.linalg.norm(m.detach(), 2)
+torch.svd(m.detach())[1]
+[part.abs() for part in torch.linalg.svd(x.detach(), full_matrices=False)]
+torch.permute(torch.reshape(x, shape=(1, 6, 1, 4)).squeeze(0, 2), dims=(1, 0))
+i.byte().all(1)
 torch.inverse(m @ m.T)
 torch.linalg.solve(x @ x.mT, x[..., 0])
 """.strip().splitlines()
@@ -110,7 +114,7 @@ m.scatter(0, i + 1, m)
 m.scatter(0, i - 1, m)
 m.scatter(0, i, m[:2])
 m.scatter(0, i, i)
-m.scatter_reduce(0, i, m, 'max')
+m.scatter_reduce(0, i, m, 'median')
 m.index_add(0, i[0], m)
 m.masked_select(i)
 m.masked_scatter(i > -1, m[0])

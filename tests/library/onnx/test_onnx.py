@@ -115,6 +115,7 @@ FUNCTIONS = {
     "accumulated": lambda x, t: accumulated(x.clone(), t),
     "mask built in place": with_a_mask_built_in_place,
     "compiled": torch.compile(lambda x, t: (x * t + 1).tanh()),
+    "einsum": lambda x, t: torch.einsum("bii,bid->bd", x[..., :4], x.roll(1, 1).movedim(1, -1).mT),
     "max": lambda x, t: x.max(1).values + x.argmax(1),
 }
 MODELS |= {name: (lambda f=function: Of(f), ROWS) for name, function in FUNCTIONS.items()}

@@ -1,4 +1,4 @@
-"""Ops and methods that work on each element, the operators, and matrix products."""
+"""Ops and methods that work on each element, the operators, and `@`."""
 
 from __future__ import annotations
 
@@ -643,50 +643,3 @@ class Elementwise:
         Tensor([ True, False, False], dtype=bool)
         """
         return self.abs() < np.inf
-
-    def _product(self: Tensor, other: Tensor, name: str, ndim: int) -> Tensor:
-        if self.ndim != ndim or other.ndim != ndim:
-            raise ValueError(
-                f"{name} needs two {ndim}-D tensors, not {self.shape} and {other.shape}"
-            )
-        if name == "bmm" and len(self) != len(other):
-            raise ValueError(f"bmm does not broadcast {self.shape} and {other.shape}: use @")
-        return self.unsqueeze(1) * other if name == "outer" else self @ other
-
-    def dot(self: Tensor, other: Tensor) -> Tensor:
-        """The dot product: multiply two vectors element by element, and add up. (n,), (n,) -> ().
-
-        Unlike NumPy's `dot`, it takes only vectors. For matrices, use `@`.
-
-        >>> Tensor([1, 2]).dot(Tensor([10, 100]))
-        Tensor(210.)
-        """
-        return self._product(other, "dot", 1)
-
-    def outer(self: Tensor, other: Tensor) -> Tensor:
-        """The outer product: each element of this vector times each of `other`. (m,), (n,) ->
-        (m, n).
-
-        >>> Tensor([1, 2]).outer(Tensor([1, 2, 3]))
-        Tensor([[1., 2., 3.],
-                [2., 4., 6.]])
-        """
-        return self._product(other, "outer", 1)
-
-    def mm(self: Tensor, other: Tensor) -> Tensor:
-        """The product of two matrices: (m, k), (k, n) -> (m, n). Unlike `@`, it takes no other
-        shapes.
-
-        >>> Tensor([[1, 2]]).mm(Tensor([[10], [100]]))
-        Tensor([[210.]])
-        """
-        return self._product(other, "mm", 2)
-
-    def bmm(self: Tensor, other: Tensor) -> Tensor:
-        """A batch of matrix products: (B, m, k), (B, k, n) -> (B, m, n). Unlike `@`, it never
-        broadcasts.
-
-        >>> torch.ones(5, 2, 3).bmm(torch.ones(5, 3, 4)).shape
-        tinytorch.Size([5, 2, 4])
-        """
-        return self._product(other, "bmm", 3)

@@ -41,6 +41,7 @@ NUMBER_FIRST = {
     "add", "div", "divide", "floor_divide", "mul", "multiply", "remainder", "sub", "subtract",
     "true_divide", "xlogy",
 }  # fmt: skip
+AS_STARRED = {"permute": "dims", "reshape": "shape"}  # keywords, for which the method has *args
 # PyTorch has no function for these.
 METHODS_ONLY = {
     "contiguous", "dim", "expand_as", "is_contiguous", "repeat", "reshape_as", "size", "stride",
@@ -50,6 +51,7 @@ METHODS_ONLY = {
 
 def __dir__() -> list[str]:
     methods = {name for mixin in MIXINS for name, x in vars(mixin).items() if callable(x)}
+    methods = {name for name in methods if not name.endswith("_")}
     return [name for name in (methods | OTHERS) - METHODS_ONLY if not name.startswith("_")]
 
 
@@ -60,7 +62,9 @@ def _function_form(name: str) -> Callable[..., Any]:
 
     @takes_out
     def function(x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        x = kwargs.pop("input", None) if x is None else x
+        x = kwargs.pop("tensor" if name == "split" else "input", None) if x is None else x
+        if AS_STARRED.get(name) in kwargs:
+            args = (*args, kwargs.pop(AS_STARRED[name]))
         if name in NUMBER_FIRST and isinstance(x, int | float) and args:
             x = as_tensor(x, common_dtype(x, args[0]))
         if not isinstance(x, core.Tensor):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,12 +16,19 @@ from tinytorch._support.base.arguments import (
     require_one_float_dtype,
 )
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import is_narrow
 from tinytorch._support.tensor.reduce import root
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
+
+
+class SVD(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
 
 
 def _solve_gradient(grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> InputGradients:
@@ -87,6 +94,22 @@ def svdvals(A: Tensor) -> Tensor:
     """The singular values of each matrix, the largest first."""
     require_one_float_dtype("svdvals", A)
     return SVDVALS(A)
+
+
+def svd(A: Tensor, full_matrices: bool = True) -> SVD:
+    """(U, S, Vh) for which `U @ S.diag_embed() @ Vh` is `A`. It has no gradient; `svdvals` has.
+
+    With `full_matrices`, U and Vh are square, and that product uses only part of one.
+    """
+    require_one_float_dtype("svd", A)
+    if is_recorded(A):
+        raise NotImplementedError("svd has no gradient here: detach() the matrix, or use svdvals")
+    return SVD(*map(A.wrap, np.linalg.svd(A.numpy(), full_matrices)))
+
+
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product `input @ other`."""
+    return input @ other
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
@@ -174,6 +197,11 @@ class Linalg:
         slices = self.movedim(dim, 0)
         norms = slices.norm(p, (*range(1, self.ndim),), keepdim=True)
         return (slices * (maxnorm / (norms + 1e-7)).where(norms > maxnorm, 1)).movedim(0, dim)
+
+    def svd(self: Tensor, some: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+        """The older form of `linalg.svd`: (U, S, V), where V is `Vh.mT`, and `some` is not full."""
+        U, S, Vh = svd(self, not some)
+        return U, S, Vh.mT
 
     def inverse(self: Tensor) -> Tensor:
         """The inverse of each square matrix."""

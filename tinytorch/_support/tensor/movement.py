@@ -289,7 +289,7 @@ class Movement:
         return RESHAPE(self, shape=shape)
 
     @numpy_spellings
-    def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
+    def squeeze(self: Tensor, dim: Dims = None, *more: int) -> Tensor:
         """A view without the dimensions of size 1. Given `dim`, only that one goes, if its size is
         1.
 
@@ -300,6 +300,7 @@ class Movement:
         >>> x.squeeze().shape, x.squeeze(-1).shape
         (tinytorch.Size([3]), tinytorch.Size([1, 3]))
         """
+        dim = as_sizes((dim, *more)) if more else dim
         dims = () if dim in ((), []) else as_dims(dim, self.ndim)
         return self.reshape([n for d, n in enumerate(self.shape) if n != 1 or d not in dims])
 

@@ -25,6 +25,56 @@ def _added(x: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 
 class Products:
+    def _product(self: Tensor, other: Tensor, name: str, ndim: int) -> Tensor:
+        if self.ndim != ndim or other.ndim != ndim:
+            raise ValueError(
+                f"{name} needs two {ndim}-D tensors, not {self.shape} and {other.shape}"
+            )
+        if name == "bmm" and len(self) != len(other):
+            raise ValueError(f"bmm does not broadcast {self.shape} and {other.shape}: use @")
+        return self.unsqueeze(1) * other if name == "outer" else self @ other
+
+    def dot(self: Tensor, other: Tensor) -> Tensor:
+        """The dot product: multiply two vectors element by element, and add up. (n,), (n,) -> ().
+
+        Unlike NumPy's `dot`, it takes only vectors. For matrices, use `@`.
+
+        >>> Tensor([1, 2]).dot(Tensor([10, 100]))
+        Tensor(210.)
+        """
+        return self._product(other, "dot", 1)
+
+    def outer(self: Tensor, vec2: Tensor) -> Tensor:
+        """The outer product: each element of this vector times each of `vec2`. (m,), (n,) ->
+        (m, n).
+
+        >>> Tensor([1, 2]).outer(Tensor([1, 2, 3]))
+        Tensor([[1., 2., 3.],
+                [2., 4., 6.]])
+        """
+        return self._product(vec2, "outer", 1)
+
+    def mm(self: Tensor, mat2: Tensor) -> Tensor:
+        """The product of two matrices: (m, k), (k, n) -> (m, n). Unlike `@`, it takes no other
+        shapes.
+
+        >>> Tensor([[1, 2]]).mm(Tensor([[10], [100]]))
+        Tensor([[210.]])
+        """
+        return self._product(mat2, "mm", 2)
+
+    def bmm(self: Tensor, mat2: Tensor) -> Tensor:
+        """A batch of matrix products: (B, m, k), (B, k, n) -> (B, m, n). Unlike `@`, it never
+        broadcasts.
+
+        >>> torch.ones(5, 2, 3).bmm(torch.ones(5, 3, 4)).shape
+        tinytorch.Size([5, 2, 4])
+        """
+        return self._product(mat2, "bmm", 3)
+
+    ger = outer
+    vdot = dot
+
     def mv(self: Tensor, vec: Tensor) -> Tensor:
         """A matrix times a vector: (m, n), (n,) -> (m,)."""
         if (self.ndim, vec.ndim) != (2, 1):
@@ -68,7 +118,7 @@ class Products:
         a, b = broadcast_tensors(self, other)
         dim = a.shape.index(3) if dim is None and 3 in a.shape else dim
         if dim is None or self.ndim != other.ndim or (self.size(dim), other.size(dim)) != (3, 3):
-            raise ValueError(f"cross needs size 3 along dim {dim}, not {self.shape}, {other.shape}")
+            raise ValueError(f"cross takes vectors of size 3, not {self.shape} and {other.shape}")
         return a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
 
     def dist(self: Tensor, other: Tensor, p: float = 2) -> Tensor:

@@ -65,7 +65,9 @@ class Rearranging:
         """`transpose`, under NumPy's name for it."""
         return self.transpose(axis0, axis1)
 
-    swapdims = swapaxes
+    def swapdims(self: Tensor, dim0: int, dim1: int) -> Tensor:
+        """Another name for `transpose`."""
+        return self.transpose(dim0, dim1)
 
     def ravel(self: Tensor) -> Tensor:
         """All the elements in one contiguous row: a view if it can be, and otherwise a copy."""

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings
+from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings, takes_dtype
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.op import InputGradients, Op
 from tinytorch._support.base.precision import is_narrow
@@ -343,26 +342,28 @@ class Reduce:
         return self._pick(dim, self.argsort(dim, largest)._along(dim, slice(k)))
 
     @numpy_spellings
-    def cumsum(self: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
+    @takes_dtype
+    def cumsum(self: Tensor, dim: int) -> Tensor:
         """Running totals along `dim`: each element plus all those before it. The shape stays the
         same.
 
         >>> Tensor([1, 2, 3, 4]).cumsum(dim=0)
         Tensor([ 1.,  3.,  6., 10.])
         """
-        x, dim = self.to(dtype=dtype), as_dim(dim, self.ndim)
-        return (CUMSUM(x, dim=dim) if x.ndim else x.sum()).to(dtype=dtype)
+        dim = as_dim(dim, self.ndim)
+        return CUMSUM(self, dim=dim) if self.ndim else self.sum()
 
     @numpy_spellings
-    def cumprod(self: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
+    @takes_dtype
+    def cumprod(self: Tensor, dim: int) -> Tensor:
         """Running products along `dim`: each element times all those before it. The shape stays the
         same.
 
         >>> Tensor([1, 2, 3, 4]).cumprod(dim=0)
         Tensor([ 1.,  2.,  6., 24.])
         """
-        x, dim = self.to(dtype=dtype), as_dim(dim, self.ndim)
-        return (CUMPROD(x, dim=dim) if x.ndim else x.sum()).to(dtype=dtype)
+        dim = as_dim(dim, self.ndim)
+        return CUMPROD(self, dim=dim) if self.ndim else self.sum()
 
     @numpy_spellings
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -372,7 +373,8 @@ class Reduce:
         >>> torch.tensor([[True, False], [False, False]]).any(dim=1)
         Tensor([ True, False], dtype=bool)
         """
-        return self.ne(0) if dim in ((), []) else self.ne(0).sum(dim, keepdim) > 0
+        found = self.ne(0) if dim in ((), []) else self.ne(0).sum(dim, keepdim) > 0
+        return _as_answer(found, self)
 
     @numpy_spellings
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -381,7 +383,7 @@ class Reduce:
         >>> torch.tensor([[True, True], [True, False]]).all(dim=1)
         Tensor([ True, False], dtype=bool)
         """
-        return ~self.eq(0).any(dim, keepdim)
+        return _as_answer(~self.eq(0).any(dim, keepdim), self)
 
     @numpy_spellings
     def var(
@@ -429,6 +431,11 @@ class Reduce:
         return _with_room(
             self, lambda x: root(x.var(dim, unbiased, keepdim, correction=correction), 2)
         )
+
+
+def _as_answer(bools: Tensor, x: Tensor) -> Tensor:
+    """PyTorch's masks were once bytes, so `any` and `all` of bytes still give bytes."""
+    return bools.to(np.uint8) if x.dtype == np.uint8 else bools
 
 
 def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:

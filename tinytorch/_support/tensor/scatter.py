@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 COMBINERS = {"prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
 REDUCTIONS = ("sum", "mean", *COMBINERS)
+OTHER_NAMES = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 
 
 def totals(values: Tensor, places: Tensor, size: int) -> Tensor:
@@ -57,7 +58,7 @@ COMBINE: Op = Op("combine", _combine, gradient=_combine_gradient)
 
 def _reduced(x: Tensor, key: Key, values: Tensor, reduce: str, include_self: bool = True) -> Tensor:
     """A copy of `x` in which all the values that `key` sends to one place are combined."""
-    if reduce not in REDUCTIONS:
+    if (reduce := OTHER_NAMES.get(reduce, reduce)) not in REDUCTIONS:
         raise ValueError(f"reduce is one of {REDUCTIONS}, not {reduce!r}")
     size, own = x.numel(), core.Tensor.wrap(np.arange(x.numel()))
     places = own.reshape(x.shape or 1)[key]
@@ -153,7 +154,6 @@ class Scatter:
         """`scatter`, in place."""
         key, values = _by_element(self, dim, index, value if src is None else src)
         if reduce is not None:
-            reduce = {"add": "sum", "multiply": "prod"}.get(reduce, reduce)
             return self.copy_(_reduced(self, key, values, reduce))
         _with_a_dim(self)[key] = values
         return self
