@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 
 from tito.course.course import open_course
 from tito.notebooks.handout import students_cells
-from tito.site.build import FILE_LIST
+from tito.site.folders import FILE_LIST
 from tito.site.maths import mathml
 from tito.workspace.leaks import refuse_solutions
 

@@ -21,6 +21,7 @@ from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import blanked, exercises, handout
 from tito.notebooks.migration.migrate import migration_for
+from tito.notebooks.mistakes import common_mistakes
 from tito.notebooks.notebook import Cell
 from tito.notebooks.stand_ins import isolated
 from tito.runner.execute import run_notebook
@@ -56,6 +57,7 @@ def lesson_faults(scratch: Scratch, lesson: Lesson) -> list[str]:
             return faults
         faults = [*_written_faults(scratch, lesson, solved), *link_faults(scratch.course, lesson)]
         lesson_mutants(scratch.course, lesson)  # refuses a list of equivalents that is out of date
+        common_mistakes(scratch.course, lesson)  # likewise
         with tempfile.TemporaryDirectory(dir=scratch.folder) as name:
             faults += _run_faults(scratch, lesson, solved, Path(name))
     except TitoError as error:

@@ -87,23 +87,32 @@ def new(name: Annotated[str, typer.Argument(help="A topic, or a number and a top
 
 def site(
     lessons: Lessons = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, site/.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, site/ or site-instructor/.")
+    ] = None,
     no_plots: Annotated[bool, typer.Option("--no-plots", help="Run no notebooks.")] = False,
+    instructor: Annotated[
+        bool, typer.Option("--instructor", help="Add solutions, rubrics, mistakes and slides.")
+    ] = False,
 ) -> None:
-    """For instructors: build the course's web site, without solutions."""
-    if missing := missing_packages(["site"]):
+    """For instructors: build the course's web site, without solutions unless --instructor."""
+    if missing := [x for x in missing_packages(["site"]) if instructor or x != "sphinx-revealjs"]:
         raise TitoError("`tito site` needs the site extra.", install_command(missing))
-    from tito.site.build import build_site, refuse_other_folder
+    from tito.site.build import build_site
+    from tito.site.folders import refuse_folder, site_folder
     from tito.site.outputs import lesson_outputs
 
     course = authors_course("site")
     chosen = chosen_lessons(course, lessons, False)
-    root = out.expanduser().resolve() if out else course.root / "site"
-    refuse_other_folder(root)
+    root = site_folder(course, out, instructor)
+    refuse_folder(course, root, instructor)
     with scratch_for(course) as scratch:
         to_run = [] if no_plots else chosen
         running = show.working_through(to_run, [f"Running {x.name}" for x in to_run])
         outputs = {lesson.name: lesson_outputs(scratch, lesson) for lesson in running}
-    for warning in build_site(course, chosen, outputs, root):
+    for warning in build_site(course, chosen, outputs, root, instructor):
         show.say(("Note: ", "yellow"), warning)
-    show.say(f"Wrote {len(chosen)} lessons and the manual. Open {root / 'index.html'}")
+    start = root / ("instructors.html" if instructor else "index.html")
+    show.say(f"Wrote {len(chosen)} lessons and the manual. Open {start}")
+    if instructor:
+        show.say(("Note: ", "yellow"), "This site has the solutions. Keep it from students.")

@@ -10,6 +10,7 @@ from tito.util.fields import Field, read_yaml
 
 METADATA_FILE = "module.yaml"
 EQUIVALENTS_FILE = "equivalent_mutants.yaml"
+MISTAKES_FILE = "common_mistakes.yaml"
 LESSON_NAME = re.compile(r"(\d{1,4})_(\w+)", re.ASCII)
 DEFAULT_TIMEOUT = 10
 

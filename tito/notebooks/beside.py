@@ -5,7 +5,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from tito.course.course import Course
-from tito.course.lesson import EQUIVALENTS_FILE, METADATA_FILE, Lesson
+from tito.course.lesson import EQUIVALENTS_FILE, METADATA_FILE, MISTAKES_FILE, Lesson
 from tito.notebooks.links import Link, links_in
 from tito.notebooks.notebook import Cell
 from tito.notebooks.pictures import DATA, EMBEDDED_SUFFIXES, embedded
@@ -20,6 +20,8 @@ def beside_folder(lesson: Lesson) -> Path:
 
 
 def is_authors_own(lesson: Lesson, path: Path) -> bool:
+    if path.name.lower().startswith(Path(MISTAKES_FILE).stem):  # also its copies and backups
+        return True
     return path in (lesson.source, lesson.folder / EQUIVALENTS_FILE) or path.match("*_diagrams.py")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
+from textwrap import dedent
 from urllib.parse import quote
 
 from tito.course.course import Course
@@ -161,6 +162,10 @@ def model_answer(cell: Cell) -> str:
     regions = WRITTEN_ANSWER.findall(source)
     is_whole = cell.written.get("solution") and WRITTEN_PLACEHOLDER not in source
     return "\n\n".join(text.strip() for text in regions or ([source] if is_whole else []))
+
+
+def mark_scheme(cell: Cell) -> str:
+    return "\n\n".join(dedent(scheme).strip() for scheme in MARK_SCHEME.findall(cell.source))
 
 
 def model_answers(cell: Cell) -> list[str]:

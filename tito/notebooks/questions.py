@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from textwrap import dedent
 
 from tito.notebooks.handout import (
     MARK_SCHEME,
     WRITTEN_PLACEHOLDER,
     blanked,
+    mark_scheme,
     model_answer,
 )
 from tito.notebooks.matching import match_cells, prompt_above
@@ -51,7 +51,7 @@ def _question(cells: list[Cell], at: int) -> Question:
         prompt,
         points if isinstance(points, int | float) else 0,
         model_answer(cell),
-        "\n\n".join(dedent(scheme).strip() for scheme in MARK_SCHEME.findall(cell.source)),
+        mark_scheme(cell),
     )
 
 

@@ -27,6 +27,20 @@ html_copy_source = html_show_copyright = html_use_index = html_domain_indices = 
 smartquotes = False
 toc_object_entries_show_parents = "hide"
 
+KIND = os.environ.get("SITE_KIND", "students")
+if KIND == "instructors":
+    html_title += ", for instructors"
+    html_theme_options = {"announcement": "<b>Instructors only:</b> this site has solutions"}
+if KIND == "slides":
+    extensions.append("sphinx_revealjs")
+    templates_path = ["_templates"]
+    revealjs_static_path = ["_static"]
+    revealjs_style_theme = "slides.css"
+    revealjs_script_conf = {
+        **{"width": "100%", "height": "100%", "minScale": 1, "maxScale": 1, "margin": 0.08},
+        **{"hash": True, "transition": "none", "navigationMode": "linear"},
+    }
+
 
 class Alias(SphinxDirective):
     """`{alias} NAME TARGET` has search find TARGET's entry under NAME too."""
@@ -59,7 +73,13 @@ def _unlink_annotations(app: Any, page: nodes.document) -> None:
             link.replace_self(link.children)
 
 
+def _unlisted(app: Any, name: str, template: str, context: dict[str, Any], page: Any) -> None:
+    context["metatags"] = context.get("metatags", "") + '<meta name="robots" content="noindex">'
+
+
 def setup(app: Any) -> None:
     app.add_html_math_renderer("mathml", (_typeset, None), (_typeset, None))
     app.add_directive("alias", Alias)
     app.connect("doctree-read", _unlink_annotations)
+    if KIND != "students":
+        app.connect("html-page-context", _unlisted)

@@ -24,12 +24,12 @@ def linked_files(course: Course, lesson: Lesson, cells: list[Cell]) -> tuple[Fil
     return copies, [name for name in names if name not in inside]
 
 
-def _address(lesson: Lesson, name: str) -> str:
+def address_of(lesson: Lesson, name: str) -> str:
     return f"../{quote((beside_folder(lesson) / name).as_posix())}"
 
 
 def download_link(lesson: Lesson, name: str) -> str:
-    return f'<a href="{_address(lesson, name)}" download>{plain(name)}</a>'
+    return f'<a href="{address_of(lesson, name)}" download>{plain(name)}</a>'
 
 
 def with_site_links(course: Course, lesson: Lesson, shown: list[Lesson], text: str) -> str:
@@ -38,7 +38,7 @@ def with_site_links(course: Course, lesson: Lesson, shown: list[Lesson], text: s
     def picture(link: Link) -> str | None:
         if not link.is_local or (file := files.get(link.path)) is None:
             return None
-        address = _address(lesson, link.path)
+        address = address_of(lesson, link.path)
         if file.suffix.lower() not in EMBEDDED_SUFFIXES:
             return f"![{plain(link.text or '')}](/_extra/{address.removeprefix('../')})"
         return f"<span>{image_tag(link, file, address)}</span>"
@@ -53,7 +53,7 @@ def with_site_links(course: Course, lesson: Lesson, shown: list[Lesson], text: s
             return f"[{link.text}]({page})" if target in shown else link.text
         if not link.is_local or link.path not in files:
             return None
-        opening = f'<a href="{_address(lesson, link.path)}">'
+        opening = f'<a href="{address_of(lesson, link.path)}">'
         return opening if link.text is None else f"{opening}{link.text}</a>"
 
     return with_links(with_links(text, elsewhere, pictures=False), picture, pictures=True)

@@ -16,6 +16,7 @@ from tito.notebooks.handout import WRITTEN_PLACEHOLDER, exercises, handout_bytes
 from tito.notebooks.notebook import Cell
 from tito.notebooks.set_up_cell import is_set_up
 from tito.site.figures import DPI
+from tito.site.instructor_notes import answers_files, instructor_notes, slides_link
 from tito.site.lesson_links import download_link, linked_files, with_site_links
 from tito.site.markup import fenced, lesson_link, name_link, plain, raw
 from tito.site.outputs import Output, Outputs, is_quiet, without_verdict
@@ -36,8 +37,14 @@ USUAL_SCALE, MIN_SCALE = 96, 62
 
 
 def lesson_files(
-    course: Course, lesson: Lesson, shown: list[Lesson], outputs: Outputs, entries: list[Entry]
+    course: Course,
+    lesson: Lesson,
+    shown: list[Lesson],
+    outputs: Outputs,
+    entries: list[Entry],
+    for_instructors: bool,
 ) -> Files:
+    notes = instructor_notes(course, lesson, shown) if for_instructors else {}
     cells = students_cells(course, lesson)
     files = {FOLDER / f"{lesson.name}.ipynb": handout_bytes(course, lesson, cells)}
     points = {exercise.name: exercise.points for exercise in exercises(cells)}
@@ -47,12 +54,13 @@ def lesson_files(
     for cell in map(without_verdict, cells):
         if is_set_up(cell) or not cell.source.strip():  # neither means anything on a page
             continue
+        note = [notes[cell.id]] if cell.id in notes else []
         if cell.kind != "code":
             text = cell.source.replace(WRITTEN_PLACEHOLDER, ANSWER_BOX, cell.is_question)
-            parts.append(with_site_links(course, lesson, shown, text))
+            parts += [with_site_links(course, lesson, shown, text), *note]
             continue
         defined = {x: names.pop(x) for x in defined_in(cell.source) if x in names}
-        parts.append(_code(cell, points, defined))
+        parts += [_code(cell, points, defined), *note]
         for output in [] if is_quiet(cell) else outputs.get(cell.id, []):
             if "text" in output:
                 parts.append(raw(_printed(output["text"], secrets)))
@@ -64,7 +72,11 @@ def lesson_files(
     parts[:1] = [opening] if has_title else parts[:1]
     title = title if has_title else f"# {lesson.number} {plain(lesson.title)}"
     beside, data = linked_files(course, lesson, cells)
-    page = "\n\n".join([title, _facts(course, lesson, shown, bool(outputs), data), *parts])
+    facts = _facts(course, lesson, shown, bool(outputs), data)
+    if for_instructors:
+        facts += f"\n\n{slides_link(lesson, '../')} for this lesson."
+        beside |= answers_files(course, lesson)
+    page = "\n\n".join([title, facts, *parts])
     return files | beside | {FOLDER / f"{lesson.name}.md": page.encode()}
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from tito.build.reference import reference
 from tito.course.course import Course
 from tito.course.lesson import Lesson
+from tito.site import instructor_notes
 from tito.site.glossary_page import OPENING, PAGE, glossary_page
 from tito.site.home import home, lesson_menus
 from tito.site.lesson_map import lesson_map
@@ -22,20 +23,29 @@ README, MANUAL, CHANGELOG = "README.md", "docs", "CHANGELOG.md"
 LINK = re.compile(r"""\][(:] *(?:<([^>#]+)|([^\s)#]+))|(?:src|href)=["']([^"'#]+)""")
 
 
-def site_sources(course: Course, lessons: list[Lesson], outputs: dict[str, Outputs]) -> Files:
+def site_sources(
+    course: Course,
+    lessons: list[Lesson],
+    outputs: dict[str, Outputs],
+    for_instructors: bool = False,
+) -> Files:
     files, entries = _manual(course), reference(course, lessons)
     readme = read_text(course.root / README, MB) if Path(README) in files else ""
     terms = [PAGE.as_posix()] * any(lesson.glossary for lesson in lessons)
     if terms or files.get(PAGE, b"").startswith(OPENING[:20].encode()):
         files[PAGE] = glossary_page(lessons, lesson_link).encode()  # in place of links to sources
-    menus = [menu("", ["Home <self>", "map", *terms]), *lesson_menus(lessons)]
+    first = ["Home <self>", *[instructor_notes.PAGE] * for_instructors, "map", *terms]
+    menus = [menu("", first), *lesson_menus(lessons)]
     menus += [menu("Library", ["reference/index", "names"]), _manual_menu(readme, files, terms)]
     files |= {Path(path.name): path.read_bytes() for path in course.root.glob("LICEN[CS]E")}
     for path in files_under(Path(__file__).with_name("static")):
         files[Path("_static", path.name)] = path.read_bytes()
     for lesson in lessons:
-        files |= lesson_files(course, lesson, lessons, outputs.get(lesson.name, {}), entries)
+        shown = outputs.get(lesson.name, {})
+        files |= lesson_files(course, lesson, lessons, shown, entries, for_instructors)
     pages = reference_pages(entries, course.settings.lib_name)
+    if for_instructors:
+        pages[f"{instructor_notes.PAGE}.md"] = instructor_notes.overview(lessons)
     pages["index.md"] = "\n\n".join([home(course, lessons, readme, files), *menus])
     pages["map.md"] = (
         "# Map of the lessons\n\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tito.course.course import open_course
-from tito.site.build import refuse_other_folder
+from tito.site.folders import refuse_other_folder
 from tito.site.pages import site_sources
 from tito.util.errors import TitoError
 
