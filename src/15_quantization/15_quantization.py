@@ -419,6 +419,7 @@ for choice in ("channel", 2, "tensor"):
 #| export
 from tinytorch._support import ops as given
 from tinytorch.core.autograd import fused_gradient_of
+from tinytorch._support.nn.convolution import padded_by_mode
 from tinytorch.core.spatial import Conv2d, conv2d
 from tinytorch.profiling.profiler import model_bytes
 
@@ -454,9 +455,12 @@ class QuantizedConv2d(Quantized):
     def __init__(self, conv: Conv2d, granularity: Granularity = 64) -> None:
         super().__init__(conv.weight, conv.bias, granularity)
         self.settings = conv.stride, conv.padding, conv.dilation, conv.groups
+        self.padding_mode = conv.padding_mode
 
     def forward(self, x: Tensor) -> Tensor:
-        return conv2d(x, self.weight.to(x.dtype), self.bias, *self.settings)
+        (stride, padding, dilation, groups), kernel = self.settings, self.weight_shape[2:]
+        x, padding = padded_by_mode(x, kernel, padding, dilation, self.padding_mode)
+        return conv2d(x, self.weight.to(x.dtype), self.bias, stride, padding, dilation, groups)
 
 
 class MemoryUsage(TypedDict):

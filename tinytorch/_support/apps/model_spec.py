@@ -30,6 +30,11 @@ KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "GELU": (activations.GELU, ("approximate",)),
     **{name: (getattr(activations, name), ()) for name in ("ReLU", "Sigmoid", "Tanh", "SiLU")},
 }
+# A submission does not record these options, so they must have these values.
+USUAL = {
+    "padding_mode": "zeros", "ceil_mode": False, "return_indices": False,
+    "count_include_pad": True, "divisor_override": None,
+}  # fmt: skip
 QUANTIZED = {"Linear": QuantizedLinear, "Conv2d": QuantizedConv2d}
 
 
@@ -54,6 +59,9 @@ def _described(layer: Any) -> dict[str, Any]:
             f"a {type(layer).__name__} cannot be submitted, because no code comes with a "
             f"submission. Use a Sequential of these, quantized or not: {', '.join(KINDS)}"
         )
+    _require_usual(kind, vars(layer))
+    if kind.startswith("BatchNorm") and layer.affine and layer.bias is None:
+        raise ValueError(f"a {kind} cannot be submitted with bias=False")
     if class_of(layer) is QuantizedConv2d:
         (out, each, *kernel), (*window, groups) = layer.weight_shape, layer.settings
         entry = dict(zip(KINDS[kind][1], [each * groups, out, tuple(kernel), *window, groups]))
@@ -65,6 +73,12 @@ def _described(layer: Any) -> dict[str, Any]:
         **_in_one_spelling(entry),
         **({"int8": layer.granularity} if hasattr(layer, "codes") else {}),
     }
+
+
+def _require_usual(kind: str, settings: dict[str, Any]) -> None:
+    for name, usual in USUAL.items():
+        if settings.get(name, usual) != usual:
+            raise ValueError(f"a {kind} cannot be submitted with {name}={settings[name]!r:.60}")
 
 
 def _in_one_spelling(entry: dict[str, Any]) -> dict[str, Any]:
@@ -103,6 +117,7 @@ def build(spec: ModelSpec, example: Tensor) -> Sequential:
     for entry in spec:
         if entry["kind"] not in KINDS:
             raise ValueError(f"there is no kind of layer {entry['kind']!r:.60}")
+        _require_usual(entry["kind"], entry)
     if sum(map(_weights, spec)) > MAX_WEIGHTS:
         raise ValueError(f"a model has at most {MAX_WEIGHTS:,} weights")
     model = Sequential()

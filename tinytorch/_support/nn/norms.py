@@ -1,39 +1,62 @@
 """What the normalising layers share: their checks, their parameters and their buffers."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+import warnings
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinytorch._support import ops as given
 from tinytorch._support.base.arguments import at_least, require_one_float_dtype
+from tinytorch._support.base.arrays import Shape
 from tinytorch._support.base.op import Op
+from tinytorch._support.lessons import from_lesson
+from tinytorch._support.nn.module import Module
+from tinytorch._support.tensor.creation import ones, zeros
 from tinytorch._support.tensor.reduce import LONG
-from tinytorch.core.layers import Layer, Parameter
-from tinytorch.core.tensor import Shape, Tensor
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
 
 
-class ChannelNorm(Layer):
+class Affine(Module):
+    """A layer that may have a `weight`, which starts as ones, and a `bias`, which starts as zeros."""
+
+    weight: Any
+    bias: Any
+
+    def __init__(self, shape: Shape, affine: bool, bias: bool, device: Any, dtype: Any) -> None:
+        parameter = from_lesson("tinytorch.core.layers", "Parameter", type(self).__name__)
+        self.weight = parameter(ones(shape)) if affine else None
+        self.bias = parameter(zeros(shape)) if affine and bias else None
+        self.to(device=device, dtype=dtype)
+
+    def reset_parameters(self) -> None:
+        """Set the weight back to ones, and the bias to zeros."""
+        for each, start in [(self.weight, 1), (self.bias, 0)]:
+            if each is not None:
+                each.detach().fill_(start)
+
+
+class ChannelNorm(Affine):
     """What batch norm and its relatives share: `eps`, and a weight and bias for each channel."""
 
-    layouts: tuple[str, ...]  # the letters of each shape that it takes, such as "NCHW"
-
-    def __init__(self, num_features: int, eps: float, affine: bool) -> None:
-        self.num_features = at_least(1, num_features, "num_features")
-        self.eps, self.affine = eps, affine
-        self.weight = Parameter(np.ones(num_features)) if affine else None
-        self.bias = Parameter(np.zeros(num_features)) if affine else None
+    layouts: tuple[str, ...] = ()  # the letters of each shape that it takes, such as "NCHW"
+    num_features: int
+    eps: float
 
     def require_layout(self, x: Tensor) -> None:
         """Raise unless `x` has a shape that this layer takes, with the right number of channels."""
-        for letters in self.layouts:
-            if x.ndim == len(letters) and x.shape[letters.index("C")] == self.num_features:
-                return
+        found = [x.shape[each.index("C")] for each in self.layouts if len(each) == x.ndim]
+        if not self.layouts or found == [self.num_features]:
+            return
         shapes = " or ".join(f"({', '.join(letters)})" for letters in self.layouts)
-        raise ValueError(
-            f"{type(self).__name__} takes {shapes} with C = {self.num_features}, "
-            f"not shape {x.shape}"
-        )
+        fault = f"{type(self).__name__} takes {shapes} with C = {self.num_features}, not shape {x.shape}"
+        if not found or self.state_dict():
+            raise ValueError(fault)
+        warnings.warn(fault, stacklevel=2)  # it holds nothing for each channel, so it can go on
 
 
 class RunningNorm(ChannelNorm):
@@ -50,21 +73,59 @@ class RunningNorm(ChannelNorm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        super().__init__(num_features, eps, affine)
+        self.num_features = at_least(1, num_features, "num_features")
+        self.eps, self.affine = eps, affine
         self.momentum, self.track_running_stats = momentum, track_running_stats
-        for name, start in {
-            "running_mean": Tensor(np.zeros(num_features)),
-            "running_var": Tensor(np.ones(num_features)),
-            "num_batches_tracked": Tensor(0, dtype=np.int64),
-        }.items():
+        for name, start in self._fresh_statistics().items():
             self.register_buffer(name, start if track_running_stats else None)
+        super().__init__((num_features,), affine, bias, device, dtype)
+
+    def _fresh_statistics(self) -> dict[str, Tensor]:
+        return {
+            "running_mean": zeros(self.num_features),
+            "running_var": ones(self.num_features),
+            "num_batches_tracked": zeros((), dtype=np.int64),
+        }
+
+    def reset_running_stats(self) -> None:
+        """Forget every batch that the running statistics have seen."""
+        for name, start in self._fresh_statistics().items() if self.track_running_stats else ():
+            getattr(self, name).copy_(start)
+
+    def reset_parameters(self) -> None:
+        """Make the weight, the bias and the running statistics those of a new layer."""
+        self.reset_running_stats()
+        super().reset_parameters()
 
     def next_momentum(self) -> Any:
         """With a momentum of None, every batch so far counts the same, so it is a tensor."""
         if self.momentum is None and self.training and self.num_batches_tracked is not None:
             return 1 / (self.num_batches_tracked + 1).double()
         return self.momentum or 0
+
+
+class InstanceSettings(RunningNorm):
+    """A `RunningNorm` with instance norm's defaults: it learns nothing, and keeps nothing."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = num_features, eps, momentum, affine, track_running_stats, device, dtype
+        super().__init__(*settings, bias=bias)
 
 
 def batch_dims(x: Tensor, mean: Tensor | None, variance: Tensor | None, training: bool) -> Shape:

@@ -1,17 +1,28 @@
 """The geometry of a sliding window, and the checks on what convolution and pooling are given."""
 
+from __future__ import annotations
+
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from tinytorch._support.base.arguments import Function, at_least, require_one_float_dtype
-from tinytorch._support.tensor.functions import cat
-from tinytorch.core.tensor import Array, Shape, Tensor
+from tinytorch._support.base.arrays import Array, Shape
+from tinytorch._support.nn.padding import pad
+from tinytorch._support.tensor.functions import cat, is_tensor
+
+if TYPE_CHECKING:
+    from tinytorch.core.tensor import Tensor
 
 Pair = tuple[int, int]
-Size = int | Pair
+Size = int | Sequence[int]
+
+# By the number of dimensions that a window slides over
+KINDS = {1: ("signal", "L"), 2: ("image", "H, W"), 3: ("volume", "D, H, W")}
+MAX_EXACT = 2**46  # of a sum of integers that is computed in float64, with room for its rounding
 
 
 class Window(NamedTuple):
@@ -41,48 +52,62 @@ class Window(NamedTuple):
         return down, across
 
 
+def per_axis(value: Any, dims: int, name: str, least: int) -> tuple[int, ...]:
+    """`dims` sizes, from as many or from one number for all. None may be below `least`."""
+    values = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if len(values) not in (1, dims):
+        each = ["", ", or two for the height and the width", ", or three for (D, H, W)"][dims - 1]
+        raise ValueError(f"{name} is one number{each}, not {value}")
+    return tuple([at_least(least, n, name) for n in values]) * (dims // len(values))
+
+
 def as_pair(value: Any, name: str, least: int) -> Pair:
     """(height, width), from a pair or from one number for both. Neither may be below `least`."""
-    values = tuple(value) if isinstance(value, tuple | list) else (value, value)
-    if len(values) != 2:
-        raise ValueError(f"{name} is one number, or two for the height and the width, not {value}")
-    return at_least(least, values[0], name), at_least(least, values[1], name)
+    return cast(Pair, per_axis(value, 2, name, least))
+
+
+def as_row(**settings: Any) -> dict[str, Any]:
+    """A signal's settings as those of an image that is one row high."""
+    unused = {name: 0 if name.endswith("padding") else 1 for name in settings}
+    return {
+        name: x if isinstance(x, str) else (unused[name], *per_axis(x, 1, name, unused[name]))
+        for name, x in settings.items()
+    }
+
+
+def edges_of(kernel: Sequence[int], stride: Any, padding: Any, dilation: Any) -> list[Pair]:
+    """The padding before and after each axis. `padding` may also be "same" or "valid"."""
+    if not isinstance(padding, str) or padding == "valid":
+        sizes = per_axis(0 if padding == "valid" else padding, len(kernel), "padding", 0)
+        return list(zip(sizes, sizes))
+    if padding != "same":
+        raise ValueError(f"padding is a size, 'same' or 'valid', not {padding!r}")
+    if max(per_axis(stride, len(kernel), "stride", 1)) > 1:
+        raise ValueError(f"padding='same' needs a stride of 1, not {stride}: give a size instead")
+    lost = [d * (k - 1) for k, d in zip(kernel, per_axis(dilation, len(kernel), "dilation", 1))]
+    return [(n // 2, n - n // 2) for n in lost]
 
 
 def as_window(kernel: Any, stride: Any, padding: Any, dilation: Any) -> Window:
     """A `Window`, from numbers or pairs. `padding` may also be "same" or "valid"."""
-    window = Window(
-        as_pair(kernel, "kernel_size", 1),
-        as_pair(stride, "stride", 1),
-        dilation=as_pair(dilation, "dilation", 1),
-    )
-    if not isinstance(padding, str):
-        return window._replace(padding=as_pair(padding, "padding", 0))
-    if padding not in ("same", "valid"):
-        raise ValueError(f"padding is a size, 'same' or 'valid', not {padding!r}")
-    if padding == "valid":
-        return window
-    if window.stride != (1, 1):
-        raise ValueError(f"padding='same' needs a stride of 1, not {stride}: give a size instead")
-    return window._replace(padding=((window.span[0] - 1) // 2, (window.span[1] - 1) // 2))
+    kernel = as_pair(kernel, "kernel_size", 1)
+    (top, _), (left, _) = edges_of(kernel, stride, padding, dilation)
+    return Window(kernel, as_pair(stride, "stride", 1), (top, left), as_pair(dilation, "dilation", 1))
 
 
 def evened(x: Tensor, window: Window) -> Tensor:
     """To keep its size under a window of even span, an image needs one more zero at its end."""
-    for dim, span in zip((2, 3), window.span):
-        if span % 2 == 0:
-            x = cat([x, x.new_zeros(*x.shape[:dim], 1, *x.shape[dim + 1 :])], dim)
-    return x
+    below, right = (1 - span % 2 for span in window.span)
+    return pad(x, (0, right, 0, below)) if below or right else x
 
 
 def pooling_window(x: Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any) -> Window:
     """The `Window` for pooling `x`. A stride of None means the kernel's size."""
-    stride = kernel if stride is None else stride
+    stride = kernel if stride in (None, (), []) else stride
     window = as_window(kernel, stride, as_pair(padding, "padding", 0), dilation)
     if any(2 * p > k for p, k in zip(window.padding, window.kernel)):
         raise ValueError(f"padding {padding} must be at most half of the kernel, which is {kernel}")
     require_one_float_dtype("pooling", x)
-    window.output_size(x.shape)
     return window
 
 
@@ -97,24 +122,60 @@ def comparable(columns: Array, finite: Array) -> Array:
     return np.where(nans.any(axis=(1, 2), keepdims=True), ranked, finite)
 
 
-def takes_images(function: Function) -> Function:
-    """Check the rank of the first argument, and treat a single image as a batch of one."""
+def takes(dims: int, integers: bool = True) -> Callable[[Function], Function]:
+    """Check that the first argument is (N, C) and `dims` more sizes, where N may be left out or 0.
 
-    @functools.wraps(function)
-    def call(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if not isinstance(input, Tensor):
-            raise TypeError(f"{function.__name__} takes a Tensor, not {type(input).__name__}")
-        if input.ndim not in (3, 4):
-            raise ValueError(
-                f"{function.__name__} takes images (N, C, H, W), or one image (C, H, W), "
-                f"not shape {input.shape}"
-            )
-        apply: Callable[..., Tensor] = function
-        if input.ndim == 4:
-            return apply(input, *args, **kwargs)
-        return apply(input.unsqueeze(0), *args, **kwargs).squeeze(0)
+    With `integers`, a function that computes only in floats takes int64 too.
+    """
+    kind, letters = KINDS[dims]
 
-    return cast(Function, call)
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if not is_tensor(input):
+                raise TypeError(f"{function.__name__} takes a Tensor, not {type(input).__name__}")
+            if input.ndim not in (dims + 1, dims + 2):
+                raise ValueError(
+                    f"{function.__name__} takes {kind}s (N, C, {letters}), or one {kind} "
+                    f"(C, {letters}), not shape {input.shape}"
+                )
+            if input.ndim == dims + 1:
+                return _each(call(input.unsqueeze(0), *args, **kwargs), lambda x: x.squeeze(0))
+            if not len(input):  # the kernels need a sample, so lend them one
+                lent = cat([input, input.new_zeros(1, *input.shape[1:])])
+                return _each(call(lent, *args, **kwargs), lambda x: x[:0])
+            if integers and input.dtype == np.int64:
+                return _on_integers(function, input, *args, **kwargs)
+            return function(input, *args, **kwargs)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+takes_images = takes(2)
+
+
+def _each(result: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    return tuple(map(change, result)) if isinstance(result, tuple) else change(result)
+
+
+def _on_integers(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """By way of float64. As in PyTorch, a mean loses its fraction."""
+    tensors = [x for x in (*args, *kwargs.values()) if is_tensor(x)]
+    if any(x.dtype != np.int64 for x in tensors):
+        require_one_float_dtype(function.__name__, *tensors)
+    largest = [abs(x.numpy().astype(float)).max(initial=1) for x in tensors]
+    if math.prod(largest) * max(x.numel() for x in tensors) > MAX_EXACT:
+        raise OverflowError(f"{function.__name__} cannot be exact for integers up to {largest}")
+
+    def wide(x: Any) -> Any:
+        return x.double() if is_tensor(x) else x
+
+    def whole(x: Tensor) -> Tensor:  # a mean of 3 may have come out just below it
+        return (x * (1 + 2**-49)).long() if x.is_floating_point() else x
+
+    return _each(function(*map(wide, args), **{k: wide(x) for k, x in kwargs.items()}), whole)
 
 
 def require_groups(in_channels: int, out_channels: int, groups: int) -> None:
