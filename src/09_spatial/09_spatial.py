@@ -1009,6 +1009,8 @@ def batch_norm(
     >>> batch_norm(Tensor([[10], [30]]), None, None, training=True).T
     Tensor([[-1.,  1.]])
     """
+    if input.shape == (0,):
+        return input.clone()
     dims = norms.batch_dims(input, running_mean, running_var, training)
     weight, bias, mean, variance = norms.per_channel(input, weight, bias, running_mean, running_var)
     if not training and mean is not None and variance is not None:

@@ -142,6 +142,8 @@ class LayerNorm(norms.Affine):
     Tensor([[-1.,  1.]])
     """
 
+    weight: Parameter | None
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],

@@ -127,6 +127,8 @@ class RMSNorm(norms.Affine):
     Tensor([[0.2, 1.4]])
     """
 
+    weight: Parameter | None
+
     def __init__(
         self,
         normalized_shape: Any,

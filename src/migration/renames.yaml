@@ -227,3 +227,4 @@ gone:
   tinytorch._support.rules.PLAIN_RULES: An op's given rule is `op.gradient`.
   tinytorch._support.rules.FUSED_RULES: An op's given fused rule is `op.backward`.
   tinytorch._support.onnx_ops: An op's given converter is `op.onnx`.
+  tinytorch._support.arguments.last_size: Write `normalized_shape[-1]`.

@@ -141,13 +141,13 @@ def test_a_memory_that_halves_gives_a_gradient_that_halves():
 
 
 @pytest.mark.exercise("lstm_step")
-@pytest.mark.parametrize("h_size", [3, 2])
+@pytest.mark.parametrize("h_size", [5, 2])
 def test_an_lstm_step_one_number_at_a_time(h_size):
-    tensors = leaves((2, 12), (2, h_size), (2, 3), (12, h_size), (12,))
+    tensors = leaves((2, 20), (2, h_size), (2, 5), (20, h_size), (20,))
     a, h, c, w, b = (x.numpy() for x in tensors)
-    wanted = np.zeros((2, 2, 3))
-    for row, unit in np.ndindex(2, 3):
-        i, f, g, o = (a[row] + w @ h[row] + b)[unit::3]
+    wanted = np.zeros((2, 2, 5))
+    for row, unit in np.ndindex(2, 5):
+        i, f, g, o = (a[row] + w @ h[row] + b)[unit::5]
         memory = squashed(f) * c[row, unit] + squashed(i) * np.tanh(g)
         wanted[:, row, unit] = squashed(o) * np.tanh(memory), memory
 
@@ -174,11 +174,11 @@ def test_an_open_forget_gate_keeps_the_memory_and_its_gradient():
 
 @pytest.mark.exercise("gru_step")
 def test_a_gru_step_one_number_at_a_time():
-    tensors = leaves((4, 6), (4, 2), (6, 2), (6,))
+    tensors = leaves((2, 12), (2, 4), (12, 4), (12,))
     a, h, w, b = (x.numpy() for x in tensors)
-    wanted = np.zeros((4, 2))
-    for row, unit in np.ndindex(4, 2):
-        given, own = a[row, unit::2], (w @ h[row] + b)[unit::2]
+    wanted = np.zeros((2, 4))
+    for row, unit in np.ndindex(2, 4):
+        given, own = a[row, unit::4], (w @ h[row] + b)[unit::4]
         reset, keep = squashed(given + own)[:2]
         candidate = np.tanh(given[2] + reset * own[2])
         wanted[row, unit] = np.average([h[row, unit], candidate], weights=[keep, 1 - keep])

@@ -10,7 +10,7 @@ __all__ = ['CONV2D', 'CONV_TRANSPOSE2D', 'MAX_POOL2D', 'AVG_POOL2D', 'BATCH_NORM
            'max_pool2d', 'avg_pool2d', 'adaptive_avg_pool2d', 'MaxPool2d', 'AvgPool2d', 'AdaptiveAvgPool2d',
            'standardise', 'standardise_backward', 'running_statistics', 'norm_forward', 'norm_backward',
            'by_running_statistics', 'batch_norm', 'instance_norm', 'BatchNorm', 'BatchNorm2d', 'BatchNorm1d',
-           'InstanceNorm2d', 'SimpleCNN']
+           'BatchNorm3d', 'InstanceNorm', 'InstanceNorm2d', 'InstanceNorm1d', 'InstanceNorm3d', 'SimpleCNN']
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #imports
 import numpy as np
@@ -67,9 +67,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._support import ops as given
-from .._support.nn import windows
+from .._support.nn import convolution, pooling, windows
 from .autograd import fused_gradient_of
-from .layers import Layer, initial_weights
+from .layers import Layer
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #by_group
 def by_group(images: Array, groups: int) -> Array:
@@ -224,73 +224,34 @@ def conv_transpose2d(
     return CONV_TRANSPOSE2D(*inputs, window=window, groups=groups, size=size)
 
 
-class Conv2d(Layer):
+class Conv2d(convolution.Convolution):
     """A layer of learned filters: (N, in_channels, H, W) -> (N, out_channels, OH, OW).
 
     A filter moves `stride` pixels at a time, over images with `padding` zeros around them. Each
-    size is one number, or a pair for the height and the width.
+    size is one number, or a pair for the height and the width. A `padding_mode` of "reflect",
+    "replicate" or "circular" pads as `F.pad` does.
 
     >>> print(Conv2d(3, 16, kernel_size=3)(Tensor(np.ones((1, 3, 8, 8)))).shape)
     (1, 16, 6, 6)
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Size,
-        stride: Size = 1,
-        padding: Size | str = 0,
-        dilation: Size = 1,
-        groups: int = 1,
-        bias: bool = True,
-    ) -> None:
-        windows.require_groups(in_channels, out_channels, groups)
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        window = windows.as_window(kernel_size, stride, padding, dilation)
-        self.kernel_size, self.stride, _, self.dilation = window
-        self.padding = padding if isinstance(padding, str) else window.padding
-        shape = (out_channels, in_channels // groups, *window.kernel)
-        self.weight = initial_weights(shape, math.prod(shape[1:]))
-        self.bias = initial_weights((out_channels,), math.prod(shape[1:])) if bias else None
+    dims = 2
 
-    def forward(self, x: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.dilation, self.groups
-        return conv2d(x, self.weight, self.bias, *settings)
+    def _convolve(self, *arguments: Any) -> Tensor:  # the base class adds its weights and settings
+        return conv2d(*arguments)
 
 
-class ConvTranspose2d(Layer):
+class ConvTranspose2d(convolution.TransposedConvolution):
     """A learned way to enlarge images: (N, in_channels, H, W) -> (N, out_channels, OH, OW).
 
     >>> print(ConvTranspose2d(3, 16, 2, stride=2)(Tensor(np.ones((1, 3, 8, 8)))).shape)
     (1, 16, 16, 16)
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Size,
-        stride: Size = 1,
-        padding: Size = 0,
-        output_padding: Size = 0,
-        groups: int = 1,
-        bias: bool = True,
-        dilation: Size = 1,
-    ) -> None:
-        windows.require_groups(in_channels, out_channels, groups)
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        padding = windows.as_pair(padding, "padding", 0)
-        window = windows.as_window(kernel_size, stride, padding, dilation)
-        self.kernel_size, self.stride, self.padding, self.dilation = window
-        self.output_padding = windows.as_pair(output_padding, "output_padding", 0)
-        shape = (in_channels, out_channels // groups, *window.kernel)
-        self.weight = initial_weights(shape, math.prod(shape[1:]))
-        self.bias = initial_weights((out_channels,), math.prod(shape[1:])) if bias else None
+    dims = 2
 
-    def forward(self, x: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
-        return conv_transpose2d(x, self.weight, self.bias, *settings)
+    def _convolve(self, *arguments: Any) -> Tensor:
+        return conv_transpose2d(*arguments)
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #max_pool2d_forward
 def max_pool2d_forward(x: Array, window: Window) -> tuple[Array, Array, Array]:
@@ -347,69 +308,80 @@ def max_pool2d(
     stride: Size | None = None,
     padding: Size = 0,
     dilation: Size = 1,
-) -> Tensor:
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     """The largest value in each window of (N, C, H, W). By default, windows do not overlap.
+
+    With `ceil_mode`, a last window may hang over the edge. With `return_indices`, it also returns
+    where each value was in its flattened channel.
 
     >>> max_pool2d(Tensor([[[[1, 2], [3, 4]]]]), 2)
     Tensor([[[[4.]]]])
     """
     window = windows.pooling_window(input, kernel_size, stride, padding, dilation)
-    return MAX_POOL2D(input, window=window)
+    out = MAX_POOL2D(pooling.extended(input, window, ceil_mode, -np.inf), window=window)
+    if return_indices:
+        return out, pooling.highest(input.detach(), pooling.places(window, out.shape[2:]))[1]
+    return out
 
 
 @takes_images
 def avg_pool2d(
-    input: Tensor, kernel_size: Size, stride: Size | None = None, padding: Size = 0
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
 ) -> Tensor:
     """The mean of each window of (N, C, H, W). By default, windows do not overlap.
+
+    The padding's zeros count, unless `count_include_pad` is False. With `ceil_mode`, a last window
+    may hang over the edge. `divisor_override` replaces the number that each sum is divided by.
 
     >>> avg_pool2d(Tensor([[[[1, 2], [3, 4]]]]), 2)
     Tensor([[[[2.5]]]])
     """
-    return AVG_POOL2D(input, window=windows.pooling_window(input, kernel_size, stride, padding, 1))
+    window = windows.pooling_window(input, kernel_size, stride, padding, 1)
+    means = AVG_POOL2D(pooling.extended(input, window, ceil_mode, 0), window=window)
+    if not ceil_mode and count_include_pad and divisor_override is None:
+        return means
+    return pooling.divided(means, input, window, count_include_pad, divisor_override)
 
 
-@takes_images
-def adaptive_avg_pool2d(input: Tensor, output_size: Size) -> Tensor:
+@windows.takes(2, integers=False)
+def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """Average pooling whose windows are chosen so that each image comes out at `output_size`.
 
     >>> adaptive_avg_pool2d(Tensor([[[[1, 2, 3], [4, 5, 6]]]]), 1)
     Tensor([[[[3.5]]]])
     """
     windows.pooling_window(input, 1, 1, 0, 1)
-    return given.ADAPTIVE_AVG_POOL2D(input, size=windows.as_pair(output_size, "output_size", 1))
+    return given.ADAPTIVE_AVG_POOL2D(input, size=pooling.adaptive_size(input, output_size))
 
 
-class MaxPool2d(Layer):
+class MaxPool2d(pooling.MaxPool):
     """`max_pool2d` as a layer: it shrinks images by keeping each window's largest value.
 
     >>> print(MaxPool2d(2)(Tensor(np.ones((1, 3, 8, 8)))).shape)
     (1, 3, 4, 4)
     """
 
-    def __init__(
-        self, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
-    ) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation = padding, dilation
-
-    def forward(self, x: Tensor) -> Tensor:
-        return max_pool2d(x, self.kernel_size, self.stride, self.padding, self.dilation)
+    def forward(self, x: Tensor) -> Any:
+        return max_pool2d(x, *self._settings())
 
 
-class AvgPool2d(Layer):
+class AvgPool2d(pooling.AvgPool):
     """`avg_pool2d` as a layer: it shrinks images by keeping each window's mean.
 
     >>> print(AvgPool2d(2)(Tensor(np.ones((1, 3, 8, 8)))).shape)
     (1, 3, 4, 4)
     """
 
-    def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding = padding
-
     def forward(self, x: Tensor) -> Tensor:
-        return avg_pool2d(x, self.kernel_size, self.stride, self.padding)
+        return avg_pool2d(x, *self._settings())
 
 
 class AdaptiveAvgPool2d(Layer):
@@ -521,6 +493,8 @@ def batch_norm(
     >>> batch_norm(Tensor([[10], [30]]), None, None, training=True).T
     Tensor([[-1.,  1.]])
     """
+    if input.shape == (0,):
+        return input.clone()
     dims = norms.batch_dims(input, running_mean, running_var, training)
     weight, bias, mean, variance = norms.per_channel(input, weight, bias, running_mean, running_var)
     if not training and mean is not None and variance is not None:
@@ -536,16 +510,35 @@ def batch_norm(
 
 
 def instance_norm(
-    input: Tensor, *, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each channel of each sample of (N, C, ...) by itself, then scale and shift.
+
+    Any running statistics are updated; or, without `use_input_stats`, they are used instead.
 
     >>> instance_norm(Tensor([[[[10, 30]]]]))
     Tensor([[[[-1.,  1.]]]])
     """
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
     dims = norms.instance_dims(input)
-    weight, bias = norms.per_channel(input, weight, bias)
-    return norms.normalised(INSTANCE_NORM, input, weight, bias, dims, eps)
+    weight, bias, *_ = norms.per_channel(input, weight, bias, running_mean, running_var)
+    out = norms.normalised(INSTANCE_NORM, input, weight, bias, dims, eps)
+    if running_mean is not None and running_var is not None and input.numel():
+        # As one sample with N·C channels, each sample has its own. They are then averaged.
+        wide = input.detach().to(np.promote_types(input.dtype, np.float32)).flatten(0, 1)[None]
+        old = running_mean.repeat(len(input)), running_var.repeat(len(input))
+        new = running_statistics(wide, (0, *dims), *old, momentum)
+        running_mean.copy_(new[0].reshape(len(input), -1).mean(0))
+        running_var.copy_(new[1].reshape(len(input), -1).mean(0))
+    return out
 
 
 class BatchNorm(norms.RunningNorm):
@@ -553,10 +546,11 @@ class BatchNorm(norms.RunningNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         self.require_layout(x)
-        running, momentum = (self.running_mean, self.running_var), self.next_momentum()
-        own_statistics = self.training or self.running_mean is None
+        is_frozen = self.training and not self.track_running_stats
+        running = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        own_statistics, momentum = self.training or self.running_mean is None, self.next_momentum()
         out = batch_norm(x, *running, self.weight, self.bias, own_statistics, momentum, self.eps)
-        if self.training and self.num_batches_tracked is not None:
+        if self.training and not is_frozen and self.num_batches_tracked is not None:
             self.num_batches_tracked += 1
         return out
 
@@ -581,7 +575,25 @@ class BatchNorm1d(BatchNorm):
     layouts = ("NC", "NCL")
 
 
-class InstanceNorm2d(norms.ChannelNorm):
+class BatchNorm3d(BatchNorm):
+    """Batch norm for volumes, (N, C, D, H, W)."""
+
+    layouts = ("NCDHW",)
+
+
+class InstanceNorm(norms.InstanceSettings):
+    """The base of the instance norms. They also take a single sample, with no N."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.require_layout(x)
+        if self.layouts and x.ndim < len(self.layouts[0]):
+            return InstanceNorm.forward(self, x.unsqueeze(0)).squeeze(0)
+        held = self.running_mean, self.running_var, self.weight, self.bias
+        own_statistics = self.training or not self.track_running_stats
+        return instance_norm(x, *held, own_statistics, self.momentum or 0, self.eps)
+
+
+class InstanceNorm2d(InstanceNorm):
     """`instance_norm` as a layer, for images. With `affine`, it learns a scale and a shift.
 
     >>> InstanceNorm2d(1)(Tensor([[[[10, 30]]]]))
@@ -590,12 +602,17 @@ class InstanceNorm2d(norms.ChannelNorm):
 
     layouts = ("NCHW", "CHW")
 
-    def __init__(self, num_features: int, eps: float = 1e-5, *, affine: bool = False) -> None:
-        super().__init__(num_features, eps, affine)
 
-    def forward(self, x: Tensor) -> Tensor:
-        self.require_layout(x)
-        return takes_images(instance_norm)(x, weight=self.weight, bias=self.bias, eps=self.eps)
+class InstanceNorm1d(InstanceNorm):
+    """`instance_norm` as a layer, for signals (N, C, L)."""
+
+    layouts = ("NCL", "CL")
+
+
+class InstanceNorm3d(InstanceNorm):
+    """`instance_norm` as a layer, for volumes (N, C, D, H, W)."""
+
+    layouts = ("NCDHW", "CDHW")
 
 # %% ../../modules/09_spatial/09_spatial.ipynb #SimpleCNN
 class SimpleCNN(Layer):

@@ -73,12 +73,14 @@ def layer_norm(
     return norms.normalised(LAYER_NORM, input, weight, bias, dims, eps)
 
 
-class LayerNorm(Layer):
+class LayerNorm(norms.Affine):
     """`layer_norm` as a layer, with a learned scale and shift. Each token is treated alone.
 
     >>> LayerNorm(2)(Tensor([[10, 30]])).detach()
     Tensor([[-1.,  1.]])
     """
+
+    weight: Parameter | None
 
     def __init__(
         self,
@@ -86,11 +88,12 @@ class LayerNorm(Layer):
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         self.normalized_shape, self.eps = as_sizes((normalized_shape,)), eps
-        ones = np.ones(self.normalized_shape)
-        self.weight = Parameter(ones) if elementwise_affine else None
-        self.bias = Parameter(0 * ones) if elementwise_affine and bias else None
+        self.elementwise_affine = elementwise_affine
+        super().__init__(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)

@@ -171,6 +171,7 @@ class QuantizedEmbedding(Quantized):
 # %% ../../modules/15_quantization/15_quantization.ipynb #imports-5
 from .._support import ops as given
 from ..core.autograd import fused_gradient_of
+from .._support.nn.convolution import padded_by_mode
 from ..core.spatial import Conv2d, conv2d
 from ..profiling.profiler import model_bytes
 
@@ -204,9 +205,12 @@ class QuantizedConv2d(Quantized):
     def __init__(self, conv: Conv2d, granularity: Granularity = 64) -> None:
         super().__init__(conv.weight, conv.bias, granularity)
         self.settings = conv.stride, conv.padding, conv.dilation, conv.groups
+        self.padding_mode = conv.padding_mode
 
     def forward(self, x: Tensor) -> Tensor:
-        return conv2d(x, self.weight.to(x.dtype), self.bias, *self.settings)
+        (stride, padding, dilation, groups), kernel = self.settings, self.weight_shape[2:]
+        x, padding = padded_by_mode(x, kernel, padding, dilation, self.padding_mode)
+        return conv2d(x, self.weight.to(x.dtype), self.bias, stride, padding, dilation, groups)
 
 
 class MemoryUsage(TypedDict):

@@ -194,12 +194,3 @@ def takes_dtype(function: Function) -> Function:
 def numpy_spellings(function: Function) -> Function:
     """Accept NumPy's `axis` and `keepdims` for `dim` and `keepdim`."""
     return also_spelled(axis="dim", keepdims="keepdim")(function)
-
-
-def last_size(normalized_shape: Any) -> int:
-    """For a norm over one dimension, which PyTorch lets you give as a shape."""
-    if isinstance(normalized_shape, tuple | list):
-        if len(normalized_shape) != 1:
-            raise ValueError(f"this norm is over the last dimension alone, not {normalized_shape}")
-        (normalized_shape,) = normalized_shape
-    return at_least(1, normalized_shape, "normalized_shape")

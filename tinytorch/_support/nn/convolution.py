@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
 
 
-def padded_by_mode(x: Tensor, kernel: Any, padding: Any, dilation: Any, mode: str) -> tuple[Any, Any]:
+def padded_by_mode(
+    x: Tensor, kernel: Any, padding: Any, dilation: Any, mode: str
+) -> tuple[Any, Any]:
     """The input and the padding for a convolution, which can itself only pad with zeros."""
     if mode == "zeros":
         return x, padding
-    return pad(x, [n for pair in edges_of(kernel, 1, padding, dilation)[::-1] for n in pair], mode), 0
+    return pad(
+        x, [n for pair in edges_of(kernel, 1, padding, dilation)[::-1] for n in pair], mode
+    ), 0
 
 
 class Convolution(Module):

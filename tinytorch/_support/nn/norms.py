@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Affine(Module):
-    """A layer that may have a `weight`, which starts as ones, and a `bias`, which starts as zeros."""
+    """A layer that may have a `weight`, at first ones, and a `bias`, at first zeros."""
 
     weight: Any
     bias: Any
@@ -53,7 +53,8 @@ class ChannelNorm(Affine):
         if not self.layouts or found == [self.num_features]:
             return
         shapes = " or ".join(f"({', '.join(letters)})" for letters in self.layouts)
-        fault = f"{type(self).__name__} takes {shapes} with C = {self.num_features}, not shape {x.shape}"
+        wanted = f"{type(self).__name__} takes {shapes} with C = {self.num_features}"
+        fault = f"{wanted}, not shape {x.shape}"
         if not found or self.state_dict():
             raise ValueError(fault)
         warnings.warn(fault, stacklevel=2)  # it holds nothing for each channel, so it can go on
@@ -169,7 +170,7 @@ def normalised(
     weight = x.new_ones(()) if weight is None else weight
     inputs = (x, weight) if bias is None else (x, weight, bias)
     require_one_float_dtype(op.name, *inputs)
-    if not eps >= 0:
+    if op == given.BATCH_NORM and not eps >= 0:  # PyTorch lets the other norms have any
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
         return x * inputs[1] + (0 if bias is None else bias)

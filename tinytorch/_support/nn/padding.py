@@ -50,7 +50,7 @@ def _padded(x: Tensor, dim: int, before: int, after: int, mode: str, value: floa
     # These two modes cut first. The others may still read what is cut off.
     left = stop - start if mode in ("constant", "circular") else length + before + after
     widest = {"reflect": length - 1, "circular": left}.get(mode, np.inf)
-    if left < (mode != "constant") or max(before, after) > widest:
+    if left < 0 or max(before, after) > widest:
         raise ValueError(f"{mode} padding of {before, after} does not fit dim {dim} of {x.shape}")
 
     def edge(places: np.ndarray) -> Tensor:
@@ -62,5 +62,7 @@ def _padded(x: Tensor, dim: int, before: int, after: int, mode: str, value: floa
         return x._along(dim, mirrored if mode == "reflect" else places.clip(0, length - 1))
 
     places = np.arange(-before, length + after)
-    first, last = ([edge(p)] if len(p) else [] for p in (places[places < 0], places[places >= length]))
+    first, last = (
+        [edge(p)] if len(p) else [] for p in (places[places < 0], places[places >= length])
+    )
     return cat([*first, x._along(dim, slice(start, max(stop, 0))), *last], dim)

@@ -25,14 +25,14 @@ def extended(x: Tensor, window: Window, ceil_mode: bool, fill: float) -> Tensor:
     for n, span, s, p in zip(x._shape[2:], window.span, window.stride, window.padding):
         over = -(n + 2 * p - span) % s if ceil_mode else 0
         last_start = n + p - span + over
-        extra.append(over if 0 <= last_start + p and last_start < n else 0)
+        extra.append(over if -p <= last_start < n else 0)
     x = pad(x, (0, extra[1], 0, extra[0]), value=fill) if any(extra) else x
     window.output_size(x.shape)
     return x
 
 
 def places(window: Window, output_size: Sequence[int]) -> list[Array]:
-    """For each axis, a table (outputs, kernel) of what each window reads. Padding starts below 0."""
+    """For each axis, a table (outputs, kernel) of what each window reads. 0 is the first pixel."""
     axes = zip(output_size, *window)
     return [np.arange(n)[:, None] * s - p + np.arange(k) * d for n, k, s, p, d in axes]
 
@@ -45,7 +45,9 @@ def highest(x: Tensor, tables: Sequence[Array]) -> tuple[Tensor, Tensor]:
         first = np.where(table < 0, length, table).min(axis=1, keepdims=True)
         last = np.where(table < length, table, -1).max(axis=1, keepdims=True)
         table = np.clip(table, first, last).clip(0, length - 1)
-        flat = (flat[:, None, :, None] * length + table[:, None]).reshape(len(flat) * len(table), -1)
+        flat = (flat[:, None, :, None] * length + table[:, None]).reshape(
+            len(flat) * len(table), -1
+        )
     rows = x.flatten(2)
     is_whole = np.array_equal(flat, [np.arange(rows.shape[2])])  # which needs no copy
     values, which = (rows.unsqueeze(2) if is_whole else rows[:, :, flat]).max(-1)
@@ -57,7 +59,7 @@ def highest(x: Tensor, tables: Sequence[Array]) -> tuple[Tensor, Tensor]:
 def divided(
     means: Tensor, x: Tensor, window: Window, count_include_pad: bool, divisor: int | None
 ) -> Tensor:
-    """The kernel divides every sum by the whole window's size. This puts the right divisor there."""
+    """The kernel divides every sum by the whole window's size. This corrects that."""
     if divisor is not None:
         if not divisor:
             raise ValueError("divisor_override must not be 0")

@@ -92,7 +92,9 @@ def as_window(kernel: Any, stride: Any, padding: Any, dilation: Any) -> Window:
     """A `Window`, from numbers or pairs. `padding` may also be "same" or "valid"."""
     kernel = as_pair(kernel, "kernel_size", 1)
     (top, _), (left, _) = edges_of(kernel, stride, padding, dilation)
-    return Window(kernel, as_pair(stride, "stride", 1), (top, left), as_pair(dilation, "dilation", 1))
+    return Window(
+        kernel, as_pair(stride, "stride", 1), (top, left), as_pair(dilation, "dilation", 1)
+    )
 
 
 def evened(x: Tensor, window: Window) -> Tensor:

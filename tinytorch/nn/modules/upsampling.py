@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,12 +62,12 @@ def interpolate(
     sizes = per_axis(size, len(lengths), "size", 1)
     if mode == "area":
         return getattr(F, f"adaptive_avg_pool{len(sizes)}d")(x, sizes)
-    for dim, length, count, factor in zip(range(2, x.ndim), lengths, sizes, factors):
+    for dim, length, count, factor in list(zip(range(2, x.ndim), lengths, sizes, factors))[::-1]:
         # How far apart the new elements are, measured in old ones
         step = length / count if factor is None or recompute_scale_factor else 1 / factor
         if mode not in BLENDING:
             x = _nearest(x, dim, count, step, mode == "nearest-exact")
-        elif count != length or (step != 1 and mode == "bicubic"):
+        elif count != length or (step != 1 and mode == "bicubic" and not antialias):
             step = (length - 1) / max(count - 1, 1) * (count > 1) if align_corners else step
             x = _blended(x, dim, *_taps(length, count, step, mode, align_corners, antialias))
     return x.clone() if x is input else x.contiguous()
@@ -110,6 +110,16 @@ def _blended(x: Tensor, dim: int, places: Array, weights: Array) -> Tensor:
     return sum(rest, first)
 
 
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """An older name for `interpolate` with `mode="nearest"`."""
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """An older name for `interpolate` with `mode="bilinear"` and `align_corners=True`."""
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)
+
+
 class Upsample(Module):
     """`interpolate` as a layer.
 
@@ -134,22 +144,22 @@ class Upsample(Module):
 
 
 class _Upsampling2d(Module):
-    _how: tuple[Any, ...]
+    _resize: Callable[..., Tensor]
 
     def __init__(self, size: Size | None = None, scale_factor: float | None = None) -> None:
         self.size, self.scale_factor = size, scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
-        return interpolate(input, self.size, self.scale_factor, *self._how)
+        return self._resize(input, self.size, self.scale_factor)
 
 
 class UpsamplingNearest2d(_Upsampling2d):
-    """An older name for `Upsample` with `mode="nearest"`."""
+    """`upsample_nearest` as a layer."""
 
-    _how = ("nearest",)
+    _resize = staticmethod(upsample_nearest)
 
 
 class UpsamplingBilinear2d(_Upsampling2d):
-    """An older name for `Upsample` with `mode="bilinear"` and `align_corners=True`."""
+    """`upsample_bilinear` as a layer."""
 
-    _how = ("bilinear", True)
+    _resize = staticmethod(upsample_bilinear)
