@@ -32,7 +32,8 @@ def rms_norm_forward(x: Array, weight: Array, eps: float) -> Array:
 RMS_NORM = given.RMS_NORM.with_kernel(rms_norm_forward)
 
 # %% ../../modules/24_llama/24_llama.ipynb #imports-2
-from .._support.base.arguments import at_least, last_size, require_one_float_dtype
+from .._support.base.arguments import as_sizes, at_least, require_one_float_dtype
+from .._support.nn import norms
 from ..core.activations import silu
 from ..core.autograd import fused_gradient_of
 from ..core.layers import Layer, Linear, Parameter
@@ -51,39 +52,52 @@ def rms_norm_backward(
 def rms_norm(
     input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    """Rescale each vector along the last dimension to a root mean square of 1, then by `weight`.
+    """Rescale each vector of `normalized_shape` to a root mean square of 1, then by `weight`.
 
     As in PyTorch, `eps` is by default the dtype's rounding error, `np.finfo(dtype).eps`.
 
     >>> rms_norm(Tensor([[1, 7]]), [2])
     Tensor([[0.2, 1.4]])
     """
-    size = last_size(normalized_shape)
-    weight = input.new_ones(size) if weight is None else weight
-    if input._shape[-1:] != (size,) or weight._shape != (size,):
+    shape = as_sizes((normalized_shape,))
+    weight = input.new_ones(shape) if weight is None else weight
+    if input._shape[-len(shape) :] != shape or weight._shape != shape:
         raise ValueError(
-            f"this norm takes (..., {size}) with a weight of ({size},), "
+            f"this norm takes (..., {', '.join(map(str, shape))}) with a weight of {shape}, "
             f"not shapes {input.shape} and {weight.shape}"
         )
     require_one_float_dtype("rms_norm", input, weight)
-    if input.itemsize == 2:  # in float16, the square of 256 already overflows
-        return rms_norm(input.float(), size, weight.float(), eps).to(input.dtype)
+    if input.dtype.itemsize == 2:  # in float16, the square of 256 already overflows
+        return rms_norm(input.float(), shape, weight.float(), eps).to(input.dtype)
+    if len(shape) > 1:
+        rows = input.flatten(-len(shape))
+        return rms_norm(rows, weight.numel(), weight.flatten(), eps).reshape(input.shape)
     return RMS_NORM(input, weight, eps=float(np.finfo(input.dtype).eps if eps is None else eps))
 
 
-class RMSNorm(Layer):
+class RMSNorm(norms.Affine):
     """`rms_norm` as a layer, with a learned scale: like layer norm, but it does not subtract the mean.
 
     >>> RMSNorm(2)(Tensor([[1, 7]])).detach()
     Tensor([[0.2, 1.4]])
     """
 
-    def __init__(self, normalized_shape: Any, eps: float | None = None) -> None:
-        self.normalized_shape, self.eps = (last_size(normalized_shape),), eps
-        self.weight = Parameter(np.ones(self.normalized_shape))
+    weight: Parameter | None
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self.normalized_shape, self.eps = as_sizes((normalized_shape,)), eps
+        self.elementwise_affine = elementwise_affine
+        super().__init__(self.normalized_shape, elementwise_affine, False, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        return rms_norm(x, self.normalized_shape[0], self.weight, self.eps)
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 # %% ../../modules/24_llama/24_llama.ipynb #rope_angles
 def rope_angles(positions: Array, head_dim: int, theta: float) -> Array:

@@ -14,11 +14,11 @@ def with_device_and_dtype(init: Callable[..., None]) -> Callable[..., None]:
     """An `__init__` that takes these two by name, and calls a subclass's `reset_parameters`."""
     code = inspect.unwrap(init).__code__
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    if code.co_flags & inspect.CO_VARKEYWORDS or {"device", "dtype"} & set(named):
-        return init
+    has_them = code.co_flags & inspect.CO_VARKEYWORDS or {"device", "dtype"} & set(named)
 
     @functools.wraps(init)
-    def call(self: Any, *args: Any, device: Any = None, dtype: Any = None, **kwargs: Any) -> None:
+    def call(self: Any, *args: Any, **kwargs: Any) -> None:
+        device, dtype = (None if has_them else kwargs.pop(x, None) for x in ("device", "dtype"))
         init(self, *args, **kwargs)
         if device is not None or dtype is not None:
             self.to(device=device, dtype=dtype)

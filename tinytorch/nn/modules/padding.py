@@ -29,22 +29,9 @@ class _ConstantPad(_Pad):
         self.value = value
 
 
-class ZeroPad1d(_Pad):
-    """Pads signals (..., L) with zeros."""
-
-    dims = 1
-
-
-class ZeroPad2d(_Pad):
-    """Pads images (..., H, W) with zeros."""
-
-    dims = 2
-
-
-class ZeroPad3d(_Pad):
-    """Pads volumes (..., D, H, W) with zeros."""
-
-    dims = 3
+class _ZeroPad(_ConstantPad):
+    def __init__(self, padding: Size) -> None:
+        super().__init__(padding, 0.0)
 
 
 class ConstantPad1d(_ConstantPad):
@@ -63,6 +50,18 @@ class ConstantPad3d(_ConstantPad):
     """Pads volumes (..., D, H, W) with a `value`."""
 
     dims = 3
+
+
+class ZeroPad1d(_ZeroPad, ConstantPad1d):
+    """Pads signals (..., L) with zeros."""
+
+
+class ZeroPad2d(_ZeroPad, ConstantPad2d):
+    """Pads images (..., H, W) with zeros."""
+
+
+class ZeroPad3d(_ZeroPad, ConstantPad3d):
+    """Pads volumes (..., D, H, W) with zeros."""
 
 
 class ReflectionPad1d(_Pad):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -143,23 +143,15 @@ class Upsample(Module):
         return interpolate(input, self.size, self.scale_factor, *how)
 
 
-class _Upsampling2d(Module):
-    _resize: Callable[..., Tensor]
-
-    def __init__(self, size: Size | None = None, scale_factor: float | None = None) -> None:
-        self.size, self.scale_factor = size, scale_factor
-
-    def forward(self, input: Tensor) -> Tensor:
-        return self._resize(input, self.size, self.scale_factor)
-
-
-class UpsamplingNearest2d(_Upsampling2d):
+class UpsamplingNearest2d(Upsample):
     """`upsample_nearest` as a layer."""
 
-    _resize = staticmethod(upsample_nearest)
+    def __init__(self, size: Size | None = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor)
 
 
-class UpsamplingBilinear2d(_Upsampling2d):
+class UpsamplingBilinear2d(Upsample):
     """`upsample_bilinear` as a layer."""
 
-    _resize = staticmethod(upsample_bilinear)
+    def __init__(self, size: Size | None = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True)
