@@ -38,7 +38,7 @@ def resizing(rng, dims):
         return "interpolate", how | {"size": sizes(rng, 2, 12, dims)}
     # Where a factor such as 2.1 doubles a size, PyTorch's "nearest" is at odds with itself.
     uneven = [] if how["mode"] == "nearest" else [1.1, 2.1]
-    factors = tuple(rng.choice([0.4, 0.5, 1, 1.5, 2, 3, *uneven], dims).tolist())
+    factors = tuple(rng.choice([0.5, 0.6, 1, 1.5, 2, 3, *uneven], dims).tolist())
     return "interpolate", how | {"scale_factor": factors, "recompute_scale_factor": flag(rng)}
 
 

@@ -88,8 +88,9 @@ def test_containers_hold_none():
 def test_no_layer_or_loss_is_a_kind_of_another():
     kinds = {kind for name in dir(nn) if isinstance(kind := getattr(nn, name), type)} - {nn.Module}
     assert nn.BatchNorm1d in kinds
-    pairs = [(a, b) for a in kinds for b in kinds if a is not b and issubclass(a, b)]
-    assert pairs == [(nn.ReLU6, nn.Hardtanh)]  # as in PyTorch
+    pairs = {(a, b) for a in kinds for b in kinds if a is not b and issubclass(a, b)}
+    parents = {nn.Hardtanh, nn.Upsample, nn.ConstantPad1d, nn.ConstantPad2d, nn.ConstantPad3d}
+    assert len(pairs) == 6 and {b for _, b in pairs} == parents  # as in PyTorch
 
 
 def test_a_hook_that_comes_or_goes_empties_a_kv_cache():

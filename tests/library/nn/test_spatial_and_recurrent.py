@@ -12,6 +12,7 @@ from tinytorch._support.onnx.builder import runtime
 from tinytorch.core.mlops import export_onnx
 from tinytorch.nn import functional as F
 from tinytorch.nn.utils import rnn
+from tinytorch.optimization.acceleration import accelerate
 from tinytorch.optimization.quantization import quantize_model
 from tinytorch.profiling.profiler import OpMetrics
 
@@ -48,6 +49,20 @@ def test_onnx_runs_them_on_another_batch_size(model, tmp_path):
     x = torch.randn(7, 2, 5, 5)
     path = export_onnx(model.eval(), x[:2], tmp_path / "model.onnx")
     expect_close(runtime(path)(x), model(x).detach(), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_they_are_the_same_accelerated_and_compiled(model):
+    def results(run):
+        x = torch.linspace(-3, 3, 100).sin().reshape(2, 2, 5, 5).requires_grad_()
+        y = run(x)
+        return y, torch.autograd.grad(y.square().sum(), x)[0]
+
+    expected, compiled = results(model), results(torch.compile(model))
+    with accelerate():
+        accelerated = results(model)
+    for found, wanted in zip(compiled + accelerated, expected * 2):
+        expect_close(found, wanted, atol=1e-5)
 
 
 def test_the_profiler_sees_the_lessons_ops(model):
