@@ -22,7 +22,8 @@ import pytest
 from tito.build.export import current_answers
 from tito.course.course import installed_course, open_course
 from tito.course.renames import read_renames
-from tito.gradescope import autograder_zip
+from tito.gradescope.allowance import Allowance
+from tito.gradescope.archive import autograder_zip
 from tito.grading.examiner import Examiner, copy_package
 from tito.notebooks.answers import read_answers, says_export
 from tito.notebooks.edits import find_edits
@@ -200,7 +201,7 @@ def test_an_old_hand_in_keeps_its_maximum_and_one_that_only_claims_to_be_old_doe
 
 def test_the_grader_gets_the_old_solutions_and_a_student_does_not(workspace):
     assert [path.name for path in workspace.root.rglob("migration/*")] == ["renames.yaml"]
-    with zipfile.ZipFile(BytesIO(autograder_zip(COURSE, RELEASED[:1]))) as archive:
+    with zipfile.ZipFile(BytesIO(autograder_zip(COURSE, RELEASED[:1], Allowance()))) as archive:
         assert sum(name.startswith("course/src/migration/") for name in archive.namelist()) == 2
 
 

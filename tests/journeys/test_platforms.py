@@ -48,7 +48,9 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
         archive.extractall(root / "source")
     shutil.unpack_archive(week / "submissions/01_tensor.zip", root / "submission")
     shutil.copy(root / "source/run_autograder", root)
+    (root / "submission").rename(tmp_path / "later")  # the image is built before anyone submits
     run("bash", "source/setup.sh", cwd=root, AUTOGRADER_ROOT=str(root))
+    (tmp_path / "later").rename(root / "submission")
 
     def results():
         run("bash", "run_autograder", cwd=root, AUTOGRADER_ROOT=str(root))
@@ -56,7 +58,9 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
 
     graded = results()
     tests = {test["name"].removeprefix("01_tensor: "): test for test in graded["tests"]}
-    assert {name: test["max_score"] for name, test in tests.items()} == POINTS
+    assert {name: x["max_score"] for name, x in tests.items() if "score" in x} == POINTS
+    (written,) = (x for x in graded["tests"] if "score" not in x)
+    assert "marked by hand" in written["name"] and "1 point:" not in written["output"]
     assert tests["promote"]["score"] == 0 and "expected:" in tests["promote"]["output"]
     assert (
         tests["offset"]["score"] == POINTS["offset"] and tests["offset"]["visibility"] == "visible"

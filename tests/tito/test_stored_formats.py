@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tito.grading.grader import SCORE_FORMAT
-from tito.grading.scoring import Score
+from tito.grading.score import Score
 from tito.util.files import read_versioned
 
 

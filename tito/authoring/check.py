@@ -168,6 +168,8 @@ def _run_faults(
         for verdict in report.verdicts:
             if verdict.outcome == PASSED:
                 yield f"{verdict.name} passes its tests when it alone is left blank."
+            elif report.failed_at.get(verdict.name, 0) > 1 and lesson.runs_checks:
+                yield f"{verdict.name} passes a check when it is left blank, and would earn points."
 
 
 def _isolated_answer(workspace: Course, lesson: Lesson, solved: list[Cell], name: str) -> Answers:

@@ -6,18 +6,20 @@ from typing import Annotated
 import typer
 
 from tito.cli import show
+from tito.cli.class_report import show_results
 from tito.course.course import STATE_FOLDER, locked
 from tito.course.lesson import Lesson
 from tito.grading.examiner import verified_examiner
-from tito.grading.gradebook import (
-    CSV_FILE,
-    SUMMARY_FILE,
-    Gradebook,
-    refuse_other_contents,
-    write_gradebook,
-)
 from tito.grading.grader import Grader, entries_in
-from tito.grading.roster import Roster, read_roster
+from tito.marks.alike import write_copying_report
+from tito.marks.by_hand import read_lines
+from tito.marks.classwork import Classwork, collect, stored_classwork
+from tito.marks.deadlines import Policy, percentage
+from tito.marks.results import Results, publish, refuse_other_contents, write_summary
+from tito.marks.roster import read_roster
+from tito.marks.sheet import MARKS_FILE, read_sheet
+from tito.marks.times import shown
+from tito.notebooks.handout import handout
 from tito.runner.jobs import cores
 from tito.runner.limits import DEFAULT_MEGABYTES, Limits
 from tito.runner.sandbox import Unconfined, required_sandbox
@@ -25,7 +27,7 @@ from tito.util.errors import TitoError
 from tito.workspace.create import course_to_copy
 from tito.workspace.scratch import scratch_for
 
-HARDEST_SHOWN = 5
+NO_DEADLINE = "none"
 
 
 def grade(
@@ -36,6 +38,13 @@ def grade(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the results. Reuse it to resume.")],
     rosters: Annotated[
         list[Path] | None, typer.Option("--roster", metavar="FILE", help="The class list.")
+    ] = None,
+    due: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help='Like "2027-01-15 23:59"; a time zone may follow.'),
+    ] = None,
+    late_penalty: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="Of the mark, for each day begun.")
     ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="At once; one a core.")] = None,
     timeout: Annotated[
@@ -61,21 +70,29 @@ def grade(
     rosters = [path.expanduser().resolve() for path in rosters or ()]
     if len(rosters) > 1:
         raise TitoError("--roster is given more than once.", "Put the whole class in one file.")
-    students = Roster(read_roster(rosters[0])) if rosters else None
+    students = read_roster(rosters[0]) if rosters else None
     entries = entries_in(folder, but=[out, *out.parents, *rosters])
-    results = {lesson.name: _results_folder(out, lesson, len(chosen)) for lesson in chosen}
-    for name, path in results.items():
-        refuse_other_contents(path, name)
+    folders = {lesson.name: _results_folder(out, lesson, len(chosen)) for lesson in chosen}
+    classwork = {}
+    for lesson in chosen:  # so that a slip in any file is found before the long wait
+        refuse_other_contents(folders[lesson.name], lesson.name)
+        policy = _policy(folders[lesson.name], due, late_penalty)
+        work = collect(lesson, handout(course, lesson), entries, students, policy)
+        read_lines(read_sheet(folders[lesson.name] / MARKS_FILE), work)
+        classwork[lesson.name] = work
     private = [course.root, course.package, folder, out, *rosters]
     sandbox = Unconfined() if no_sandbox else required_sandbox(private)
 
     with scratch_for(course) as scratch:
         for lesson in chosen:
-            work = f"{len(entries)} entries for {lesson.name}"
-            show.say(f"Grading {work}, with the course at {course.root}")
+            count = f"{len(entries)} entries for {lesson.name}"
+            show.say(f"Grading {count}, with the course at {course.root}")
             limits = Limits(timeout or lesson.timeout, memory)
             examiner = verified_examiner(scratch, lesson, limits, [sandbox], show_hidden)
-            _grade_lesson(Grader(examiner, results[lesson.name]), entries, students, jobs)
+            grader, work = Grader(examiner, folders[lesson.name]), classwork[lesson.name]
+            results = _grade_lesson(grader, entries, work, jobs)
+            results.notes += students.notes if students else []
+            show_results(grader.out, work, results)
 
 
 def _results_folder(out: Path, lesson: Lesson, count: int) -> Path:
@@ -84,48 +101,35 @@ def _results_folder(out: Path, lesson: Lesson, count: int) -> Path:
     return own if count > 1 or (own / STATE_FOLDER).is_dir() else out
 
 
+def _policy(out: Path, due: str | None, penalty: str | None) -> Policy:
+    """An option that is left out the second time must not lift every penalty."""
+    earlier = stored.policy if (stored := stored_classwork(out)) else Policy()
+    policy = Policy(
+        earlier.due if due is None else "" if due.strip().lower() == NO_DEADLINE else due.strip(),
+        earlier.percent if penalty is None else percentage(penalty),
+    )
+    terms = [f"Due {shown(x)} (UTC{x:%z})." for x in [policy.deadline] if x]
+    terms += [f"Each day begun costs {policy.percent:g}% of the mark."] * bool(policy.percent)
+    is_kept = (due is None and policy.due) or (penalty is None and policy.percent)
+    if terms:
+        show.say(" ".join(terms), " That is kept from the last run." * bool(is_kept))
+    return policy
+
+
 def _grade_lesson(
-    grader: Grader, entries: list[Path], roster: Roster | None, at_once: int | None
-) -> None:
+    grader: Grader, entries: list[Path], work: Classwork, at_once: int | None
+) -> Results:
     out, jobs = grader.out, grader.examiner.conditions.limits.jobs
     try:
         with locked(out):
             graded = jobs.in_parallel(grader.grade, entries, at_once or cores())
             resumed = sum(show.counting(graded, len(entries), "Grading"))
-            book = write_gradebook(grader, entries, roster)
+            results = publish(out, work)
+            results.notes += write_copying_report(grader, entries, results.standings)
+            write_summary(out, work, results)  # with a link to that
     except KeyboardInterrupt:
         show.next_step("run the same command again, and it goes on from here")
         raise
     if resumed:
         show.say(f"{resumed} had not changed since they were last graded, and were not run again.")
-    _show_gradebook(book)
-    if book.backup:
-        show.say(f"The earlier {CSV_FILE} is saved as {book.backup}")
-    show.say(f"Wrote {out / CSV_FILE}, and a page for each student: open {out / SUMMARY_FILE}")
-
-
-def _show_gradebook(book: Gradebook) -> None:
-    if graded := [row for row in book.rows if not row.error]:
-        mean = sum(row.total for row in graded) / len(graded)
-        warned = sum(bool(row.warnings) for row in graded)
-        summary = f"{len(graded)} graded, with a mean of {mean:.1f} of {graded[0].max:g} points"
-        show.say((summary, "bold"), f"; {warned} with warnings" * bool(warned))
-    hardest = [each for each in book.hardest[:HARDEST_SHOWN] if each.passed < len(graded)]
-    width = max((len(each.exercise) for each in hardest), default=0)
-    sections = {
-        "Hardest exercises": [
-            f"{x.exercise:{width}}  {x.passed} passed, {x.failed} failed, {x.to_do} to do"
-            for x in hardest
-        ],
-        "Could not be graded": [
-            f"{row.student}: {row.error}" for row in book.rows if row.error and row.file
-        ],
-        "Not matched to the roster": book.unmatched,
-        "Handed in nothing": book.missing,
-    }
-    for heading, lines in sections.items():
-        if lines:
-            show.say((heading, "bold"))
-            show.indented("\n".join(lines), 2)
-    for note in book.notes:
-        show.say(("Note: ", "yellow"), note)
+    return results

@@ -12,6 +12,8 @@ from tito.cli.stuck import show_cell_notes
 from tito.course.course import Course, installed_course, open_course
 from tito.course.settings import SETTINGS_FILE
 from tito.grading.submit import submit as write_submission
+from tito.notebooks.handout import handout
+from tito.notebooks.questions import questions
 from tito.runner.verdicts import FAILED, WHOLE_LESSON
 from tito.util.errors import NOT_PASSING, TitoError, quoted
 from tito.workspace.borrow import origin_of
@@ -31,14 +33,25 @@ def submit(
     target = out.expanduser().resolve() if out else course.root / SUBMISSIONS / f"{chosen.name}.zip"
     score, own = write_submission(course, chosen, target)
     verdicts = [v for v in score.verdicts if v.name != WHOLE_LESSON and not score.error]
-    width = max((len(verdict.name) for verdict in verdicts), default=0)
+    width = max(map(len, [*(verdict.name for verdict in verdicts), *score.written]), default=0)
     for verdict in verdicts:
         points = f"{score.earned[verdict.name]:g} of {verdict.points:g}"
         show.say("  ", show.state(verdict.state, 8), f"{verdict.name:{width}}  {points}")
+    asked = [x for x in questions(handout(course, chosen)) if x.name in score.written]
+    for question in asked:
+        state = "written" if score.written[question.name] else "blank"
+        points = f"{'?' if score.written[question.name] else 0} of {question.points:g}"
+        show.say("  ", show.state(state, 8), f"{question.name:{width}}  {points}")
     for note in filter(None, [score.error, *score.warnings]):
         show.say(("Note: ", "yellow"), note)
-    expected = f"Expect {score.total:g} of {score.maximum:g} points"
+    by_hand = sum(question.points for question in asked)
+    expected = f"Expect {score.total:g} of {score.maximum:g} points{' for code' * bool(by_hand)}"
     show.say((expected, "bold"), ", unless your instructor has hidden tests too.")
+    if by_hand:
+        maximum = score.maximum + by_hand
+        show.say(
+            f"Written answers are marked by hand: they are worth {by_hand:g} more, of {maximum:g}."
+        )
     if score.error or any(verdict.outcome == FAILED for verdict in verdicts):
         show.say(
             "That is the least to expect. The grader tries each failed exercise again with the "

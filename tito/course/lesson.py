@@ -13,6 +13,7 @@ EQUIVALENTS_FILE = "equivalent_mutants.yaml"
 MISTAKES_FILE = "common_mistakes.yaml"
 LESSON_NAME = re.compile(r"(\d{1,4})_(\w+)", re.ASCII)
 DEFAULT_TIMEOUT = 10
+DEFAULT_DEEPER_SHARE = 50
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Lesson:
     runs_benchmarks: bool
     needs_own_process: bool  # its tests could crash or hang a notebook's kernel
     timeout: int
+    deeper_share: int  # the percentage of a check's points that needs the deeper tests too
 
     @property
     def number(self) -> str:
@@ -68,7 +70,7 @@ def read_lesson(materials: Path, folder: Path, settings: Settings) -> Lesson:
     integration = top["integration"].section("builds_on", "enables", "connects_to")
     testing = top["testing"].section(
         "inline_tests", "integration_tests", "performance_tests", "benchmark_tests", "timeout",
-        "own_process",
+        "own_process", "deeper_share",
     )  # fmt: skip
     name = _name(top["name"], folder)
 
@@ -115,6 +117,7 @@ def read_lesson(materials: Path, folder: Path, settings: Settings) -> Lesson:
         runs_benchmarks=any(benchmarked),
         needs_own_process=testing["own_process"].switch(False),
         timeout=_seconds(testing["timeout"]),
+        deeper_share=_percentage(testing["deeper_share"]),
     )
 
 
@@ -144,6 +147,13 @@ def _export_target(field: Field, package: str) -> str:
             f"Give a dotted name, such as {package}.core.topic.",
         )
     return target
+
+
+def _percentage(field: Field) -> int:
+    written = field.text(str(DEFAULT_DEEPER_SHARE))
+    if not (found := re.fullmatch(r"(100|[1-9]?[0-9]) ?%?", written)):
+        raise field.error(f"must be a whole percentage from 0 to 100, not {written!r}.")
+    return int(found[1])
 
 
 def _seconds(field: Field) -> int:

@@ -1,7 +1,7 @@
 """Running one lesson's answers as the grader does: confined, and each time in a fresh folder.
 
 What a process says is shown only if it held no hidden test and none of the lesson's solutions.
-Of any other run, all that is kept is which exercises passed.
+Of any other run, all that is kept is what passed.
 """
 
 import py_compile
@@ -25,7 +25,7 @@ from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
 from tito.runner.runner import import_failure, run_tests
 from tito.runner.sandbox import Sandbox
-from tito.runner.verdicts import Failure, Report
+from tito.runner.verdicts import Failure, Report, Usage
 from tito.util.errors import TitoError
 from tito.util.files import digest, write
 from tito.workspace.scratch import Scratch, failure_of_solution
@@ -51,6 +51,7 @@ class Examiner:
     course_digest: str = ""  # of the solutions, to this lesson and to its prerequisites
     has_secret_prerequisites: bool = False
     migration: Migration | None = None  # for what is handed in from an earlier release
+    usage: Usage = Usage()  # of the solution, in one run
 
     @property
     def has_hidden_tests(self) -> bool:
@@ -61,9 +62,13 @@ class Examiner:
         report = self._run_tests(answers, None, self.shown, exclusive)
         return _without_details(report, answers) if self.has_secret_prerequisites else report
 
-    def run_hidden(self, answers: Answers, only: list[str], exclusive: bool = False) -> Report:
-        """With every test. The module may hold the course's answers."""
-        return _without_details(self._run_tests(answers, only, self.complete, exclusive), answers)
+    def run_hidden(
+        self, answers: Answers, only: list[str], exclusive: bool = False, but: tuple[str, ...] = ()
+    ) -> Report:
+        """With every test, `but` those named. The module may hold the course's answers."""
+        examiner = replace(self, conditions=replace(self.conditions, passed_over=but))
+        report = examiner._run_tests(answers, only, self.complete, exclusive)
+        return _without_details(report, answers)
 
     def import_failure(self, answers: Answers) -> Failure | None:
         conditions = replace(self.conditions, tests={})
@@ -114,11 +119,29 @@ def _without_details(report: Report, answers: Answers) -> Report:
 
 def copy_package(workspace: Course, root: Path) -> Course:
     """A copy without the materials, which hold every lesson's tests."""
-    package = root / workspace.settings.lib_path
-    shutil.copytree(workspace.package, package)
+    copy = _rooted(workspace, root)
+    shutil.copytree(workspace.package, copy.package)
     if (fonts := workspace.root / ".matplotlib").is_dir():
         shutil.copytree(fonts, root / fonts.name)
+    return copy
+
+
+def _rooted(workspace: Course, root: Path) -> Course:
+    package = root / workspace.settings.lib_path
     return replace(workspace, root=root, package=package, materials=root / "no materials")
+
+
+def prepared_examiner(
+    scratch: Scratch, lesson: Lesson, conditions: Conditions, show_hidden: bool = False
+) -> Examiner:
+    """On the package that `verified_examiner` makes in this scratch folder."""
+    course = scratch.course
+    workspace = _rooted(scratch.template, scratch.folder / "examiners" / lesson.name)
+    complete, solved = all_tests(course, lesson), handout(course, lesson)
+    shown = complete if show_hidden else students_tests(scratch, lesson)
+    solution = read_answers(lesson, workspace.notebook_path(lesson), solved, complete.cells)
+    migration = migration_for(course, lesson)
+    return Examiner(workspace, lesson, conditions, shown, complete, solution, migration=migration)
 
 
 def verified_examiner(
@@ -129,16 +152,16 @@ def verified_examiner(
     show_hidden: bool = False,
 ) -> Examiner:
     """With the first sandbox in which the solution passes, so that a failure is the answer's."""
-    course, folder = scratch.course, scratch.folder / "examiners" / lesson.name
-    workspace = copy_package(scratch.workspace_for(lesson, folder / "whole"), folder / "package")
-    for earlier in course.needed_by(lesson):
+    roomy = Limits(max(limits.seconds, lesson.timeout), None, jobs=limits.jobs)
+    examiner = prepared_examiner(scratch, lesson, Conditions(roomy), show_hidden)
+    workspace, solution, complete = examiner.workspace, examiner.solution, examiner.complete
+    assert solution
+    needed = scratch.course.needed_by(lesson)
+    copy_package(scratch.workspace_for(lesson, scratch.folder / lesson.name), workspace.root)
+    for earlier in needed:
         _leave_only_bytecode(workspace.module_path(earlier))
-    complete = all_tests(course, lesson)
-    path, solved = workspace.notebook_path(lesson), handout(course, lesson)
-    solution = read_answers(lesson, path, solved, complete.cells)
 
     install_unchecked(workspace, solution)
-    roomy = Limits(max(limits.seconds, lesson.timeout), None, jobs=limits.jobs)
     # Unconfined first, so that Python can write the bytecode of its packages once.
     report = run_tests(workspace, solution, conditions=Conditions(roomy, None, complete.files))
     if not report.passed:
@@ -147,22 +170,20 @@ def verified_examiner(
     drop_compiled(workspace, lesson)
     workspace.module_path(lesson).unlink()
 
-    shown = complete if show_hidden else students_tests(scratch, lesson)
-    texts = [solution.code_digest, *(scratch.reference(x.name) for x in course.needed_by(lesson))]
-    solved_code, test_count = digest(str(texts)), sum(report.test_counts.values())
+    texts = [solution.code_digest, *(scratch.reference(earlier.name) for earlier in needed)]
+    test_count = sum(report.test_counts.values())
     for sandbox in sandboxes:
-        conditions = Conditions(roomy, sandbox, test_count=test_count)
-        examiner = Examiner(workspace, lesson, conditions, complete, complete, solution)
-        if (report := examiner.run_public(solution)).passed:
-            examiner = replace(
-                examiner,
-                shown=shown,
-                course_digest=solved_code,
-                migration=migration_for(course, lesson),
-            )
+        examiner = replace(examiner, conditions=Conditions(roomy, sandbox, test_count=test_count))
+        if (report := replace(examiner, shown=complete).run_public(solution)).passed:
             if examiner.has_hidden_tests:
                 refuse_incomplete(examiner.run_public(solution))
-            return replace(examiner, conditions=replace(conditions, limits=limits))
+            conditions = replace(examiner.conditions, limits=limits)
+            return replace(
+                examiner,
+                conditions=conditions,
+                course_digest=digest(str(texts)),
+                usage=report.usage,
+            )
     raise failure_of_solution(report, is_confined=True)
 
 

@@ -1,12 +1,7 @@
-"""The pages that grading writes. Whatever came from a student goes through `tag` as text."""
+"""What a student is told of an exercise, on a page or on Gradescope."""
 
-from typing import Any
-from urllib.parse import quote
-
-from tito.course.lesson import Lesson
-from tito.grading.markup import page, table, tag
-from tito.grading.scoring import Score
-from tito.runner.verdicts import WHOLE_LESSON, Failure, Verdict, causes
+from tito.grading.score import PartialCredit, Score
+from tito.runner.verdicts import Failure, Verdict
 
 
 def failure_text(failure: Failure) -> str:
@@ -32,50 +27,18 @@ def remarks(score: Score, verdict: Verdict) -> list[str]:
         ran = [x for x in others if x in failure.ran or f"exercise {x} " in places]
         remark = f"This also fails when the course's code stands in for your {', '.join(ran)}."
         found += [remark] * bool(ran)
+    if credit := score.partly.get(verdict.name):
+        found.append(_credit_text(credit))
     if hint := score.hints.get(verdict.name):
         found.append(f"Hint: {hint}")
     return found
 
 
-def student_page(student: str, lesson: Lesson, score: Score) -> bytes:
-    parts = [tag("p", f"{score.total:g} of {score.maximum:g} points", class_="total")]
-    parts += [tag("p", f"Graded from {score.file}")] if score.file and not score.error else []
-    parts += [tag("pre", score.error, class_="failed")] if score.error else []
-    parts += [tag("p", warning, class_="warning") for warning in score.warnings]
-    rows = [
-        (
-            v.name,
-            tag("span", v.outcome, class_=v.outcome.replace(" ", "-")),
-            "none" if v.name == WHOLE_LESSON else f"{score.earned[v.name]:g} of {v.points:g}",
-        )
-        for v in score.verdicts
-    ]
-    parts += [] if score.error else [table(["Exercise", "Outcome", "Points"], rows)]
-    blamed = causes(score.verdicts)
-    for verdict in score.verdicts:
-        notes = remarks(score, verdict)
-        parts += [tag("h2", verdict.name)] if verdict.failure or notes else []
-        if failure := verdict.failure:
-            if cause := blamed.get(verdict.name):
-                parts.append(tag("p", f"This test runs {cause}, so look at that first."))
-            parts.append(tag("pre", failure_text(failure)))
-        parts += [tag("p", note) for note in notes]
-    return page(f"{lesson.name}: {student}", parts)
-
-
-def class_page(lesson: Lesson, grades: dict[str, Any]) -> bytes:
-    """From what grades.json holds."""
-    hardest = [[str(value) for value in each.values()] for each in grades["hardest"]]
-    students = [
-        (
-            tag("a", row["student"], href=quote(row["feedback"])),
-            f"{row['total']:g} of {row['max']:g}",
-            " ".join([row["error"], *row["warnings"]]),
-        )
-        for row in grades["students"]
-    ]
-    parts = [tag("h2", "Exercises, hardest first")]
-    parts += [table(["Exercise", "Passed", "Failed", "To do"], hardest), tag("h2", "Students")]
-    return page(
-        f"{lesson.name}: the class", [*parts, table(["Student", "Points", "Note"], students)]
+def _credit_text(credit: PartialCredit) -> str:
+    passed = (
+        f"{credit.checks_passed} of its {credit.checks} checks, which each earn their own points"
     )
+    if credit.checks_passed == credit.checks:
+        passed = "its check" if credit.checks == 1 else "its checks"
+    deeper = f" A deeper test fails, and those carry {credit.share_lost}% of the points."
+    return f"This passes {passed}.{deeper * bool(credit.share_lost)}"

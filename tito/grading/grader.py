@@ -4,17 +4,19 @@ import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import tito
 from tito.course.course import STATE_FOLDER
 from tito.grading.examiner import Examiner
-from tito.grading.scoring import Score, score, ungraded
-from tito.grading.submissions import is_clutter, printable, read_submission
+from tito.grading.score import Score, ungraded
+from tito.grading.scoring import score
+from tito.grading.submissions import Submission, is_clutter, printable, read_submission
 from tito.notebooks.notebook import Cell, notebook_text
 from tito.util.errors import TitoError
 from tito.util.files import digest, file_digest, files_under, read_versioned, write_versioned
 
-SCORE_FORMAT = 2
+SCORE_FORMAT = 3
 SCORES = STATE_FOLDER / "scores"
 
 
@@ -39,19 +41,22 @@ class Grader:
         self.conditions = _conditions(examiner)
 
     def stored(self, entry: Path) -> Score:
-        return Score.from_json(read_versioned(self._path(entry), SCORE_FORMAT, self._if_damaged))
+        return stored_score(self.out, self.lesson.name, entry.name)
+
+    def read(self, entry: Path) -> Submission:
+        with tempfile.TemporaryDirectory() as scratch:
+            return read_submission(entry, self.lesson, self._blanks, Path(scratch))
 
     def grade(self, entry: Path) -> bool:
         """Returns whether an earlier run's score still held."""
-        path, key = self._path(entry), ""
+        path, key = _score_path(self.out, self.lesson.name, entry.name), ""
         try:
-            with tempfile.TemporaryDirectory() as scratch:
-                submission = read_submission(entry, self.lesson, self._blanks, Path(scratch))
+            submission = self.read(entry)
         except (TitoError, OSError) as error:
             result = ungraded(printable(entry.name), self.given, str(error))
         else:
             key = f"{self.conditions} {submission.digest}"
-            if path.exists() and read_versioned(path, SCORE_FORMAT, self._if_damaged)["key"] == key:
+            if path.exists() and _stored(path)["key"] == key:
                 return True
             try:
                 result = score(self.examiner, submission)
@@ -68,19 +73,25 @@ class Grader:
         migration = self.examiner.migration
         return [self.given, migration.old_blank] if migration else [self.given]
 
-    def _path(self, entry: Path) -> Path:
-        return self.out / SCORES / f"{digest(f'{self.lesson.name}/{entry.name}')}.json"
 
-    @property
-    def _if_damaged(self) -> str:
-        return f"Delete {self.out / SCORES}, and grade again."
+def stored_score(out: Path, lesson: str, entry: str) -> Score:
+    return Score.from_json(_stored(_score_path(out, lesson, entry)))
+
+
+def _score_path(out: Path, lesson: str, entry: str) -> Path:
+    return out / SCORES / f"{digest(f'{lesson}/{entry}')}.json"
+
+
+def _stored(path: Path) -> dict[str, Any]:
+    return read_versioned(path, SCORE_FORMAT, f"Delete {path.parent}, and grade again.")
 
 
 def _conditions(examiner: Examiner) -> str:
     """A digest of all that a score depends on, but for the submission."""
     workspace, lesson, conditions = examiner.workspace, examiner.lesson, examiner.conditions
     facts: list[object] = [
-        *(tito.__version__, SCORE_FORMAT, lesson.hints, lesson.runs_checks, lesson.runs_tests),
+        *(tito.__version__, SCORE_FORMAT, lesson.hints, lesson.deeper_share),
+        *(lesson.runs_checks, lesson.runs_tests),
         *(conditions.limits.seconds, conditions.limits.megabytes, examiner.course_digest),
         conditions.sandbox and conditions.sandbox.blocks_network,
         repr(examiner.migration),

@@ -169,10 +169,6 @@ def read_submission(
         raise TitoError(problem, "Remove the one that is not to be graded.")
     found = best[0]
     found.warnings += search.warnings + [f"Passed over: {error.message}" for error in errors[:3]]
-    if not best_rank[1]:
-        found.warnings.append(
-            f"{found.file} is not named {lesson.name}; its exercises identify it."
-        )
     if others > 1:
         found.warnings.append(f"Of {others} copies of the lesson, {found.file} was graded.")
     return found

@@ -14,7 +14,8 @@ from tito.course.lesson import Lesson
 from tito.course.progress import Progress
 from tito.grading.examiner import Examiner, copy_package
 from tito.grading.partial_credit import editing_warnings
-from tito.grading.scoring import Score, score
+from tito.grading.score import Score
+from tito.grading.scoring import score
 from tito.grading.submissions import RECEIPT, SUBMISSION_FORMAT, read_submission
 from tito.notebooks.migration.migrate import migration_for
 from tito.runner.limits import Limits

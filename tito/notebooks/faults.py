@@ -95,7 +95,7 @@ def refuse_bad_syntax(answers: Answers, block: Block) -> None:
             raise answers.fault(place, problem, "Write the module's full name.")
 
 
-def _unexported_definition(answers: Answers, name: str) -> int | None:
+def unexported_definition(answers: Answers, name: str) -> int | None:
     exported = {block.cell for block in answers.blocks}
     for number, cell in enumerate(answers.cells, start=1):
         candidate = cell.kind == "code" and number not in exported and name in cell.source
@@ -108,7 +108,7 @@ def _unexported_definition(answers: Answers, name: str) -> int | None:
 def missing_message(answers: Answers, names: list[str]) -> str:
     """For an exercise that starts empty, and lacks some of what it must define."""
     problem = f"No exported cell defines {', '.join(f'`{name}`' for name in names)}."
-    if cell := _unexported_definition(answers, names[0]):
+    if cell := unexported_definition(answers, names[0]):
         return f"{problem} Make `#| export` the first line of {answers.cell_name(cell)}."
     own = {x.lower(): x for y in answers.blocks if y.exercise for x in defined_in(y.code)}
     if close := nearest(names[0], own, 0.85):
@@ -120,7 +120,7 @@ def _refuse_missing_definitions(answers: Answers) -> None:
     defined = {name for block in answers.blocks for name in defined_in(block.code)}
     library = [cell for cell in answers.given if says_export(cell)]
     for name in (name for cell in library for name in defined_in(cell.source)):
-        if name not in defined and (cell := _unexported_definition(answers, name)):
+        if name not in defined and (cell := unexported_definition(answers, name)):
             problem = f"`{name}` is defined here, but the cell is not exported."
             raise answers.fault(
                 answers.cell_name(cell), problem, "Make `#| export` its first line."
@@ -135,7 +135,8 @@ def _refuse_missing_definitions(answers: Answers) -> None:
             )
 
 
-def _refuse_undefined_names(answers: Answers, in_kernel: Container[str]) -> None:
+def undefined_names(answers: Answers) -> list[tuple[str, Block, int, str]]:
+    """Each use of a name that the module lacks, from the top: its block, line number and line."""
     from pyflakes.checker import Checker
     from pyflakes.messages import UndefinedName
 
@@ -147,18 +148,22 @@ def _refuse_undefined_names(answers: Answers, in_kernel: Container[str]) -> None
         problem = "an expression is nested too deeply."
         raise answers.fault("an exported cell", problem, "Split it over several lines.") from None
     to_come = {name for exercise in exercises(answers.given) for name in answers.missing(exercise)}
-    undefined = [
-        x for x in messages if isinstance(x, UndefinedName) and x.message_args[0] not in to_come
+    return [
+        (x.message_args[0], *origins[x.lineno - 2])
+        for x in sorted(messages, key=lambda message: message.lineno)
+        if isinstance(x, UndefinedName) and x.message_args[0] not in to_come
     ]
-    if not undefined:
+
+
+def _refuse_undefined_names(answers: Answers, in_kernel: Container[str]) -> None:
+    if not (undefined := undefined_names(answers)):
         return
-    first = min(undefined, key=lambda message: message.lineno)
-    (name,), (block, number, text) = first.message_args, origins[first.lineno - 2]
+    name, block, number, text = undefined[0]
     here = answers.cell_name(block.cell)
     from tito.notebooks.edits import find_edits  # late, to keep `tito status` quick
 
     lost = [x for x in find_edits(answers) if name in defined_in(x.given.source, imports=True)]
-    if cell := _unexported_definition(answers, name):
+    if cell := unexported_definition(answers, name):
         problem = f"`{name}` comes from {answers.cell_name(cell)}, which is not exported."
         next_step = (
             f"Move the line that makes `{name}` from that cell into {here}. "

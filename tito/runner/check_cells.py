@@ -6,10 +6,12 @@ from functools import lru_cache
 
 from tito.notebooks.answers import Answers
 from tito.notebooks.handout import PLACEHOLDER, VERDICT, Exercise, blanked, exercises
+from tito.notebooks.notebook import Cell
 from tito.util.errors import TitoError
 from tito.util.symbols import imported_by, parse, used_in
 
 Imports = tuple[ast.stmt, ...]
+TEST_NAME = "test_check_cell_{}"
 
 
 def checks_as_tests(answers: Answers) -> str:
@@ -25,13 +27,23 @@ def checks_as_tests(answers: Answers) -> str:
     return "\n\n".join([opening, *(tests if answers.lesson.runs_checks else [])]) + "\n"
 
 
+def check_tests(answers: Answers, exercise: str) -> dict[str, Cell]:
+    """An exercise's checks in the order in which they run, by their names as tests."""
+    checks = [(e.name, check) for e in exercises(answers.given) for check in e.checks]
+    return {
+        TEST_NAME.format(number): check
+        for number, (name, check) in enumerate(checks)
+        if name == exercise and answers.lesson.runs_checks
+    }
+
+
 @lru_cache(maxsize=256)  # a class's submissions all have the same checks
 def _as_test(lesson: str, imports: Imports, number: int, exercise: str, source: str) -> str:
     used = used_in(VERDICT.sub("", source))
     test = parse(f"@_pytest.mark.exercise({exercise!r})\ndef test_check(): pass")
     function = test.body[0]
     assert isinstance(function, ast.FunctionDef)
-    function.name = f"test_check_cell_{number}"
+    function.name = TEST_NAME.format(number)
     needed = [statement for statement in imports if used.intersection(imported_by(statement))]
     function.body = [*needed, *_check_body(lesson, exercise, source)]
     return ast.unparse(test)

@@ -157,6 +157,7 @@ class ExercisePlugin(BasePlugin):
             self.fail(call.excinfo.value.__cause__ or call.excinfo.value)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for item in items if item.name not in self.job.passed_over]
         self.tests_left = Counter(map(exercise_of, items))
         hidden = Counter(exercise_of(item) for item in items if item.get_closest_marker("hidden"))
         self.log("collected", counts=dict(self.tests_left), hidden=hidden)

@@ -53,6 +53,7 @@ class Conditions:
     sandbox: Sandbox | None = None  # with one, the environment is clean too
     tests: Mapping[Path, bytes] | None = None  # in place of the folder's own
     test_count: int = 10_000
+    passed_over: tuple[str, ...] = ()  # tests that are known to fail, by name
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def run_pytest(
         job, tests = write_job(course, answers, wanted, folder, conditions.tests)
         job = replace(
             job,
+            passed_over=list(conditions.passed_over),
             is_explained=is_own,
             timeout=limits.seconds,
             import_timeout=slow_start if is_own else limits.seconds,

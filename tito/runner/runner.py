@@ -56,6 +56,7 @@ def run_tests(
             run = run_here(remaining)
         else:
             run = run_pytest(course, answers, remaining, conditions)
+        report.usage += run.status.usage
         report.breakpoints += _breakpoints(course, answers, run)
         for name, end in _end_events(run, remaining, report).items():
             statement = failing_statement(end, run.tests)
@@ -63,6 +64,7 @@ def run_tests(
             if failure and conditions:  # nothing was looked for, so the answer itself wrote these
                 failure = replace(failure, call="", printed="", reproduce="")
             failures[name], report.hints[name] = failure or None, written_hint(statement)
+            report.failed_at |= {name: end.test_number} if failure else {}
         for collected in [event for event in run.events if event.kind == "collected"][:1]:
             report.test_counts, report.hidden_counts = collected.counts, collected.hidden
         if broken := failures.get(IMPORTING):

@@ -71,6 +71,17 @@ def causes(verdicts: list[Verdict]) -> dict[str, str]:
     return found
 
 
+@dataclass(frozen=True)
+class Usage:
+    """Of processes that ran one after another."""
+
+    seconds: float = 0  # of CPU time
+    megabytes: float = 0  # at the peak
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.seconds + other.seconds, max(self.megabytes, other.megabytes))
+
+
 @dataclass
 class Report:
     lesson: "Lesson"
@@ -78,12 +89,14 @@ class Report:
     error: TitoError | None = None  # what kept the tests from running
     test_counts: dict[str, int] = field(default_factory=dict)
     hidden_counts: dict[str, int] = field(default_factory=dict)
+    failed_at: dict[str, int] = field(default_factory=dict)  # which test, from 1; checks come first
     stopped: dict[str, str] = field(default_factory=dict)  # by a limit, each with tito's reason
     may_be_overload: set[str] = field(
         default_factory=set
     )  # failures that a busy machine could cause
     hints: dict[str, str] = field(default_factory=dict)  # those written in the failing tests
     breakpoints: list[Breakpoint] = field(default_factory=list)
+    usage: Usage = Usage()
     only: str = ""  # the exercise, if one was tested alone. Then `passed` is of that one.
     cause: str = ""  # an earlier exercise that this one ran, and that fails too
 

@@ -15,11 +15,13 @@ from typing import Any
 
 from tito.runner.limits import ExitStatus, Limits, Step
 from tito.runner.process_tree import ProcessTree
+from tito.runner.verdicts import Usage
 from tito.util.files import MB
 
 POLL_SECONDS = 0.05
 GRACE_SECONDS = 2  # so that the process's own timer, which can name the line, comes first
 MAX_SLOWDOWN = 30  # past which even a process that never sleeps is stopped by the clock
+OUT_OF_TIME = "Stopped, since the time for the whole submission has run out. Fix what is slow."
 TIMER_SIGNAL = getattr(signal, "SIGPROF", None)  # Windows has none
 
 
@@ -31,7 +33,7 @@ def run_limited(
     # In a session of its own, so that Ctrl-C cannot be mistaken for a wrong answer.
     process = subprocess.Popen(command, start_new_session=True, **options)
     tree = ProcessTree(psutil.Process(process.pid))
-    step, used = current_step(), Stopwatch(0)
+    step, used, peak = current_step(), Stopwatch(0), 0
     try:
         for poll in count():
             with suppress(subprocess.TimeoutExpired):
@@ -44,6 +46,9 @@ def run_limited(
             if (now := current_step()) != step:
                 step, used = now, Stopwatch(cpu)
             used.note(cpu, is_asleep)
+            peak = max(peak, memory)
+            if time.monotonic() > limits.deadline:
+                return ExitStatus(1, OUT_OF_TIME)
             if limits.megabytes and memory > limits.megabytes * MB:
                 return ExitStatus(1, memory_message(limits.megabytes))
             if reason := used.excess(step.seconds, limits.allows_waiting):
@@ -52,7 +57,8 @@ def run_limited(
         if TIMER_SIGNAL and process.returncode == -TIMER_SIGNAL:
             return ExitStatus(1, _timeout_message(current_step().seconds), may_be_overload=True)
         # 9 is how Linux ends a process when the whole machine is short of memory.
-        return ExitStatus(process.returncode, may_be_overload=process.returncode == -9)
+        usage = Usage(used.cpu, peak / MB)
+        return ExitStatus(process.returncode, "", process.returncode == -9, usage)
     finally:
         if hasattr(os, "killpg"):
             with suppress(ProcessLookupError, PermissionError):

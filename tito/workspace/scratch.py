@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tito.build.headers import own_header
 from tito.build.modules import install, module_text
-from tito.course.course import Course
+from tito.course.course import Course, open_course
 from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
 from tito.notebooks.handout import handout
@@ -37,18 +37,19 @@ class Scratch:
         )
 
     @functools.cached_property
-    def _template(self) -> Course:
-        root = self.folder / "template"
+    def template(self) -> Course:
+        if (root := self.folder / "template").exists():  # in a folder that outlived its run
+            return open_course(root)
         return _compiled(create_workspace(self.course, root, hidden_tests=True))
 
     @property
     def given(self) -> frozenset[Path]:
         """The files of each workspace's package that are no lesson's."""
-        return frozenset(map(Path, self._template.given))
+        return frozenset(map(Path, self.template.given))
 
     def workspace_for(self, lesson: Lesson, root: Path) -> Course:
         """With only the lesson's prerequisites."""
-        workspace = copy_of(self._template, root)
+        workspace = copy_of(self.template, root)
         for earlier in self.course.needed_by(lesson):
             install(workspace, earlier, self.reference(earlier.name))
         return _compiled(workspace)

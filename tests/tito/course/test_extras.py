@@ -12,7 +12,8 @@ from tinytorch._support.base import installing
 from tito.course import extras
 from tito.course.course import installed_course
 from tito.course.extras import missing_extras, missing_packages, requirements
-from tito.gradescope import autograder_zip
+from tito.gradescope.allowance import Allowance
+from tito.gradescope.archive import autograder_zip
 
 
 def test_a_lesson_names_the_packages_of_its_extra_that_are_missing(monkeypatch):
@@ -53,7 +54,9 @@ def test_a_package_for_another_platform_is_not_missing(monkeypatch):
 def test_an_autograder_made_on_windows_installs_mpi_on_linux(monkeypatch):
     course, windows = installed_course(), markers.default_environment() | {"sys_platform": "win32"}
     monkeypatch.setattr(markers, "default_environment", lambda: dict(windows))
-    with ZipFile(BytesIO(autograder_zip(course, [course.lesson("distributed")]))) as archive:
+    with ZipFile(
+        BytesIO(autograder_zip(course, [course.lesson("distributed")], Allowance()))
+    ) as archive:
         lines = archive.read("requirements.txt").decode().splitlines()
     (mpich,) = (each for each in map(Requirement, lines) if each.name == "mpich")
     assert mpich.marker.evaluate({"sys_platform": "linux"}) and not mpich.marker.evaluate()

@@ -8,6 +8,7 @@ import pytest
 from tito.course.course import open_course
 from tito.notebooks.handout import blanked, handout
 from tito.notebooks.notebook import notebook_text
+from tito.notebooks.questions import questions
 from tito.runner.watchdog import Stopwatch
 
 USES_DOUBLE = "return double(x) / 4"
@@ -169,7 +170,8 @@ def test_one_slip_in_a_real_lesson(nowhere, repository, number):
     (nowhere / "inbox/a.ipynb").write_text(notebook_text(cells, lesson.name), encoding="utf-8")
     nowhere.ok("grade", "inbox", "--lesson", number, "--out", "out")
     (row,) = json.loads((nowhere / "out/grades.json").read_text())["students"]
-    assert (row["total"], row["max"]) == {"00": (9, 10), "06": (18, 19)}[number]
+    code = row["max"] - sum(question.points for question in questions(solved))
+    assert (row["total"], code) == {"00": (9, 10), "06": (18, 19)}[number]
 
 
 def test_a_slip_outside_an_answer_costs_that_answer_nothing(room):

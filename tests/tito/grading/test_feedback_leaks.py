@@ -51,7 +51,7 @@ def everything_written(room):
 def test_a_failing_hidden_test_shows_only_its_exercise_and_hint(secretive):
     room = secretive
     room.hand_in("a.ipynb", room.notebook(double="return min(2 * x, 9)", halve="return abs(x) / 2"))
-    assert room.points() == {"a": ("0", "0")}
+    assert room.points() == {"a": ("0.5", "0")}
     page = room.page("a")
     assert "not a hidden one" in page and "return abs(x) / 2" in page
     assert "Hint: Try a large number." in page and "Hint: Divide." in page
@@ -119,7 +119,7 @@ def test_the_guides_hidden_tests_cost_points(room, repository):
         file.write(example.removeprefix("python"))
     room.hand_in("right.ipynb", room.notebook())
     room.hand_in("wrong.ipynb", room.notebook(double="return min(2 * x, 100)"))
-    assert room.points() == {"right": ("1", "2"), "wrong": ("0", "2")}
+    assert room.points() == {"right": ("1", "2"), "wrong": ("0.5", "2")}
 
 
 def test_without_a_sandbox_only_grade_stops(room, monkeypatch):

@@ -1,5 +1,6 @@
 """`tito grade`: whatever is handed in gets the score that its answers deserve."""
 
+import csv
 import json
 import shutil
 import struct
@@ -86,8 +87,10 @@ def test_what_an_editor_did_is_a_warning_and_no_more(room):
     }
     for name, change in changes.items():
         room.hand_in(f"{name}/01_scale.ipynb", room.notebook(change))
-    room.hand_in("not named.ipynb", room.notebook())
-    for name, row in room.grade().items():
+    room.hand_in("Ada King.ipynb", room.notebook())
+    rows = room.grade()
+    assert not rows.pop("Ada King")["note"]
+    for name, row in rows.items():
         assert points(row) == ("1", "2") and name in row["note"], row
 
 
@@ -292,6 +295,14 @@ def test_the_real_reference_gets_exactly_full_marks_and_the_blank_none(nowhere, 
     nowhere.ok("release", "01", "--solved", "00", "--out", "inbox/blank")
     shutil.copy(next(repository.glob("src/01_*/01_*.py")), nowhere / "inbox/reference.py")
     nowhere.ok("grade", "inbox", "--lesson", "01", "--out", "out")
+    with (nowhere / "out/marks.csv").open("a") as sheet:
+        for row in csv.DictReader((nowhere / "out/marks.csv").read_text("utf-8-sig").splitlines()):
+            if row["student"] == "reference" and row["item"] != "(total)":
+                sheet.write(f"reference,,{row['item']},,{row['out of']}\n")
+    (nowhere / "class.csv").write_text("name\nblank\nreference\n")
+    nowhere.ok("gradebook", "out", "--roster", "class.csv", "--out", "term.csv")
     blank, reference = json.loads((nowhere / "out/grades.json").read_text())["students"]
     assert blank["total"] == 0 < reference["total"] == reference["max"]
-    assert not blank["warnings"] and not blank["error"]
+    assert not blank["error"] and not reference["warnings"]
+    (warning,) = blank["warnings"]
+    assert "Was the notebook saved" in warning

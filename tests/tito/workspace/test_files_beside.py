@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 
 from tito.authoring.dead_links import link_faults
 from tito.course.course import open_course
-from tito.gradescope import autograder_zip
+from tito.gradescope.allowance import Allowance
+from tito.gradescope.archive import autograder_zip
 from tito.notebooks.links import links_in
 from tito.notebooks.notebook import read_notebook
 from tito.notebooks.pictures import DATA, embedded
@@ -85,7 +86,7 @@ def test_only_what_students_use_is_released_and_it_is_there_when_graded(
     assert room.points() == {"ada": ("1", "2")}
     course = open_course(illustrated.root)
     for packed in (
-        autograder_zip(course, course.lessons[:1]),
+        autograder_zip(course, course.lessons[:1], Allowance()),
         download(course, course.lessons[:1]),
     ):
         assert any(x.endswith("/data.csv") for x in zipfile.ZipFile(io.BytesIO(packed)).namelist())

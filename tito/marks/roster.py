@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from tito.grading.tables import SAVE_AGAIN, Rows, read_table
+from tito.marks.tables import SAVE_AGAIN, Reading, heading_key, read_table, under_headings
 from tito.util.errors import TitoError
 
 # Headings in lower case and without spaces. Of several that fill one role, the first is shown.
@@ -26,7 +27,10 @@ HEADINGS = {
     "participant": ["identifier"],  # in Moodle's grading worksheet
 }  # fmt: skip
 KNOWN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
-ROWS_ABOVE_HEADINGS = 20
+TIME_HEADINGS = [
+    "lastmodifiedsubmission", "submissiontime", "submissiondate", "submittedat", "timesubmitted",
+    "datesubmitted", "handedin", "submitted", "timestamp",
+]  # fmt: skip
 NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent"}  # rows that Canvas adds
 NO_VALUE = re.compile(r"\W*(|n/a|null|none|tbd|0+)\W*", re.IGNORECASE)
 IN_A_NAME = "‘’´“”–·"  # besides letters and ASCII
@@ -42,12 +46,29 @@ class Student:
     mailboxes: frozenset[str]  # what is before the @, where the roster gives no username
     participant: str
     line: int
+    handed_in: str = ""  # as it is written
+    status: str = ""  # Moodle's, which tells of lateness and extensions
     is_guessed: bool = False  # whether the name's accents rest on a guess at the encoding
 
 
 @dataclass(frozen=True)
 class Roster:
-    students: list[Student]
+    path: Path
+    reading: Reading
+    by_line: dict[int, Student]  # one who is listed twice has two
+
+    @property
+    def students(self) -> list[Student]:
+        return [*dict.fromkeys(self.by_line.values())]
+
+    @property
+    def labels(self) -> dict[Student, str]:
+        """Their names, with what tells namesakes apart."""
+        counts = Counter(student.name for student in self.students)
+        return {
+            x: x.name if counts[x.name] == 1 else f"{x.name} ({x.id or f'row {x.line}'})"
+            for x in self.students
+        }
 
     @property
     def notes(self) -> list[str]:
@@ -90,13 +111,10 @@ def _word(text: str) -> str:
     return "".join(words(text))
 
 
-def _heading(text: str) -> str:
-    return _word(re.sub(r"(?<=\w)\s*#", "no", text))
-
-
-def read_roster(path: Path) -> list[Student]:
+def read_roster(path: Path) -> Roster:
     table = read_table(path)
-    headed = {name: found for name, x in table.sheets.items() if (found := _under_headings(x))}
+    readings = {name: under_headings(x, KNOWN_HEADINGS) for name, x in table.sheets.items()}
+    headed = {name: reading for name, reading in readings.items() if reading}
     if not headed:
         raise TitoError(
             f"{path} has no row of headings that name students.",
@@ -105,28 +123,18 @@ def read_roster(path: Path) -> list[Student]:
     if len(headed) > 1:
         problem = f"{path} lists students on several sheets: {', '.join(headed)}."
         raise TitoError(problem, "Put the class on one sheet, and hide or delete the others.")
-    students = _students(path, *headed.popitem()[1])
+    (reading,) = headed.values()
+    students = _students(path, reading)
     if not students:
         raise TitoError(f"{path} lists no students.", "Put one on each row, under the headings.")
-    return [_as_guessed(path, student) for student in students] if table.is_guessed else students
+    if table.is_guessed:
+        students = {line: _as_guessed(path, student) for line, student in students.items()}
+    return Roster(path, reading, students)
 
 
-def _under_headings(readings: list[Rows]) -> tuple[Rows, int] | None:
-    """The reading, and the row in it, that give the most known headings."""
-    found, _, rows, top = max(
-        (
-            (len(KNOWN_HEADINGS.intersection(map(_heading, row))), -top, rows, top)
-            for rows in readings
-            for top, row in enumerate(rows[:ROWS_ABOVE_HEADINGS])
-        ),
-        key=lambda candidate: candidate[:2],
-        default=(0, 0, [], 0),
-    )
-    return (rows, top) if found else None
-
-
-def _students(path: Path, rows: Rows, top: int) -> list[Student]:
-    headings = [_heading(heading) for heading in rows[top]]
+def _students(path: Path, reading: Reading) -> dict[int, Student]:
+    rows, top, by_line = reading.rows, reading.top, {}
+    headings = [heading_key(heading) for heading in rows[top]]
     students: dict[object, Student] = {}
     for line, row in enumerate(rows[top + 1 :], start=top + 2):
         cells = [" ".join(cell.split()) for cell in row]
@@ -135,7 +143,7 @@ def _students(path: Path, rows: Rows, top: int) -> list[Student]:
                 f"{path}, row {line}: it has more columns than there are headings.",
                 "Put quotes around a name that holds a comma.",
             )
-        is_headings = [*filter(None, map(_heading, cells))] == [*filter(None, headings)]
+        is_headings = [*filter(None, map(heading_key, cells))] == [*filter(None, headings)]
         if is_headings or not (student := _student(headings, cells, line)):
             continue
         if rounded := [x for x in student.ids if re.fullmatch(r"\d[.,]\d+e\+\d+", x)]:
@@ -145,14 +153,14 @@ def _students(path: Path, rows: Rows, top: int) -> list[Student]:
             )
         # One name with the same ids is one student, listed twice.
         apart = (student.ids, student.participant) if student.id else _word(" ".join(cells))
-        first = students.setdefault((student.names, apart), student)
+        by_line[line] = first = students.setdefault((student.names, apart), student)
         if first is not student and not student.id:
             raise TitoError(
                 f"{path}: rows {first.line} and {line} are both {student.name}, and nothing "
                 "tells them apart.",
                 "Give each an `id`, a `username` or an `email`; or delete one, if it is a repeat.",
             )
-    return list(students.values())
+    return by_line
 
 
 def _student(headings: list[str], row: list[str], line: int) -> Student | None:
@@ -191,6 +199,8 @@ def _student(headings: list[str], row: list[str], line: int) -> Student | None:
         frozenset(as_id(each.partition("@")[0]) for each in addresses if "@" in each),
         "".join(re.findall(r"\d+$", "".join(participant))),
         line,
+        next((cells[x] for x in TIME_HEADINGS if cells.get(x)), ""),
+        cells.get("status", "") if participant else "",
     )
 
 

@@ -11,14 +11,9 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import accumulate
 
-from tito.course.lesson import Lesson
-from tito.grading.roster import Student, Words, as_id, pieces, words
+from tito.marks.platforms import BLACKBOARD, BRIGHTSPACE, CANVAS, MOODLE
+from tito.marks.roster import Student, Words, as_id, pieces, words
 
-# The part of each platform's file names that says whose the file is
-CANVAS = re.compile(r"(?P<name>[^_ A-Z]+)_(?:LATE_|late_)?(?P<number>\d+)_\d{3,}_")
-MOODLE = re.compile(r"(?P<name>.+?)_(?P<number>\d+)_assignsubmission_")
-BRIGHTSPACE = re.compile(r"(?P<number>\d+)-\d+ - (?P<name>.+?) ?- ")
-BLACKBOARD = re.compile(r"(?P<title_and_login>.+?_.+?)_attempt_\d{4}-")
 # What people put in a file's name that is nobody's name
 FILLER = re.compile(
     r"(hw|homework|assignment|week|wk|lab|lesson|module|exercise|project|part|pset|ps|cs|[av](?=\d)"
@@ -90,8 +85,8 @@ def _union(groups: Iterable[Students]) -> Students:
 
 
 class _RosterIndex:
-    def __init__(self, students: list[Student], lesson: Lesson) -> None:
-        self.lesson = lesson
+    def __init__(self, students: list[Student], lesson: str) -> None:
+        self.lesson = words(lesson)  # its number, and then its topic
         self.names: dict[str, list[tuple[Words, Student]]] = defaultdict(list)
         self.ids: dict[str, set[Student]] = defaultdict(set)
         self.unpadded: dict[str, set[Student]] = defaultdict(set)  # a spreadsheet drops zeros
@@ -126,8 +121,7 @@ class _RosterIndex:
         return frozenset(found or (by_mailbox and self.mailboxes.get(written)) or ())
 
     def is_filler(self, word: str) -> bool:
-        topic = words(self.lesson.topic)
-        return bool(FILLER.fullmatch(word)) or word.strip("0123456789") in topic
+        return bool(FILLER.fullmatch(word)) or word.strip("0123456789") in self.lesson[1:]
 
     def match(self, entry: str, title: str | None) -> Match:
         readings = [*self._by_platform(entry, title)]
@@ -197,14 +191,14 @@ class _RosterIndex:
             return _one_of(readings.get(title, frozenset()))
         for possible, students in readings.items():
             # After an underscore, any word but these could as well begin the username.
-            is_lesson = words(possible) == words(f"{self.lesson.number} {self.lesson.topic}")
+            is_lesson = words(possible) == self.lesson
             if is_lesson or re.fullmatch(r"[^_]+|[^_\d]+_\d+", possible):
                 return _one_of(students)
         return Match(None, _union(readings.values()), "Its username may be a longer one")
 
     def _by_mentions(self, parts: list[str]) -> Match:
         """For a name that a person chose."""
-        found, lesson = parts[::2], words(f"{self.lesson.number} {self.lesson.topic}")
+        found, lesson = parts[::2], self.lesson
         starts = [at for at in range(len(found)) if tuple(found[at : at + len(lesson)]) == lesson]
         free = set(range(len(found))) - {at + k for at in starts for k in range(len(lesson))}
         names, ids = self._mentions(parts, free)
@@ -265,7 +259,7 @@ class _RosterIndex:
                 return False
             if _is_serial(word):
                 return False
-            is_exact = word in self.ids and word != self.lesson.number
+            is_exact = word in self.ids and word != self.lesson[0]
             # A copy's number comes after the file's name, never before it.
             is_placed = len(word) > 1 if names else start == 0
             return not (is_exact and unnamed == {start} and is_placed)
@@ -307,7 +301,7 @@ def _blackboard_title(group: _RosterIndex, entries: list[str]) -> str | None:
     return min(titles, key=len, default=None)
 
 
-def attribute(entries: list[str], students: list[Student], lesson: Lesson) -> dict[str, Match]:
+def attribute(entries: list[str], students: list[Student], lesson: str) -> dict[str, Match]:
     group = _RosterIndex(students, lesson)
     title = _blackboard_title(group, entries)
     matches = {entry: group.match(entry, title) for entry in entries}

@@ -3,17 +3,16 @@
 import csv
 import sys
 from html import escape
-from types import SimpleNamespace
 
 import pytest
 
 from tito.course.extras import install_command
-from tito.grading.attribution import attribute
-from tito.grading.roster import Roster, read_roster
+from tito.marks.attribution import attribute
+from tito.marks.roster import read_roster
 from tito.util.errors import TitoError
 from tito.util.files import zip_bytes
 
-LESSON = SimpleNamespace(number="01", topic="tensor")
+LESSON = "01_tensor"
 CLASS = """First name,Last name,ID,Email address
 Zoë,Ng,1,zng@example.edu
 Ann,Lee,20417,ann@example.edu
@@ -34,7 +33,12 @@ ATTEMPT = "_attempt_2026-01-05-10-00-00_01_tensor.ipynb"
 def read(tmp_path, content, encoding="utf-8"):
     data = content.encode(encoding) if isinstance(content, str) else content
     (tmp_path / "roster.csv").write_bytes(data)
-    return read_roster(tmp_path / "roster.csv")
+    return read_roster(tmp_path / "roster.csv").students
+
+
+def notes(tmp_path, *content):
+    read(tmp_path, *content)
+    return read_roster(tmp_path / "roster.csv").notes
 
 
 def owners(tmp_path, roster, *entries):
@@ -257,7 +261,7 @@ def test_a_roster_as_excel_saves_it(tmp_path, encoding):
     book = workbook(Notes=[["Spring"]], Class=[["name", "id"], *rows])
     students = read(tmp_path, book if encoding == "xlsx" else text, encoding)
     assert [(s.name, s.id) for s in students] == [(name, str(number)) for name, number in rows]
-    assert len(Roster(students).notes) == (encoding == "cp1252")
+    assert len(read_roster(tmp_path / "roster.csv").notes) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -276,8 +280,8 @@ def test_another_code_page_is_refused(tmp_path, name, encoding):
 
 
 def test_a_name_that_may_be_garbled_is_pointed_out(tmp_path):
-    assert "Jiøí Dvoøák" in Roster(read(tmp_path, "name\nJiří Dvořák\n", "cp1250")).notes[0]
-    assert "Li ??" in Roster(read(tmp_path, "name,id\nLi ??,4103\n")).notes[0]
+    assert "Jiøí Dvoøák" in notes(tmp_path, "name\nJiří Dvořák\n", "cp1250")[0]
+    assert "Li ??" in notes(tmp_path, "name,id\nLi ??,4103\n")[0]
     assert owners(tmp_path, "name,id\nLi ??,4103\n", "Li.py", "4103.py") == [set(), "4103"]
 
 
