@@ -58,7 +58,7 @@ def sender_of(entry: str) -> str:
 def return_name(entry: str, student: str, participant: str, file: str) -> str:
     """The name under which a platform's bulk upload gives `file` to the sender of `entry`."""
     platform = stamp_of(entry).platform
-    name = " ".join(re.sub(r'[\x00-\x1f_/\\:*?"<>|]', " ", student).split()).lstrip(".~")[:80]
+    name = " ".join(re.sub(r'[\x00-\x1f_/\\:*?"<>|]', " ", student).split()).lstrip(".~ ")[:80]
     if not participant and platform == "Moodle" and (found := MOODLE.match(entry)):
         participant = found["number"]
     if participant:

@@ -10,9 +10,10 @@ EXAMPLE = "2027-01-15 23:59"
 # Not CST, BST or IST, which each name several zones
 HOURS_EAST = {
     "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1,
-    "CEST": 2, "JST": 9, "AEST": 10, "AEDT": 11,
+    "CEST": 2, "JST": 9, "AEST": 10, "AEDT": 11, "UTC": 0, "GMT": 0,
 }  # fmt: skip
 PLACE = re.compile(r"[\s\[(]+([A-Za-z]+(?:/[A-Za-z_-]+)+)[\])]?$")
+OFFSET = re.compile(r"(?i) (?:UTC|GMT)? ?([+-])(1[0-4]|0?\d):?([0-5]\d)?$")
 YEAR_LAST = re.compile(r"(?<![\d/.:-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 
 
@@ -21,15 +22,7 @@ def read_time(text: str, day_first: bool | None = None, ends_day: bool = False) 
 
     The ValueError's message completes a sentence that starts with the text.
     """
-    text, zone = " ".join(text.split()), None
-    if place := PLACE.search(text):
-        text, zone = text[: place.start()], tz.gettz(place[1]) or tz.gettz(place[1].title())
-        if zone is None:
-            raise ValueError(f"names a zone, {place[1]}, that is not known")
-    # To dateutil, as to POSIX, UTC+2 is two hours west.
-    text = re.sub(r"(?i)(UTC|GMT) ?(?=[+-]\d)", "", text)
-    text = re.sub(r"(?i)\b[a-z]{3,4}$", lambda word: word[0].upper(), text)
-    text = re.sub(r"(?<=\d)T(?=\d)", " ", text)
+    text, zone = _without_zone(" ".join(text.split()))
     day_first = _is_day_first(text, day_first)
     try:  # twice, to see which parts came from the default
         first, second = (
@@ -45,6 +38,21 @@ def read_time(text: str, day_first: bool | None = None, ends_day: bool = False) 
     if ends_day and first.hour != second.hour:
         first = first.replace(hour=23, minute=59, second=59)
     return first.replace(tzinfo=zone) if zone and not first.tzinfo else first
+
+
+def _without_zone(text: str) -> tuple[str, tzinfo | None]:
+    """dateutil knows no places, takes UTC+2 for the west, and finds no zone after a bare date."""
+    if found := PLACE.search(text):
+        if not (zone := tz.gettz(found[1]) or tz.gettz(found[1].title())):
+            raise ValueError(f"names a zone, {found[1]}, that is not known")
+        return text[: found.start()], zone
+    if found := OFFSET.search(text):
+        seconds = (int(found[2]) * 60 + int(found[3] or 0)) * 60
+        return text[: found.start()], tz.tzoffset(None, -seconds if found[1] == "-" else seconds)
+    rest, _, last = text.rpartition(" ")
+    if (hours := HOURS_EAST.get(last.upper())) is not None:
+        return rest, tz.tzoffset(None, hours * 3600)
+    return text, None
 
 
 def shows_day_first(text: str) -> bool | None:
@@ -69,8 +77,6 @@ def _is_day_first(text: str, default: bool | None) -> bool:
 def _zone(name: str | None, offset: int | None) -> int | tzinfo | None:
     if offset is not None or name is None:
         return offset
-    if name in HOURS_EAST:
-        return HOURS_EAST[name] * 3600
     if name in time.tzname:
         return tz.tzlocal()
     raise LookupError(name)

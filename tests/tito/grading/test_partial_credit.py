@@ -32,7 +32,7 @@ def test_the_deeper_tests_carry_their_share_of_each_check(room):
     with_two_checks(room)
     with (room.course / "checks/01_scale/test_scale.py").open("a") as file:
         file.write(DEEPER)
-    room.course.replace(room.course.metadata(), "testing:\n", "testing:\n  deeper_share: 20%\n")
+    room.course.replace(room.course.metadata(), "hints:", "testing:\n  deeper_share: 20%\nhints:")
     room.hand_in("small.ipynb", room.notebook(halve="return x / 2 if x < 9 else 0"))
     room.hand_in("both.ipynb", room.notebook(halve="return x / 2 if x < 0 else 0"))
     # Right, but for a slip in another exercise

@@ -55,7 +55,7 @@ def returned(folder, lesson):
 
 def test_canvas(term, nowhere):
     assert term(CANVAS) == [
-        "Student,ID,SIS User ID,SIS Login ID,Section,Essay (71),02 Totals (72),01_scale,Current Score",
+        CANVAS.splitlines()[0].replace("Current Score", "01_scale,Current Score"),
         ",,,,,Manual Posting,,,",
         "    Points Possible,,,,,5.00,20.00,10,(read only)",
         '"King, Ada",11,0071,aking,A,4.00,8,9.5,80',
@@ -144,7 +144,7 @@ def test_grades_of_format_1_open_whole_with_their_edited_totals(repository, nowh
 
 
 def test_a_name_to_return_stays_one_file():
-    assert return_name("x.ipynb", "../A_B/c", "", "f") == " A B c - f".strip()
+    assert return_name("x.ipynb", "../A_B/c", "", "f") == "A B c - f"
     entry = "77-9 - Ada King - Jan 16, 2027 308 PM - work.ipynb"
     assert return_name(entry, "Ada", "", "f") == "77-9 - Ada King - Jan 16, 2027 308 PM - f"
     assert return_name("Ada_5_assignsubmission_file", "Ada", "", "f").startswith("Ada_5_assignsub")
