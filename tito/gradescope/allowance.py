@@ -16,7 +16,7 @@ CONTAINERS = {
     1536: 1.0,
     3072: 2.0,
     6144: 4.0,
-}  # megabytes, and the CPUs that go with them
+}  # megabytes, and their CPUs
 OWN_MEGABYTES = 150  # the autograder's process, beside the tests'
 OWN_SECONDS = 40  # on the clock, to start and to write the results
 # A submission is run again for hidden tests and for what failed, on a machine that may be slower.
