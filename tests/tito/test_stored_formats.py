@@ -79,6 +79,18 @@ def test_a_submitted_zip_is_graded_into_an_earlier_folder_of_results(samples, co
     assert before.items() <= after.items() and after["total"] == after["max"] > 0
 
 
+def test_grades_of_format_2_open_whole_and_take_further_marks(samples, nowhere):
+    marks = shutil.copytree(samples / "grades-2", nowhere / "marks")
+    before = json.loads((marks / "grades.json").read_bytes())["students"]
+    with (marks / "marks.csv").open("a") as sheet:
+        sheet.write("Cy Poe,,(total),,6\n")
+    (nowhere / "class.csv").write_text("id\n11\n12\n13\n")
+    nowhere.ok("gradebook", marks, "--roster", "class.csv", "--out", "term.csv")
+    after = json.loads((marks / "grades.json").read_bytes())["students"]
+    assert [row["total"] for row in after] == [7.6, 7, 6]
+    assert all(old.items() <= new.items() for old, new in zip(before[:2], after))
+
+
 def test_a_score_that_was_kept_for_resuming_opens_whole(samples):
     score = Score.from_json(read_versioned(samples / "score-2.json", SCORE_FORMAT, ""))
     assert (score.total, score.maximum) == (0, 3) and score.hints["halve"] == "Divide."
