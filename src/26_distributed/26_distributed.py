@@ -327,9 +327,10 @@ expect(rank_indices(9, 1, 2, True, 5, 7, False), epoch_order(9, 5, 7)[[1, 3, 5, 
 # %%
 #| export
 from tinytorch._support.base.arguments import at_least
+from tinytorch._support.data.samplers import Sampler
 
 
-class DistributedSampler:
+class DistributedSampler(Sampler[int]):
     """Gives each rank its own part of a dataset, as `DataLoader(..., sampler=...)`.
 
     Call `set_epoch` before each epoch, as a Trainer does. No sample is repeated to even the ranks

@@ -243,17 +243,19 @@ class Subset(Dataset):
     """
 
     def __init__(self, dataset: Any, indices: Any) -> None:
-        self.dataset, self.indices = dataset, np.asarray(indices, dtype=np.int64)
+        self.dataset, self.indices = dataset, np.asarray(indices, dtype=np.int64).tolist()
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.dataset[self.indices[index].tolist()]
+        if isinstance(index, slice) or not np.ndim(index):
+            return self.dataset[self.indices[index]]
+        return self.dataset[np.asarray(self.indices)[index].tolist()]
 
     def get_batch(self, indices: Array) -> Any:
         """The samples at these positions in the subset, as one batch."""
-        return fetch(self.dataset, self.indices[indices])
+        return fetch(self.dataset, np.array([self.indices[n] for n in indices.tolist()], np.int64))
 
 
 def random_split(

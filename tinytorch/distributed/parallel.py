@@ -79,9 +79,10 @@ def rank_indices(
 
 # %% ../../modules/26_distributed/26_distributed.ipynb #DistributedSampler
 from .._support.base.arguments import at_least
+from .._support.data.samplers import Sampler
 
 
-class DistributedSampler:
+class DistributedSampler(Sampler[int]):
     """Gives each rank its own part of a dataset, as `DataLoader(..., sampler=...)`.
 
     Call `set_epoch` before each epoch, as a Trainer does. No sample is repeated to even the ranks

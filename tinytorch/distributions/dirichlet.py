@@ -44,7 +44,7 @@ class Dirichlet(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         is_valid = (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < 1e-5)
         self._require(is_valid, "values from 0 to 1 that add up to 1", value)
-        return torch.xlogy(self.concentration - 1, value).sum(-1) - self._log_normalizer()
+        return (self.concentration - 1).xlogy(value).sum(-1) - self._log_normalizer()
 
     def _entropy(self) -> Tensor:
         return self._log_normalizer() - ((self.concentration - 1) * self._mean_log()).sum(-1)

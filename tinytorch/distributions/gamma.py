@@ -35,7 +35,7 @@ class Gamma(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         self._require(value >= 0, "values of 0 or more", value)
         a, b = self.concentration, self.rate
-        return a * b.log() + torch.xlogy(a - 1, value) - b * value - a.lgamma()
+        return a * b.log() + (a - 1).xlogy(value) - b * value - a.lgamma()
 
     def _entropy(self) -> Tensor:
         a = self.concentration

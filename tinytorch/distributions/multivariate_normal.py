@@ -3,6 +3,7 @@
 from typing import Any
 
 import tinytorch as torch
+from tinytorch import linalg
 from tinytorch.core.tensor import Shape, Tensor
 from tinytorch.distributions.distribution import Distribution
 from tinytorch.distributions.normal import LOG_ROOT_TWO_PI
@@ -32,9 +33,9 @@ class MultivariateNormal(Distribution):
         batch = torch.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         super().__init__(batch, event, validate_args)
         if scale_tril is None:
-            self._require(torch.isclose(matrix, matrix.mT, atol=1e-6), "a symmetric matrix", matrix)
-            covariance = matrix if precision_matrix is None else torch.linalg.inv(matrix)
-            matrix = torch.linalg.cholesky(covariance)
+            self._require(matrix.isclose(matrix.mT, atol=1e-6), "a symmetric matrix", matrix)
+            covariance = matrix if precision_matrix is None else linalg.inv(matrix)
+            matrix = linalg.cholesky(covariance)
         self._require(matrix == matrix.tril(), "zeros above scale_tril's diagonal", matrix)
         self._root, diagonal = matrix, matrix.diagonal(0, -2, -1)  # not repeated over the batch
         self._require(diagonal > 0, "scale_tril's diagonal above 0", diagonal)
@@ -52,7 +53,7 @@ class MultivariateNormal(Distribution):
     @property
     def precision_matrix(self) -> Tensor:
         """The inverse of `covariance_matrix`."""
-        return torch.linalg.inv(self.covariance_matrix)
+        return linalg.inv(self.covariance_matrix)
 
     def _mean(self) -> Tensor:
         return self.loc
@@ -67,7 +68,7 @@ class MultivariateNormal(Distribution):
 
     def _squared_size(self, columns: Tensor) -> Tensor:
         """Measured in standard deviations, and summed over the columns."""
-        return (torch.linalg.inv(self._root.tril()) @ columns).square().sum((-2, -1))
+        return (linalg.inv(self._root.tril()) @ columns).square().sum((-2, -1))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         distance = self._squared_size((value - self.loc)[..., None])

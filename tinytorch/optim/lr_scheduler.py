@@ -51,9 +51,9 @@ class LRScheduler:
         if last_epoch != -1 and any("initial_lr" not in each for each in optimizer.param_groups):
             raise KeyError(f"to go on from {last_epoch=}, load the optimizer's state_dict first")
         self.optimizer, self.last_epoch, self._step_count = optimizer, last_epoch, 0
-        self.base_lrs = [
-            each.setdefault("initial_lr", each["lr"]) for each in optimizer.param_groups
-        ]
+        for group in optimizer.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
         self._begin()
 
     def _begin(self) -> None:

@@ -86,6 +86,18 @@ class MNIST(VisionDataset):
         self.data, self.targets = Tensor.wrap(images), Tensor.wrap(labels.astype(np.int64))
         self._number_classes()
 
+    @property
+    def train_data(self) -> Tensor:
+        """An older name for `data`."""
+        return self.data
+
+    @property
+    def train_labels(self) -> Tensor:
+        """An older name for `targets`."""
+        return self.targets
+
+    test_data, test_labels = train_data, train_labels
+
     def _file(self, name: str, download: bool) -> Path:
         plain, packed = (Path(self.raw_folder, name + ending) for ending in ("", ".gz"))
         if not (plain.is_file() or packed.is_file()):

@@ -83,6 +83,26 @@ def test_workers_draw_their_own_numbers_and_seeding_them_leaves_the_programs_alo
     assert torch.initial_seed() == 3
 
 
+def test_a_workers_copy_may_be_of_a_wrapper_and_closes_nothing():
+    closed = []
+
+    class Wrapper:
+        def __init__(self):
+            self.inner = data.Subset(range(9), [4, 2]).indices + [7]
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def __getitem__(self, index):
+            return self.inner[index]
+
+        def __del__(self):
+            closed.append(True)
+
+    loader = DataLoader(Wrapper(), sampler=range(3), num_workers=2)
+    assert flat(loader) == flat(loader) == [4, 2, 7] and not closed
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -65,6 +65,9 @@ class OtherOrders:
             seed = new_seed(*self._generators()[:1])
         self.seed = at_least(0, seed or 0, "seed")
 
+    def __class_getitem__(cls, sample_type: object) -> type:
+        return cls
+
     def _is_stream(self) -> bool:
         return getattr(type(self.dataset), "_is_stream", False)
 

@@ -71,8 +71,13 @@ def _own_copy(dataset: Any) -> Any:
     """With its own attributes, containers, generators and inner datasets. Samples are shared."""
     if not hasattr(dataset, "__dict__") or isinstance(dataset, core.Tensor | np.ndarray):
         return dataset
-    twin = copy.copy(dataset)
-    for name, value in vars(twin).copy().items():
+    kind = type(dataset)
+    if hasattr(kind, "__del__"):  # which would close the files that the original still needs
+        kind = type(kind.__name__, (kind,), {"__del__": lambda self: None})
+    # In a wrapper, `copy` would call `__getattr__` before there is anything to wrap.
+    is_plain = kind is type(dataset) and not hasattr(kind, "__getattr__")
+    twin = copy.copy(dataset) if is_plain else object.__new__(kind)
+    for name, value in vars(dataset).items():
         if isinstance(value, GENERATORS):
             value = copy.deepcopy(value)
         elif name == "datasets" and isinstance(value, list):

@@ -227,7 +227,8 @@ def affine(
         raise NotImplementedError(
             f"a tensor is turned with NEAREST or BILINEAR, not {interpolation}"
         )
-    values, total, covered = img if img.is_floating_point() else img.float(), 0, 0
+    values = img if img.is_floating_point() else img.float()
+    total = covered = torch.zeros((), dtype=values.dtype)
     for i, j, weight in taps:
         row, column = i.clip(0, height - 1).astype(np.int64), j.clip(0, width - 1).astype(np.int64)
         weight = Tensor(weight * (row == i) * (column == j), dtype=values.dtype)
