@@ -96,7 +96,7 @@ def _forward(*arrays: Array, call: _Call) -> Array:
         raise TypeError(
             f"{function.__name__}.forward must return a Tensor or a tuple, not {call.result!r:.60}"
         )
-    return np.zeros(()) if call.has_several else call.result._array
+    return np.zeros(()) if isinstance(call.result, tuple) else call.result._array
 
 
 def _gradient(grad: Tensor, out: Tensor, *inputs: Tensor, call: _Call) -> tuple[Any, ...]:

@@ -120,7 +120,8 @@ def _product(a: Labelled, b: Labelled, wanted: set[Label], sizes: dict[Label, in
 
     def matrices(x: Labelled, *sides: list[Label]) -> Tensor:
         merged = [math.prod(sizes[label] for label in side) for side in sides]
-        return x.arranged(batch + sides[0] + sides[1]).reshape(*map(sizes.get, batch), *merged)
+        shape = [sizes[label] for label in batch] + merged
+        return x.arranged(batch + sides[0] + sides[1]).reshape(shape)
 
     left, right = matrices(a, rows, inner), matrices(b, inner, columns)
     labels, product = batch + rows + columns, left @ right if inner else left * right

@@ -119,7 +119,12 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 
 @numpy_spellings
 def vector_norm(
-    x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike = None
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The sum of `abs(x) ** ord` along `dim`, to the power of `1 / ord`. See `Tensor.norm`."""
     x = x.to(dtype=dtype)
@@ -141,7 +146,7 @@ def matrix_norm(
     dim: Sequence[int] = (-2, -1),
     keepdim: bool = False,
     *,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The size of each matrix. `ord` is "fro", for its length as one vector; "nuc", for the sum of
     its singular values; or 2, 1 or inf, for the largest singular value, column sum or row sum.
@@ -176,7 +181,7 @@ class Linalg:
         p: float | str | None = 2,
         dim: Dims = None,
         keepdim: bool = False,
-        dtype: DTypeLike = None,
+        dtype: DTypeLike | None = None,
     ) -> Tensor:
         """The length of the tensor, taken as one vector; or of each vector along `dim`.
 
@@ -187,8 +192,9 @@ class Linalg:
         (Tensor(5.), Tensor(7.))
         """
         p = 2 if p is None or p == "fro" else p
-        measure = norm if isinstance(p, str) else vector_norm
-        return measure(self, p, dim, keepdim, dtype=dtype)
+        if isinstance(p, str):
+            return norm(self, p, dim, keepdim, dtype=dtype)
+        return vector_norm(self, p, dim, keepdim, dtype=dtype)
 
     def renorm(self: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
         """A copy in which each slice along `dim` is scaled down to a norm of `maxnorm` at most."""

@@ -6,9 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from tinytorch._support.base.arguments import Dims, as_dim, at_least, numpy_spellings
+from tinytorch._support.base.arguments import Dims, as_dim, at_least, numpy_spellings, takes_dtype
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.results import INT64
@@ -40,7 +39,7 @@ class Range(NamedTuple):
 
 def _best_so_far(x: Array, dim: int, largest: bool) -> Array:
     best = (np.maximum if largest else np.minimum).accumulate(x, dim)
-    places = np.indices(x.shape, np.int64, sparse=True)[dim]
+    places: Array = np.indices(x.shape, np.int64, sparse=True)[dim]
     return np.maximum.accumulate(np.where((x == best) | (x != x), places, 0), dim)
 
 
@@ -92,9 +91,8 @@ def _quantile(
 
 class Statistics:
     @numpy_spellings
-    def prod(
-        self: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DTypeLike = None
-    ) -> Tensor:
+    @takes_dtype
+    def prod(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """The product of the elements along `dim`, or by default of all.
 
         >>> Tensor([[1, 2], [3, 4]]).prod(dim=1)
@@ -102,7 +100,7 @@ class Statistics:
         """
         rows = self.flatten() if dim is None else atleast_1d(self).movedim(dim, -1)
         rows = rows if rows.size(-1) else (rows.sum(-1, keepdim=True) + 1).to(self.dtype)
-        result = rows.cumprod(-1, dtype=dtype)[..., -1].clone()
+        result = rows.cumprod(-1)[..., -1].clone()
         return result.unsqueeze(dim) if keepdim and dim is not None and self.ndim else result
 
     @numpy_spellings
@@ -163,7 +161,7 @@ class Statistics:
         """The pair (values, indices) of the commonest value along `dim`; the smallest, in a tie."""
         order = _order(self, dim, "mode")
         rows = atleast_1d(self).gather(dim, order).movedim(dim, -1)
-        earlier = np.arange(rows.size(-1)) - searchsorted(rows, rows)  # how many equal each one
+        earlier = -searchsorted(rows, rows) + np.arange(rows.size(-1))  # how many equal each one
         rank = earlier.movedim(-1, dim).argmax(dim, keepdim=True)
         return _at_rank(self, dim, order, rank if self.ndim else rank[0], keepdim)
 
@@ -204,18 +202,16 @@ class Statistics:
         return x
 
     @numpy_spellings
-    def nansum(
-        self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike = None
-    ) -> Tensor:
+    @takes_dtype
+    def nansum(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """The `sum` of the elements that are not NaN."""
-        return self.masked_fill(self.isnan(), 0).to(dtype=dtype).sum(dim, keepdim).to(dtype=dtype)
+        return self.masked_fill(self.isnan(), 0).sum(dim, keepdim)
 
     @numpy_spellings
-    def nanmean(
-        self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike = None
-    ) -> Tensor:
+    @takes_dtype
+    def nanmean(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """The `mean` of the elements that are not NaN."""
-        return self.nansum(dim, keepdim, dtype=dtype) / (~self.isnan()).sum(dim, keepdim)
+        return self.nansum(dim, keepdim) / (~self.isnan()).sum(dim, keepdim)
 
     def cov(
         self: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None
