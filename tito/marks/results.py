@@ -66,7 +66,7 @@ def publish(out: Path, work: Classwork) -> Results:
         own[line.student].append(line)
     standings = [standing(work, x, _scores(out, work, x), own[x.name]) for x in work.owners]
     refuse_conflicts(sheet, lines)
-    notes = sheet.notes if sheet.path.exists() else []
+    notes = sheet.notes
     places = add_rows(sheet, work, standings, lines)
     sheet.save()
     work.store(out)

@@ -31,7 +31,8 @@ TIME_HEADINGS = [
     "lastmodifiedsubmission", "submissiontime", "submissiondate", "submittedat", "timesubmitted",
     "datesubmitted", "handedin", "submitted", "timestamp",
 ]  # fmt: skip
-NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent"}  # rows that Canvas adds
+# Rows that Canvas adds, or a spreadsheet
+NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent", "total", "totals", "average"}
 NO_VALUE = re.compile(r"\W*(|n/a|null|none|tbd|0+)\W*", re.IGNORECASE)
 IN_A_NAME = "‘’´“”–·"  # besides letters and ASCII
 Words = tuple[str, ...]
@@ -184,7 +185,7 @@ def _student(headings: list[str], row: list[str], line: int) -> Student | None:
     if first and last and (middle := identifying("middle")):
         whole.append(joined := f"{first} {middle[0]} {last}")
     shown = name or joined or next(iter(ids + participant), "")
-    if not (words(shown) or ids or "?" in shown) or _word(shown) in NOT_STUDENTS:
+    if not (words(shown) or ids or "?" in shown) or {_word(shown), _word(row[0])} & NOT_STUDENTS:
         return None
     has_halves = all(set(HEADINGS[role]) & cells.keys() for role in ("first", "last"))
     is_part = not name and not has_halves and bool(ids) and not (first and last)

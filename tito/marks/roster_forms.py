@@ -18,6 +18,10 @@ from tito.util.errors import TitoError
 CANVAS, MOODLE, PLAIN = "Canvas's gradebook", "Moodle's grading worksheet", "a plain table"
 POINTS_POSSIBLE = "Points Possible"
 READ_ONLY = re.compile(r"(Current|Final|Override) (Score|Points|Grade)")
+CANVAS_FIRST = [
+    "student", "lastname", "firstname", "id", "sisuserid", "sisloginid", "integrationid",
+    "rootaccount", "section",
+]  # fmt: skip
 EXCUSED = "EX"
 
 
@@ -32,7 +36,7 @@ def fill_roster(roster: Roster, columns: list[Column]) -> Filled:
     form = _Form(roster)
     if {"identifier", "grade"} <= set(form.keys):
         name = form.moodle(columns)
-    elif form.keys[0] in ("student", "lastname") and {"id", "section"} <= set(form.keys):
+    elif {"id", "section"} <= set(form.keys) and ("sisloginid" in form.keys or form.possible):
         name = form.canvas(columns)
     else:
         name = form.plain(columns)
@@ -55,6 +59,18 @@ class _Form:
     def keys(self) -> list[str]:
         return [heading_key(heading) for heading in self.rows[self.top]]
 
+    @property
+    def possible(self) -> list[str] | None:
+        below = self.rows[self.top + 1 :]
+        return next((row for row in below if "pointspossible" in map(heading_key, row)), None)
+
+    def maximum(self, row: list[str], at: int) -> float | None:
+        if (number := number_in(row[at])) is None and row[at].strip():
+            line = next(n for n, each in enumerate(self.rows, start=1) if each is row)
+            problem = f"{self.roster.path}, row {line}: the maximum {row[at]!r} is not a number."
+            raise TitoError(problem, "Use the file as it was downloaded.")
+        return number
+
     def text(self, number: float) -> str:
         return number_text(number, self.decimal_comma)
 
@@ -71,7 +87,7 @@ class _Form:
 
     def place_of(self, lesson: str) -> int | None:
         """The column with its name, as in `01_tensor` or Canvas's `01 Tensor (5512)`."""
-        titles = [words(re.sub(r"\s*\(\d+\)\s*$", "", x)) for x in self.rows[self.top]]
+        titles = [words(re.sub(r"[(（]\d+[)）]\s*$", "", x)) for x in self.rows[self.top]]
         places = [at for at, title in enumerate(titles) if title == words(lesson)]
         if len(places) > 1:
             problem = f"{self.roster.path} has {len(places)} columns for {lesson}."
@@ -91,9 +107,13 @@ class _Form:
         return mark and round(mark * theirs / maximum, 2)
 
     def canvas(self, columns: list[Column]) -> str:
-        below = self.rows[self.top + 1 :]
-        possible = next((x for x in below if heading_key(x[0]) == "pointspossible"), None)
-        if possible is None:
+        ranks = [
+            CANVAS_FIRST.index(x) if x in CANVAS_FIRST else len(CANVAS_FIRST) for x in self.keys
+        ]
+        order = sorted(range(len(ranks)), key=ranks.__getitem__)  # the only one that it imports
+        for row in self.rows:
+            row[: len(order)] = [row[at] for at in order]
+        if (possible := self.possible) is None:
             possible = [f"    {POINTS_POSSIBLE}", *[""] * (len(self.keys) - 1)]
             first = min(self.roster.by_line) - 1
             self.rows.insert(first, possible)
@@ -108,7 +128,7 @@ class _Form:
                     if READ_ONLY.search(heading) or possible[at].strip() == "(read only)"
                 ]
                 at = self.insert(min(ends, default=len(self.keys)), column.lesson)
-            theirs = number_in(possible[at])
+            theirs = self.maximum(possible, at)
             possible[at] = possible[at] if theirs else self.text(column.maximum)
             for row, student in self.students:
                 mark, out_of = _mark([column], student), theirs or column.maximum
@@ -123,9 +143,10 @@ class _Form:
             raise TitoError(problem, "In Moodle, set its grade's type to Point.")
         maximum = round(sum(column.maximum for column in columns), 6)
         for row, student in self.students:
-            written = row[places["maximumgrade"]] if "maximumgrade" in places else ""
-            self.follow([written])
-            theirs = number_in(written) or maximum
+            theirs = maximum
+            if (at := places.get("maximumgrade")) is not None:
+                self.follow([row[at]])
+                theirs = self.maximum(row, at) or maximum
             mark = self.scaled(_mark(columns, student), maximum, theirs, "The assignment")
             self.put(row, places["grade"], mark)
             comments = [x.rows[student].comment for x in columns if student in x.rows]

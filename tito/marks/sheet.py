@@ -13,6 +13,7 @@ TYPED = ("mark", "comment", "extension", "days late")
 COLUMNS = ("student", "id", "item", "out of", *TYPED, "work", "version")
 REQUIRED = ("student", "item", "mark")
 SPELLINGS = {heading_key(name): name for name in COLUMNS} | {"comments": "comment", "marks": "mark"}
+BACKUPS = STATE_FOLDER / "backups"
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -78,11 +79,10 @@ class Sheet:
 
     def save(self) -> None:
         """Each version with marks in it is backed up, since nothing could make it again."""
-        backups = self.path.parent / STATE_FOLDER / "backups"
         if self.path.exists() and any(map(self.is_typed_in, self.numbers)):
-            kept = map(file_digest, backups.glob(f"{self.path.stem}-*"))
+            kept = map(file_digest, self._backups)
             if file_digest(self.path) not in kept:
-                back_up(self.path, backups)
+                back_up(self.path, self.path.parent / BACKUPS)
         if self.is_changed or not self.path.exists():
             try:  # with a byte-order mark, so that Excel saves it as UTF-8 again
                 write(self.path, csv_bytes(self.rows, self.separator, "utf-8-sig"))
@@ -93,13 +93,20 @@ class Sheet:
                 ) from None
 
     @property
+    def _backups(self) -> list[Path]:
+        return sorted((self.path.parent / BACKUPS).glob(f"{self.path.stem}-*"))
+
+    @property
     def notes(self) -> list[str]:
         notes = [
             f"{other} is newer than {MARKS_FILE}, and is not read. If your marks are there, save "
             f"it as {MARKS_FILE} (CSV UTF-8)."
             for other in map(self.path.with_suffix, WORKBOOKS)
-            if other.exists() and other.stat().st_mtime > self.path.stat().st_mtime
+            if other.exists() and self.path.exists()
+            if other.stat().st_mtime > self.path.stat().st_mtime
         ]
+        if self._backups and not any(map(self.is_typed_in, self.numbers)):
+            notes.append(f"Nothing is typed in {MARKS_FILE}. It had marks: {self._backups[-1]}")
         accented = [str(x) for x in self.numbers if not self.cell(x, "comment").isascii()]
         if self.is_guessed and accented:
             rows = ", ".join(accented[:10])

@@ -20,7 +20,7 @@ WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # by content: Blackboard calls
 ENCODINGS = ["cp1252", "utf_16"]
 SAVE_AGAIN = "In the spreadsheet, save it as CSV UTF-8 or as .xlsx."
 ROWS_ABOVE_HEADINGS = 20
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)", re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d\d?)?", re.ASCII)
 Rows = list[list[str]]
 
 
@@ -115,7 +115,8 @@ def under_headings(readings: dict[str, Rows], known: Set[str]) -> Reading | None
 
 def number_in(cell: str) -> float | None:
     """With a decimal point or a decimal comma."""
-    return float(cell.strip().replace(",", ".")) if NUMBER.fullmatch(cell.strip()) else None
+    text = unicodedata.normalize("NFKC", cell).strip()
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
 def number_text(number: float, decimal_comma: bool = False) -> str:

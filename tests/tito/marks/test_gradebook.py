@@ -75,6 +75,17 @@ def test_canvas_gains_its_row_of_points(term):
     assert "Bo Li (4.5) matches nobody" in term.shown
 
 
+def test_canvas_gets_its_own_order_and_a_table_with_a_section_stays_plain(term):
+    rows = term('Section,ID,SIS Login ID,Student\nA,11,aking,"King, Ada"\n')
+    assert rows[::2] == [
+        "Student,ID,SIS Login ID,Section,01_scale,02_totals",
+        '"King, Ada",11,aking,A,9.5,4',
+    ]
+    assert term("Student,ID,Section\nAda King,11,A\nTotal,,\n")[1:] == [
+        "Ada King,11,A,9.5,4,13.5,20", "Total,,,,,,"
+    ]  # fmt: skip
+
+
 def test_moodle(term, nowhere):
     assert term(MOODLE)[1:] == [
         "Participant 501,Ada King,11,67.5,100.00,-,<p>x &lt; y<br>&amp; more</p>",
@@ -123,6 +134,8 @@ def test_bad_arguments(week, nowhere):
     gradebook(week.out, out="t.xlsx").refused(".csv")
     gradebook(week.out, out=week.roster).refused("the roster itself")
     gradebook(week.out, out=week.sheet).refused("tito grade")
+    week.roster.write_text(MOODLE.replace("100.00", "n/a"))
+    gradebook(week.out).refused("row 2: the maximum 'n/a'")
     week.roster.write_text("name\nDee Roe\n")
     gradebook(week.out).refused("Nobody who was graded")
     week.sheet.unlink()
