@@ -82,9 +82,9 @@ def answered(course: Course, lesson: Lesson, asked: list[Question] | None = None
     names = [x.name for x in asked or questions(given) if own.get(x.name)]
     if asked and not names:
         raise TitoError(
-            "The saved notebook has no answer to that yet. "
+            f"The saved notebook of {lesson.name} has no answer to that yet. "
             "The course's is shown once you have written yours.",
-            f"Write it under the question{_place(given, asked[0])}, and save the notebook.",
+            f"Answer {asked[0].name}{_place(given, asked[0])}, and save the notebook.",
             NOT_PASSING,
         )
     solved = _solved_questions(course, lesson) if names else {}
