@@ -6,12 +6,13 @@ import numpy as np
 
 from tinytorch._support.base.arguments import new_array
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.type_info import dtype_of
 from tinytorch._support.tensor import TensorMethods
 
 
 class _Unfinished(TensorMethods):
     shape = property(lambda self: self._array.shape)
-    dtype = property(lambda self: self._array.dtype)
+    dtype = property(lambda self: dtype_of(self._array.dtype))
 
     def __init__(self, data: Any, requires_grad: bool = False, dtype: Any = np.float32) -> None:
         self._array, self.requires_grad = new_array(data, dtype), requires_grad
