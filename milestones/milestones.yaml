@@ -16,6 +16,10 @@ cnn:
   title: "1998: a convolutional network learns what to look for"
   needs: [09_spatial]
   flags: {--fast: 21_acceleration}
+resnet:
+  title: "2015: ResNet says what is in your photo"
+  needs: [09_spatial]
+  flags: {--fast: 21_acceleration}
 transformer:
   title: "2017: a transformer learns to write"
   needs: [13_transformers]

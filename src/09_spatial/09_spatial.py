@@ -1367,7 +1367,9 @@ print(f"the copy {copying * 1000:.1f} ms of {whole * 1000:.1f} ms")
 # Run the cell below to test the whole lesson. When it passes, your code becomes part of your
 # library. Save the notebook too. (In a terminal: save, then `tito test 09`.)
 #
-# Then try your network on harder pictures: `tito milestone run cnn --data fashion-mnist`.
+# Then try your network on harder pictures: `tito milestone run cnn --data fashion-mnist`. And let
+# a published network name what is in a photo of your own, with your convolution:
+# `tito milestone run resnet PHOTO`.
 
 # %%
 import tito

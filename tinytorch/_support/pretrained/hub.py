@@ -35,8 +35,11 @@ FOR_ANY_MODEL: dict[str, tuple[Any, ...]] = {
 }
 
 
-def model_folder(name_or_folder: Source, *files: str) -> Path:
-    """A folder with the model's files that match these patterns. A download is kept."""
+def model_folder(name_or_folder: Source, *files: str, revision: str | None = None) -> Path:
+    """A folder with the model's files that match these patterns. A download is kept.
+
+    On the hub, `revision` names a commit. By default it is the newest.
+    """
     folder = Path(name_or_folder).expanduser()
     if folder.is_dir():
         return folder
@@ -55,7 +58,11 @@ def model_folder(name_or_folder: Source, *files: str) -> Path:
             f"extra: run {install_command('huggingface_hub')}"
         ) from None
     try:
-        folder = download(partial(snapshot_download, name_or_folder, allow_patterns=list(files)))
+        wanted: Any = {
+            "allow_patterns": list(files),
+            **({"revision": revision} if revision else {}),
+        }
+        folder = download(partial(snapshot_download, name_or_folder, **wanted))
     except Exception as error:  # the hub's client has many kinds, which differ between its versions
         raise OSError(
             f"there is no folder {name_or_folder!r}, and no model of that name could be "
