@@ -87,9 +87,12 @@ given_text:
     self._note_view(: (
     isinstance(other, Tensor) else operands: hasattr(other, "_array") else operands
     x, y = operands(a, b, floating): |-
-      x, y, widened = operands_for(op, a, b, floating)
-          if widened:  # float16 is too small for some products, so they are done in float32
-              return elementwise(op, x, y).half()
+      x, y, narrow = operands_for(op, a, b, floating)
+          if narrow:  # float16 is too small for some products, so they are done in float32
+              return elementwise(op, x, y).to(narrow)
+    "self.dtype == np.float16:  # which ends at 65,504, too soon for a sum or a count": |-
+      self.dtype.itemsize == 2:  # float16 ends at 65,504, which is too small for many sums
+    mean(dim, keepdim).half(): mean(dim, keepdim).to(self.dtype)
   tinytorch.optimization.compiler:
     inputs=inputs, function=FUSED: inputs=inputs, function=run_fused
 

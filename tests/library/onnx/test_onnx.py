@@ -116,6 +116,8 @@ FUNCTIONS = {
     "mask built in place": with_a_mask_built_in_place,
     "compiled": torch.compile(lambda x, t: (x * t + 1).tanh()),
     "einsum": lambda x, t: torch.einsum("bii,bid->bd", x[..., :4], x.roll(1, 1).movedim(1, -1).mT),
+    "angles": lambda x, t: (y := x.tanh() / 2).tan() + y.asin() + y.acos() + y.atan() + y.erf(),
+    "hyperbolic": lambda x, t: x.sinh().asinh() + (1 + x.cosh()).acosh() + (x.tanh() / 2).atanh(),
     "max": lambda x, t: x.max(1).values + x.argmax(1),
 }
 MODELS |= {name: (lambda f=function: Of(f), ROWS) for name, function in FUNCTIONS.items()}

@@ -65,7 +65,7 @@ def test_a_name_is_found_as_people_type_it(library, spelling, title):
         ("F.pad", "Did you mean core.spatial.pad"),  # which is another function than PyTorch's
         ("np.sum", "Did you mean Tensor.sum"),
         ("Linear.weight", "Did you mean nn.Linear"),
-        *((x, "lists its names") for x in ("polygamma", "", "()", "..", "((", "z" * 100_000)),
+        *((x, "lists its names") for x in ("igammac", "", "()", "..", "((", "z" * 100_000)),
     ],
     ids=lambda text: text[:20],
 )

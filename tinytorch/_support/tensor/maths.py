@@ -32,7 +32,6 @@ def _smooth(name: str, kernel: Any, slope: Callable[..., Any], onnx: str | None 
         kernel,
         gradient=lambda grad, out, x: grad * slope(x, out),
         result=like_input,
-        scalar=f"np.{kernel.__name__}({{0}})" if isinstance(kernel, np.ufunc) else None,
         onnx=onnx,
         wide_gradient=True,
     )
