@@ -39,8 +39,8 @@ class Names:
             for member in members[base]
             for name in (entry.name, *entry.aliases)
         } | self.own
-        self._order = {
-            entry.name: (LIKELIEST.get(_last(entry.owner), 3), position)
+        self._order = {  # torchvision's `Compose` and `pad` come after the library's own
+            entry.name: (LIKELIEST.get(_last(entry.owner), 3), ".vision." in entry.name, position)
             for position, entry in enumerate(entries)
         }
 

@@ -46,6 +46,8 @@ def library():
         ("Linear.forward", "Linear.forward(x: Tensor)"),
         ("Linear.parameters", "Module.parameters()"),
         ("Layer", "nn.Module("),
+        ("RandomCrop", "data.loader.RandomCrop("),
+        ("transforms.RandomCrop", "vision.transforms.RandomCrop("),
         ("model.eval()", "Module.eval()"),
         ("optimizer.zero_grad", "Optimizer.zero_grad("),
         ("cross entropy loss", "nn.CrossEntropyLoss("),
