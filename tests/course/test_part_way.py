@@ -18,6 +18,7 @@ from tito.runner.verdicts import FAILED, Failure, Verdict, causes
         ("from tinytorch import nn; nn.Linear", "tinytorch.nn.Linear is built in 03_layers"),
         ("x.sum().backward()", "backward() is built in 05_autograd: run `tito start 05`"),
         ("from tinytorch.nn import Module; Module().parameters()", "parameters() is built in 03"),
+        ("dir(nn); nn.ELU()(x); nn.L1Loss", "tinytorch.nn.L1Loss is built in 04_losses"),
         ("from tinytorch.optim import SGD", "SGD is built in 06_optimizers"),
         ("import tinytorch.data.loader", "is built in 08_dataloader"),
     ],

@@ -52,6 +52,11 @@ def test_only_the_cpu_is_a_device():
             move("cuda")
 
 
+def test_the_package_alone_does_not_import_numpy():
+    code = "import sys, tinytorch; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
 def test_training_imports_nothing_heavy():
     code = (
         "import sys, tinytorch.core.autograd, tinytorch.data.loader, tinytorch.core.training\n"

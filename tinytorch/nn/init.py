@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from tinytorch._support.tensor.creation import eye, from_numpy
-from tinytorch._support.tensor.random import rand, randn
+import tinytorch
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -47,6 +43,8 @@ def trunc_normal_(
     >>> nn.init.trunc_normal_(torch.zeros(100), a=-1, b=1).abs().max().item() <= 1
     True
     """
+    from statistics import NormalDist  # here, since `import tinytorch` must stay quick
+
     if not a <= b:
         raise ValueError(f"a, {a}, is above b, {b}")
     values = normal_(tensor, mean, std).detach()
@@ -54,9 +52,9 @@ def trunc_normal_(
     if count := int(outside.sum()):  # these are drawn again, by way of the inverse of the CDF
         bell = NormalDist(mean, std)
         low, high = bell.cdf(a), bell.cdf(b)
-        chances = (low + (high - low) * rand(count, dtype=np.float64)).clamp(1e-300, 1 - 1e-16)
-        drawn = np.clip([bell.inv_cdf(chance) for chance in chances.tolist()], a, b)
-        values[outside] = from_numpy(drawn).to(tensor.dtype)
+        chances = low + (high - low) * tinytorch.rand(count, dtype=tinytorch.float64)
+        drawn = [bell.inv_cdf(chance) for chance in chances.clamp(1e-300, 1 - 1e-16).tolist()]
+        values[outside] = chances.new_tensor(drawn).clamp(a, b).to(tensor.dtype)
     return tensor
 
 
@@ -70,11 +68,15 @@ def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
     >>> torch.allclose(weight @ weight.T, torch.eye(2), atol=1e-6)
     True
     """
+    import numpy as np
+
     _calculate_fan_in_and_fan_out(tensor)  # which refuses a vector
     rows, columns = len(tensor), math.prod(tensor.shape[1:])
-    q, r = np.linalg.qr(randn(max(rows, columns), min(rows, columns)).double().numpy())
+    q, r = np.linalg.qr(tinytorch.randn(max(rows, columns), min(rows, columns)).double().numpy())
     q *= np.where(r.diagonal() < 0, -gain, gain)  # QR alone favours some signs
-    tensor.detach().copy_(from_numpy((q if rows >= columns else q.T).reshape(tensor.shape)))
+    tensor.detach().copy_(
+        tinytorch.from_numpy((q if rows >= columns else q.T).reshape(tensor.shape))
+    )
     return tensor
 
 
@@ -82,7 +84,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """Make a matrix the identity, in place, and return it."""
     if tensor.ndim != 2:
         raise ValueError(f"an identity matrix has two dimensions, not shape {tensor.shape}")
-    tensor.detach().copy_(eye(*tensor.shape))
+    tensor.detach().copy_(tinytorch.eye(*tensor.shape))
     return tensor
 
 

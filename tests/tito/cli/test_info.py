@@ -44,7 +44,7 @@ def library():
         ("nn.Linear", "nn.Linear(in_features: int, out_features: int, bias: bool = True)"),
         ("tinytorch.core.layers.Linear", "nn.Linear("),
         ("Linear.forward", "Linear.forward(x: Tensor)"),
-        ("Linear.parameters", "Module.parameters()"),
+        ("Linear.parameters", "Module.parameters(recurse"),
         ("Layer", "nn.Module("),
         ("RandomCrop", "data.loader.RandomCrop("),
         ("transforms.RandomCrop", "vision.transforms.RandomCrop("),
@@ -62,9 +62,9 @@ def test_a_name_is_found_as_people_type_it(library, spelling, title):
     "spelling, advice",
     [
         ("masked_fil", "Did you mean Tensor.masked_fill"),
-        ("nn.Conv1d", "Did you mean nn.Conv2d"),
-        ("conv", "Did you mean nn.Conv2d"),
-        ("F.pad", "Did you mean core.spatial.pad"),  # which is another function than PyTorch's
+        ("nn.Conv4d", "Did you mean nn.Conv"),
+        ("conv2", "Did you mean nn.Conv"),
+        ("F.walk", "Did you mean core.layers.walk"),  # which is not among PyTorch's functions
         ("np.sum", "Did you mean Tensor.sum"),
         ("Linear.weight", "Did you mean nn.Linear"),
         *((x, "lists its names") for x in ("igammac", "", "()", "..", "((", "z" * 100_000)),

@@ -15,8 +15,13 @@ from tinytorch._support.lessons import names_from
 from tinytorch._support.nn.targets import as_items, class_weights, old_reductions, paired, weighted
 from tinytorch._support.tensor.creation import arange
 from tinytorch._support.tensor.elementwise import where
-from tinytorch.core import losses as lesson
-from tinytorch.core.losses import Loss, WeightedLoss
+from tinytorch.core.losses import (
+    Loss,
+    WeightedLoss,
+    binary_cross_entropy_with_logits,
+    huber_errors,
+    reduce_losses,
+)
 from tinytorch.core.tensor import Tensor
 from tinytorch.nn.modules.activation import logsigmoid
 from tinytorch.nn.modules.distance import pairwise_distance
@@ -28,7 +33,7 @@ _Loss, _WeightedLoss = Loss, WeightedLoss  # which programs subclass by these na
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
-    return lesson.reduce_losses(as_items(losses), reduction)
+    return reduce_losses(as_items(losses), reduction)
 
 
 def _require_same_ndim(subject: str, *tensors: Tensor) -> None:
@@ -56,7 +61,7 @@ def huber_loss(
     """Half the squared error for errors up to `delta`, and a straight line from there on."""
     if not delta > 0:
         raise ValueError(f"delta must be above 0, not {delta}")
-    return _reduced(lesson.huber_errors(*paired(input, target), delta), reduction)
+    return _reduced(huber_errors(*paired(input, target), delta), reduction)
 
 
 @old_reductions
@@ -171,7 +176,7 @@ def multilabel_soft_margin_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """`binary_cross_entropy_with_logits`, averaged over each sample's classes first."""
-    losses = lesson.binary_cross_entropy_with_logits(input, target, reduction="none")
+    losses = binary_cross_entropy_with_logits(input, target, reduction="none")
     return _reduced(weighted(losses, weight).mean(-1), reduction)
 
 
