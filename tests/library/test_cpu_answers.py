@@ -145,3 +145,9 @@ def test_a_module_is_compiled_in_place_and_a_copy_has_its_own_weights():
     twin.bias.data += 1
     assert torch.allclose(twin(torch.ones(2)), model(torch.ones(2)) + 1)
     assert model.forward.traces == 1 and model.bias.is_shared() and not twin.bias.is_shared()
+
+
+def test_a_subclass_may_pass_device_and_dtype_on_by_position():
+    assert nn.Linear(2, 1, True, None, torch.float64).weight.dtype == torch.float64
+    with pytest.raises(ValueError, match="not 'cuda'"):
+        nn.Linear(2, 1, True, "cuda", None)

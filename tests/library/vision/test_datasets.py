@@ -8,12 +8,14 @@ import struct
 import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from tinytorch import hub, nn
 from tinytorch._support.data.downloads import DOWNLOADS, Download
 from tinytorch.utils.data import DataLoader
 from tinytorch.vision import datasets, models, transforms
@@ -150,5 +152,29 @@ def test_fake_data_repeats_and_a_model_says_what_to_do():
     fake = datasets.FakeData(3, (1, 4, 5), 2, transforms.ToTensor())
     images = [image.tolist() for image, _ in fake]
     assert np.shape(images) == (3, 1, 4, 5) and images[0] == fake[0][0].tolist() != images[1]
-    with pytest.raises(NotImplementedError, match="not models.resnet18. Write the model"):
-        models.resnet18(weights=models.ResNet18_Weights.DEFAULT)
+    with pytest.raises(NotImplementedError, match="not models.vgg16. Write the model"):
+        models.vgg16(weights=models.VGG16_Weights.DEFAULT)
+
+
+def test_weights_are_downloaded_once_and_checked(publish, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    data = (Path(__file__).parents[2] / "samples/pytorch/zip.pt").read_bytes()
+    good, bad = f"a-{hashlib.sha256(data).hexdigest()[:8]}.pth", "a-00000000.pth"
+    served, url = publish("weights", {good: data, bad: data}), DOWNLOADS["weights"].url
+    for _ in range(2):
+        assert hub.load_state_dict_from_url(url + good, check_hash=True)["model"]["bias"] == 0.5
+        (served / good).unlink(missing_ok=True)
+    with pytest.raises(ValueError, match="checkpoints.a-00000000.pth is not the file"):
+        hub.load_state_dict_from_url(url + bad, check_hash=True)
+
+
+def test_a_resnet_has_the_published_keys_and_can_lose_its_last_layer():
+    model = models.__dict__["resnet18"](weights=None)
+    weights = model.state_dict()
+    assert len(weights) == 122 and weights["layer2.0.downsample.0.weight"].shape == (128, 64, 1, 1)
+    assert sum(x.numel() for x in model.parameters()) == 11_689_512
+    photo = models.ResNet18_Weights.DEFAULT.transforms()(Image.new("RGB", (40, 30)))
+    features = nn.Sequential(*list(model.eval().children())[:-1])(photo[None, :, :32, :32])
+    assert photo.shape == (3, 224, 224) and features.shape == (1, 512, 1, 1)
+    with pytest.raises(ValueError, match="IMAGENET1K_V1.*not 'best'"):
+        models.resnet18(weights="best")

@@ -42,23 +42,28 @@ DOWNLOADS = {
 
 def fetch(source: Download, folder: Path, *files: str) -> None:
     """Make the folder hold these files, or else all of the source's. An archive is unpacked."""
+    url, checksums = source
+    for file in files or checksums:
+        retrieve(url + file, folder / file, checksums[file])
+
+
+def retrieve(url: str, path: Path, checksum: str | None) -> None:
+    """Download one file, unless it is there with this checksum."""
     import pooch
     from requests import RequestException  # comes with pooch
 
-    url, checksums = source
     pooch.get_logger().setLevel("WARNING")
-    for file in files or checksums:
-        if not (folder / file).exists():
-            print(f"Downloading {url}{file} to {folder}", flush=True)
-        unpack = pooch.Untar(extract_dir=".") if file.endswith(".tar.gz") else None
-        download = pooch.HTTPDownloader(progressbar=os.isatty(2), timeout=30)
-        try:
-            pooch.retrieve(url + file, checksums[file], file, folder, unpack, download)
-        except OSError as error:
-            kind = ConnectionError if isinstance(error, RequestException) else OSError
-            raise kind(
-                f"{url}{file} could not be downloaded to {folder}. Check the connection, or get "
-                f"the file in another way and put it there. The cause: {error}"
-            ) from None
-        except ValueError as error:
-            raise ValueError(f"the download of {url}{file} is corrupt. {error}") from None
+    if not path.exists():
+        print(f"Downloading {url} to {path.parent}", flush=True)
+    unpack = pooch.Untar(extract_dir=".") if path.name.endswith(".tar.gz") else None
+    download = pooch.HTTPDownloader(progressbar=os.isatty(2), timeout=30)
+    try:
+        pooch.retrieve(url, checksum, path.name, path.parent, unpack, download)
+    except OSError as error:
+        kind = ConnectionError if isinstance(error, RequestException) else OSError
+        raise kind(
+            f"{url} could not be downloaded to {path.parent}. Check the connection, or get "
+            f"the file in another way and put it there. The cause: {error}"
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"the download of {url} is corrupt. {error}") from None

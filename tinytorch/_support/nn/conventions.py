@@ -11,13 +11,15 @@ def is_ours(definition: Any) -> bool:
 
 
 def with_device_and_dtype(init: Callable[..., None]) -> Callable[..., None]:
-    """An `__init__` that takes these two by name, and calls a subclass's `reset_parameters`."""
+    """An `__init__` that takes these two last, and calls a subclass's `reset_parameters`."""
     code = inspect.unwrap(init).__code__
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     has_them = code.co_flags & inspect.CO_VARKEYWORDS or {"device", "dtype"} & set(named)
 
     @functools.wraps(init)
     def call(self: Any, *args: Any, **kwargs: Any) -> None:
+        if len(args) == code.co_argcount + 1 and not has_them and hasattr(self, "reset_parameters"):
+            args, kwargs = args[:-2], dict(device=args[-2], dtype=args[-1], **kwargs)
         device, dtype = (None if has_them else kwargs.pop(x, None) for x in ("device", "dtype"))
         init(self, *args, **kwargs)
         if device is not None or dtype is not None:
