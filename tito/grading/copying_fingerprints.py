@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from tito.course.lesson import Lesson
-from tito.notebooks.answers import DEFINITION, Block, read_answers, says_export
+from tito.notebooks.answers import DEFINITION, read_answers, says_export
 from tito.notebooks.handout import exercises
 from tito.notebooks.notebook import Cell
 from tito.notebooks.outline import Part, outline
@@ -20,7 +20,8 @@ from tito.util.symbols import defined_in
 
 CODE_RUN, PROSE_RUN = 6, 5  # the tokens, or the words, in one fingerprint
 MIN_TOKENS = 30  # a shorter answer can hardly be written in more than a few ways
-MAX_CHARACTERS = 100_000  # of one cell or written answer; the rest is not compared
+MAX_CHARACTERS = 100_000  # of a notebook's code, or of a written answer; the rest is not compared
+LONG_ROW = re.compile(r"^.{500,}", re.MULTILINE)  # is data, and could take long to tokenize
 COMMENTS, OTHER_CELLS = "comments in the code", "other exported cells"
 STRING = r"""[rbf]*(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")"""
 TOKEN = re.compile(rf"{STRING}|\d[\w.]*|(?:self)?\.\w+|\w+(?:=(?!=))?|[-+*/<>=!%&|^@]+|\S")
@@ -58,6 +59,7 @@ class Reader:
         given = [*earlier, *blank]
         code = [cell.source for cell in given if cell.kind == "code"]
         exported = [cell.source for cell in given if says_export(cell)]
+        self.exercises = {x.defines: x.name for x in exercises(blank)}
         self.sources = {cell.source for cell in given}
         self.rows = {row.strip() for source in code for row in source.split("\n")}
         self.names = {x for source in exported for x in defined_in(source, imports=True)}
@@ -75,24 +77,26 @@ class Reader:
     def work(self, cells: list[Cell]) -> Work:
         blocks = read_answers(self.lesson, Path(), cells, self.blank).blocks
         blocks = [x for x in blocks if cells[x.cell - 1].source not in self.sources]
+        answered = {x.exercise: set(WORD.findall(x.code)) for x in blocks if x.exercise}
         by_exercise: dict[str, list[str]] = defaultdict(list)
-        for block in blocks:
-            by_exercise[block.exercise or self._exercise(block, blocks)].append(
-                block.code[:MAX_CHARACTERS]
-            )
-        rows = (row.strip() for code in by_exercise.values() for x in code for row in x.split("\n"))
+        room = MAX_CHARACTERS
+        for block in sorted(blocks, key=lambda block: not block.exercise):
+            if code := LONG_ROW.sub("", block.code)[:room]:
+                by_exercise[block.exercise or self._exercise(code, answered)].append(code)
+                room -= len(code)
+        rows = (row.strip() for own in by_exercise.values() for x in own for row in x.split("\n"))
         comments = [row[row.index("#") :] for row in rows if "#" in row and row not in self.rows]
         texts = {COMMENTS: "\n".join(comments), **written_answers(cells, self.blank)}
-        answers = {name: self._code(code) for name, code in by_exercise.items()}
+        answers = {name: self._code(own) for name, own in by_exercise.items()}
         answers |= {name: self._prose(text[:MAX_CHARACTERS]) for name, text in texts.items()}
         return {name: answer for name, answer in answers.items() if answer and answer.fingerprints}
 
-    def _exercise(self, block: Block, blocks: list[Block]) -> str:
+    def _exercise(self, code: str, answered: dict[str, set[str]]) -> str:
         """A helper in a cell of its own belongs to the first exercise that uses it."""
-        names = set(DEFINITION.findall(block.code))
-        broken = [x.name for x in exercises(self.blank) if x.defines in names]
-        users = (x.exercise for x in blocks if not names.isdisjoint(WORD.findall(x.code)))
-        return next(filter(None, chain(broken, users)), OTHER_CELLS)
+        names = set(DEFINITION.findall(code))
+        broken = (self.exercises[name] for name in sorted(names & self.exercises.keys()))
+        users = (exercise for exercise, words in answered.items() if names & words)
+        return next(chain(broken, users), OTHER_CELLS)
 
     def _prose(self, text: str) -> Answer:
         sentences = re.split(r"(?<=[.?!])\s+|\n(?=[\n#*-])", text)

@@ -78,6 +78,13 @@ def test_a_copy_is_found_without_metadata_and_with_a_bracket_left_open():
     assert listed(apart() | {"copy": copy}) == [{"terse", "copy"}]
 
 
+def test_a_line_of_pasted_data_is_passed_over():
+    data = "    x = '" + "\\'" * 200_000
+    copy = edited(apart()["terse"], "    return o", f"{data}\n    return o")
+    (pair,) = report({"terse": apart()["terse"], "copy": copy}).pairs
+    assert pair.code_share == 1
+
+
 def test_code_that_an_earlier_release_gave_is_nobodys_own():
     name = "05_autograd"
     migration = migration_for(COURSE, COURSE.lesson(name))
