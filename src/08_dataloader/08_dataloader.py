@@ -70,7 +70,8 @@ expect(fields[1], [7, 2])
 
 # %% [markdown]
 # Here is the given base class for datasets. Look at `get_batch`: it fetches the samples one at a
-# time, and `stack_field` then collates them with your function.
+# time, and `stack_field` then collates them with your function. You can pass over the two classes
+# after it, which are for streams of samples and for joining datasets.
 
 
 # %%
