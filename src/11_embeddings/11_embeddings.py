@@ -268,7 +268,8 @@ class Embedding(Layer):
     ) -> Self:
         """A layer whose table is `embeddings`. With `freeze`, training leaves it alone."""
         rows, columns = len(embeddings), embeddings.shape[-1]
-        return cls(rows, columns, *args, _weight=embeddings, **options).requires_grad_(not freeze)
+        options["_weight"] = embeddings
+        return cls(rows, columns, *args, **options).requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         """Draw the table again, as for a new layer."""

@@ -46,7 +46,7 @@ class _Sources(Hook):
 @contextmanager
 def _as_leaves(tensors: Sequence[Any]) -> Iterator[None]:
     """The inner backward pass stops at these. Their nodes and hooks are for the outer one."""
-    before = [(x, x.grad_fn, getattr(x, "_hooks", None)) for x in tensors]
+    before = [(x, x.grad_fn, x._hooks) for x in tensors]
     try:
         for x in tensors:
             x.grad_fn = x._hooks = None

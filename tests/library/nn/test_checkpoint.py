@@ -34,6 +34,7 @@ def test_the_peak_of_memory_falls():
         finally:
             tracemalloc.stop()
 
+    peak(8)  # which imports what is needed
     assert peak(8) < peak(1) / 2.5
 
 

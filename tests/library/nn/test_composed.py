@@ -8,6 +8,8 @@ from tinytorch import nn
 from tinytorch._support.checks import expect_close
 from tinytorch._support.onnx.builder import runtime
 from tinytorch.core.mlops import export_onnx
+from tinytorch.optimization.acceleration import accelerate
+from tinytorch.profiling.profiler import Profiler
 
 F = nn.functional
 
@@ -42,6 +44,34 @@ def test_they_have_the_right_gradients_in_float64_and_stay_finite_in_float16():
         y = function(extremes)
         assert y.dtype == torch.float16 and y.isfinite().all()
         assert torch.autograd.grad(y, extremes, torch.ones_like(y))[0].isfinite().all()
+
+
+def gradients(model, run, x):
+    model.zero_grad()
+    F.huber_loss(run(x), x[..., :2]).backward()
+    return np.concatenate([each.grad.numpy().ravel() for each in model.parameters()])
+
+
+@pytest.mark.slow
+def test_they_are_accelerated_and_profiled():
+    torch.manual_seed(0)
+    model, x = Mixture().eval(), torch.randn(2, 3, 4)
+    wanted = gradients(model, model, x)
+    with accelerate():
+        expect_close(gradients(model, model, x), wanted)
+    assert (
+        Profiler().count_flops(model, (4, 3, 4)) == 2 * Profiler().count_flops(model, x.shape) > 0
+    )
+
+
+def test_a_compiled_model_runs_its_hooks_once_for_each_call():
+    torch.manual_seed(0)
+    model, x, seen = nn.Sequential(nn.Linear(4, 2), nn.Softsign()), torch.randn(3, 4), []
+    compiled = torch.compile(model)
+    compiled.register_forward_hook(lambda *_: seen.append("forward"))
+    model[1].register_full_backward_hook(lambda _, grads, __: (3 * grads[0],))
+    expect_close(gradients(model, compiled, x), gradients(model, model, x))
+    assert seen == ["forward"] * 2
 
 
 X, LABELS = torch.zeros(2, 3), torch.tensor([0, 1])

@@ -17,18 +17,19 @@ TreeSpec = tuple[Any, ...] | None
 def flatten(value: Any) -> tuple[list[Tensor], TreeSpec]:
     """The tensors in nested tuples, lists and dicts, and the layout that `unflatten` needs."""
     tensors: list[Tensor] = []
+    return tensors, _visit(value, tensors)
 
-    def visit(part: Any) -> TreeSpec:
-        if isinstance(part, core.Tensor):
-            tensors.append(part)
-            return None
-        if isinstance(part, dict):
-            return type(part), tuple(part), tuple(map(visit, part.values()))
-        if isinstance(part, tuple | list):
-            return type(part), None, tuple(map(visit, part))
-        return type(part), part, None
 
-    return tensors, visit(value)
+def _visit(part: Any, tensors: list[Tensor]) -> TreeSpec:
+    # Not a closure, which would refer to itself and keep the tensors until a garbage collection
+    if isinstance(part, core.Tensor):
+        tensors.append(part)
+        return None
+    if isinstance(part, dict):
+        return type(part), tuple(part), tuple([_visit(x, tensors) for x in part.values()])
+    if isinstance(part, tuple | list):
+        return type(part), None, tuple([_visit(x, tensors) for x in part])
+    return type(part), part, None
 
 
 def unflatten(tree: TreeSpec, tensors: Sequence[Tensor]) -> Any:
