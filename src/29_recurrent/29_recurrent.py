@@ -130,7 +130,8 @@ def unroll(
 
 
 # %% nbgrader={"grade": true, "grade_id": "unroll-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-inputs, received = Tensor([[1], [2], [3]], requires_grad=True), []
+one_two_three = Tensor([[1], [2], [3]], requires_grad=True)
+received: list[Tensor] = []
 
 
 def running_total(x: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
@@ -138,7 +139,7 @@ def running_total(x: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return -(total + x), total + x
 
 
-outputs, last = unroll(running_total, inputs, Tensor([10]))
+outputs, last = unroll(running_total, one_two_three, Tensor([10]))
 assert isinstance(outputs, Tensor), "Join the outputs into one Tensor, with `stack`."
 expect(
     outputs, [[-11], [-13], [-16]], "This step outputs minus the total, and its state is the total."
@@ -876,7 +877,7 @@ def continue_text(
 
 
 # %% nbgrader={"grade": true, "grade_id": "continue_text-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-steps_read = []
+steps_read: list[int] = []
 
 
 def last_digit_of_sum(ids: Any, state: Any = None) -> tuple[Tensor, Any]:

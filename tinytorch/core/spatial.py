@@ -351,7 +351,7 @@ def avg_pool2d(
     return pooling.divided(means, input, window, count_include_pad, divisor_override)
 
 
-@windows.takes(2, integers=False)
+@takes_images
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """Average pooling whose windows are chosen so that each image comes out at `output_size`.
 
@@ -493,8 +493,6 @@ def batch_norm(
     >>> batch_norm(Tensor([[10], [30]]), None, None, training=True).T
     Tensor([[-1.,  1.]])
     """
-    if input.shape == (0,):
-        return input.clone()
     dims = norms.batch_dims(input, running_mean, running_var, training)
     weight, bias, mean, variance = norms.per_channel(input, weight, bias, running_mean, running_var)
     if not training and mean is not None and variance is not None:

@@ -41,9 +41,7 @@ if TYPE_CHECKING:
         adaptive_max_pool3d, avg_pool1d, avg_pool3d, max_pool1d, max_pool3d,
     )  # fmt: skip
     from tinytorch.nn.modules.sparse import embedding_bag
-    from tinytorch.nn.modules.upsampling import (
-        interpolate, interpolate as upsample, upsample_bilinear, upsample_nearest,
-    )  # fmt: skip
+    from tinytorch.nn.modules.upsampling import interpolate, interpolate as upsample
     from tinytorch.nn.modules.warping import affine_grid, grid_sample
     from tinytorch.text.embeddings import embedding
 else:

@@ -45,6 +45,7 @@ def model():
     return Mixture()
 
 
+@pytest.mark.slow
 def test_onnx_runs_them_on_another_batch_size(model, tmp_path):
     x = torch.randn(7, 2, 5, 5)
     path = export_onnx(model.eval(), x[:2], tmp_path / "model.onnx")
@@ -116,12 +117,6 @@ def test_a_transposed_convolution_takes_the_size_that_is_wanted():
     assert layer(x, output_size=(1, 1, 6, 5)).shape == (1, 1, 6, 5)
     with pytest.raises(ValueError, match=r"\[5, 5\].*not \(7, 7\)"):
         layer(x, output_size=(7, 7))
-
-
-def test_integers_are_pooled_exactly_or_refused():
-    assert F.avg_pool1d(torch.tensor([[-7, 0, 1, 3, 3, 3]]), 3).tolist() == [[-2, 3]]
-    with pytest.raises(OverflowError, match="exact"):
-        F.max_pool1d(torch.tensor([[2**60 + 1, 0]]), 2)
 
 
 X = torch.ones(2, 5, 3)

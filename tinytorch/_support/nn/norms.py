@@ -170,7 +170,7 @@ def normalised(
     weight = x.new_ones(()) if weight is None else weight
     inputs = (x, weight) if bias is None else (x, weight, bias)
     require_one_float_dtype(op.name, *inputs)
-    if op == given.BATCH_NORM and not eps >= 0:  # PyTorch lets the other norms have any
+    if not eps >= 0:
         raise ValueError(f"eps must not be negative, but it is {eps}")
     if not x.numel():
         return x * inputs[1] + (0 if bias is None else bias)

@@ -147,6 +147,10 @@ class RNNBase(Recurrent):
     and puts their outputs side by side. In an LSTM, `proj_size` shortens h with one more weight.
     """
 
+    weight_ih_l0: Tensor  # and so on, for each layer
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
     _unroll: Callable[..., tuple[Tensor, Any]]  # (step, inputs, state) -> (outputs, state)
 
     def __init__(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -22,7 +21,6 @@ Size = int | Sequence[int]
 
 # By the number of dimensions that a window slides over
 KINDS = {1: ("signal", "L"), 2: ("image", "H, W"), 3: ("volume", "D, H, W")}
-MAX_EXACT = 2**46  # of a sum of integers that is computed in float64, with room for its rounding
 
 
 class Window(NamedTuple):
@@ -124,11 +122,8 @@ def comparable(columns: Array, finite: Array) -> Array:
     return np.where(nans.any(axis=(1, 2), keepdims=True), ranked, finite)
 
 
-def takes(dims: int, integers: bool = True) -> Callable[[Function], Function]:
-    """Check that the first argument is (N, C) and `dims` more sizes, where N may be left out or 0.
-
-    With `integers`, a function that computes only in floats takes int64 too.
-    """
+def takes(dims: int) -> Callable[[Function], Function]:
+    """Check that the first argument is (N, C) and `dims` more sizes. N may be left out or 0."""
     kind, letters = KINDS[dims]
 
     def decorate(function: Function) -> Function:
@@ -146,8 +141,6 @@ def takes(dims: int, integers: bool = True) -> Callable[[Function], Function]:
             if not len(input):  # the kernels need a sample, so lend them one
                 lent = cat([input, input.new_zeros(1, *input.shape[1:])])
                 return _each(call(lent, *args, **kwargs), lambda x: x[:0])
-            if integers and input.dtype == np.int64:
-                return _on_integers(function, input, *args, **kwargs)
             return function(input, *args, **kwargs)
 
         return cast(Function, call)
@@ -160,24 +153,6 @@ takes_images = takes(2)
 
 def _each(result: Any, change: Callable[[Tensor], Tensor]) -> Any:
     return tuple(map(change, result)) if isinstance(result, tuple) else change(result)
-
-
-def _on_integers(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """By way of float64. As in PyTorch, a mean loses its fraction."""
-    tensors = [x for x in (*args, *kwargs.values()) if is_tensor(x)]
-    if any(x.dtype != np.int64 for x in tensors):
-        require_one_float_dtype(function.__name__, *tensors)
-    largest = [abs(x.numpy().astype(float)).max(initial=1) for x in tensors]
-    if math.prod(largest) * max(x.numel() for x in tensors) > MAX_EXACT:
-        raise OverflowError(f"{function.__name__} cannot be exact for integers up to {largest}")
-
-    def wide(x: Any) -> Any:
-        return x.double() if is_tensor(x) else x
-
-    def whole(x: Tensor) -> Tensor:  # a mean of 3 may have come out just below it
-        return (x * (1 + 2**-49)).long() if x.is_floating_point() else x
-
-    return _each(function(*map(wide, args), **{k: wide(x) for k, x in kwargs.items()}), whole)
 
 
 def require_groups(in_channels: int, out_channels: int, groups: int) -> None:

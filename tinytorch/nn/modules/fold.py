@@ -25,7 +25,7 @@ def _positions(window: Window, size: Shape) -> Array:
     return flat.reshape(math.prod(window.kernel), -1)
 
 
-@takes(2, integers=False)
+@takes(2)
 def unfold(
     input: Tensor, kernel_size: Size, dilation: Size = 1, padding: Size = 0, stride: Size = 1
 ) -> Tensor:

@@ -50,8 +50,6 @@ def local_response_norm(
     is the mean square over the `size` channels around it."""
     if input.ndim < 3:
         raise ValueError(f"this norm takes (N, C) and at least one more size, not {input.shape}")
-    if not input.numel():
-        return input
     squares = pad((input * input).flatten(2), (0, 0, size // 2, (size - 1) // 2))
     means = F.avg_pool2d(squares.unsqueeze(1), (size, 1), stride=1).reshape(input.shape)
     return input / (k + alpha * means) ** beta

@@ -89,9 +89,11 @@ def avg_pool1d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """`avg_pool2d` for signals, (N, C, L)."""
-    how = as_row(kernel_size=kernel_size, stride=stride or kernel_size, padding=padding).values()
+    kernel, step, margin = as_row(
+        kernel_size=kernel_size, stride=stride or kernel_size, padding=padding
+    ).values()
     options = ceil_mode, count_include_pad, divisor_override
-    return F.avg_pool2d(input.unsqueeze(2), *how, *options).squeeze(2)
+    return F.avg_pool2d(input.unsqueeze(2), kernel, step, margin, *options).squeeze(2)
 
 
 @takes(3)
@@ -113,14 +115,14 @@ def avg_pool3d(
     return F.avg_pool2d(_as_columns(slices, input), **down, **options).unflatten(3, slices.shape[2:])
 
 
-@takes(1, integers=False)
+@takes(1)
 def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
     """`adaptive_avg_pool2d` for signals: (N, C, L) -> (N, C, output_size)."""
     size = (1, *adaptive_size(input, output_size))
     return F.adaptive_avg_pool2d(input.unsqueeze(2), size).squeeze(2)
 
 
-@takes(3, integers=False)
+@takes(3)
 def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
     """`adaptive_avg_pool2d` for volumes: (N, C, D, H, W) -> (N, C, *output_size)."""
     depth, *size = adaptive_size(input, output_size)
@@ -139,13 +141,13 @@ def _adaptive_max(x: Tensor, output_size: Any, return_indices: bool) -> Any:
     return (values.contiguous(), indices) if return_indices else values.contiguous()
 
 
-@takes(1, integers=False)
+@takes(1)
 def adaptive_max_pool1d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Max pooling whose windows are chosen to fit: (N, C, L) -> (N, C, output_size)."""
     return _adaptive_max(input, output_size, return_indices)
 
 
-@takes(2, integers=False)
+@takes(2)
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Max pooling whose windows are chosen to fit: (N, C, H, W) -> (N, C, *output_size).
 
@@ -155,7 +157,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     return _adaptive_max(input, output_size, return_indices)
 
 
-@takes(3, integers=False)
+@takes(3)
 def adaptive_max_pool3d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Max pooling whose windows are chosen to fit: (N, C, D, H, W) -> (N, C, *output_size)."""
     return _adaptive_max(input, output_size, return_indices)

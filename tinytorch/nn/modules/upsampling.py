@@ -110,16 +110,6 @@ def _blended(x: Tensor, dim: int, places: Array, weights: Array) -> Tensor:
     return sum(rest, first)
 
 
-def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
-    """An older name for `interpolate` with `mode="nearest"`."""
-    return interpolate(input, size, scale_factor)
-
-
-def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
-    """An older name for `interpolate` with `mode="bilinear"` and `align_corners=True`."""
-    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)
-
-
 class Upsample(Module):
     """`interpolate` as a layer.
 
@@ -144,14 +134,14 @@ class Upsample(Module):
 
 
 class UpsamplingNearest2d(Upsample):
-    """`upsample_nearest` as a layer."""
+    """An older name for `Upsample` with `mode="nearest"`."""
 
     def __init__(self, size: Size | None = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor)
 
 
 class UpsamplingBilinear2d(Upsample):
-    """`upsample_bilinear` as a layer."""
+    """An older name for `Upsample` with `mode="bilinear"` and `align_corners=True`."""
 
     def __init__(self, size: Size | None = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)
