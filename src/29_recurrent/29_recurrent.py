@@ -690,7 +690,7 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# The RNN soon gets most or all of the short sequences right, so it is able to hold a letter. Over
+# The RNN learns to get most or all short sequences right, so it is able to hold a letter. Over
 # 60 steps it does no better than guessing, because almost no gradient reaches the step that read
 # the capital. The LSTM finds out that it should write to its memory only for capitals.
 #

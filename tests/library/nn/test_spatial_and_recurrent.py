@@ -119,6 +119,10 @@ def test_a_transposed_convolution_takes_the_size_that_is_wanted():
         layer(x, output_size=(7, 7))
 
 
+def test_a_padded_transpose_can_be_viewed():
+    assert F.pad(torch.ones(2, 3, 4).permute(2, 1, 0), (0, 0, 1, 1)).view(-1).sum() == 24
+
+
 X = torch.ones(2, 5, 3)
 REFUSED = [
     (lambda: nn.Conv1d(3, 4, 2)(X), "(2, 5, 3) has 5 channels", "takes 3", "movedim"),

@@ -41,7 +41,7 @@ def pad(
     for dim, before, after in zip(range(-1, -input.ndim - 1, -1), sizes[::2], sizes[1::2]):
         if before or after:
             x = _padded(x, dim, before, after, mode, value or 0)
-    return x.clone() if x is input else x
+    return x.clone() if x is input else x.contiguous()
 
 
 def _padded(x: Tensor, dim: int, before: int, after: int, mode: str, value: float) -> Tensor:
