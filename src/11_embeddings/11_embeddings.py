@@ -162,7 +162,7 @@ from typing import Any, Self
 
 from tinytorch._support.base.arguments import also_spelled, as_indices, at_least
 from tinytorch._support.nn.conventions import copy_parameters
-from tinytorch._support.nn.embedding_options import limit_norms, with_mean_gradients
+from tinytorch._support.nn.embedding_options import limit_norms
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch._support.tensor.random import randn
 from tinytorch.core.autograd import fused_gradient_of
@@ -213,8 +213,7 @@ def embedding(
 ) -> Tensor:
     """Look up each id's vector: ids (...) with a table (vocab_size, D) -> (..., D).
 
-    `max_norm` first shortens those rows of the table, in place. `scale_grad_by_freq` divides a
-    row's gradient by how often it is used. With `sparse` too, the gradient is an ordinary tensor.
+    `max_norm` first shortens those rows of the table, in place. `sparse` changes nothing here.
 
     >>> embedding(Tensor([1, 1, 0], dtype=int), Tensor([[1, 2], [3, 4]])).tolist()
     [[3.0, 4.0], [3.0, 4.0], [1.0, 2.0]]
@@ -223,10 +222,11 @@ def embedding(
     if weight.ndim != 2:
         raise ValueError(f"a table is (vocab_size, embed_dim), not shape {weight.shape}")
     as_indices(ids._array, len(weight), "token id")  # or -1 would quietly be the last row
+    if scale_grad_by_freq:
+        raise NotImplementedError("scale_grad_by_freq is not supported")
     if max_norm is not None:
         limit_norms(weight, ids.long(), max_norm, norm_type)
-    vectors = EMBEDDING(ids.long(), weight, padding_idx=as_padding_idx(padding_idx, len(weight)))
-    return with_mean_gradients(vectors, ids.long()) if scale_grad_by_freq else vectors
+    return EMBEDDING(ids.long(), weight, padding_idx=as_padding_idx(padding_idx, len(weight)))
 
 
 class Embedding(Layer):

@@ -180,7 +180,6 @@ def test_random_values_have_the_same_distribution(name):
     [
         ("Dropout1d", (40, 3)), ("Dropout1d", (8, 5, 3)), ("Dropout2d", (8, 5, 3)),
         ("Dropout2d", (8, 5, 3, 2)), ("Dropout3d", (40, 2, 3, 2)), ("Dropout3d", (8, 5, 2, 3, 2)),
-        ("AlphaDropout", (8, 5, 3)),
     ],
 )  # fmt: skip
 def test_a_dropout_gives_the_same_two_values_along_the_same_dimensions(name, shape):

@@ -25,21 +25,20 @@ if TYPE_CHECKING:
     from tinytorch.models.llama import RMSNorm, SwiGLU
     from tinytorch.models.transformer import MLP, LayerNorm, TransformerBlock
     from tinytorch.nn.modules.activation import (
-        CELU, ELU, GLU, SELU, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish, PReLU,
-        ReLU6, Softmax2d, Softmin, Softplus, Softshrink, Softsign, Tanhshrink, Threshold,
+        CELU, ELU, GLU, SELU, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish, PReLU, ReLU6,
+        Softplus, Softsign,
     )  # fmt: skip
     from tinytorch.nn.parallel import DataParallel
     from tinytorch.nn.modules.attention import MultiheadAttention
     from tinytorch.nn.modules.conv import Conv1d, Conv3d, ConvTranspose1d, ConvTranspose3d
     from tinytorch.nn.modules.distance import CosineSimilarity, PairwiseDistance
-    from tinytorch.nn.modules.dropout import AlphaDropout, Dropout1d, Dropout2d, Dropout3d
+    from tinytorch.nn.modules.dropout import Dropout1d, Dropout2d, Dropout3d
     from tinytorch.nn.modules.flatten import Unflatten
     from tinytorch.nn.modules.fold import Fold, Unfold
     from tinytorch.nn.modules.linear import Bilinear
     from tinytorch.nn.modules.loss import (
-        CosineEmbeddingLoss, GaussianNLLLoss, HingeEmbeddingLoss, HuberLoss, KLDivLoss, L1Loss,
-        MarginRankingLoss, MultiLabelSoftMarginLoss, MultiMarginLoss, PoissonNLLLoss, SmoothL1Loss,
-        SoftMarginLoss, TripletMarginLoss,
+        CosineEmbeddingLoss, GaussianNLLLoss, HuberLoss, KLDivLoss, L1Loss, MarginRankingLoss,
+        MultiLabelSoftMarginLoss, SmoothL1Loss, TripletMarginLoss,
     )  # fmt: skip
     from tinytorch.nn.modules.normalization import GroupNorm, LocalResponseNorm
     from tinytorch.nn.modules.padding import (

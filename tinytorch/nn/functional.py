@@ -21,18 +21,17 @@ if TYPE_CHECKING:
     from tinytorch.models.llama import rms_norm
     from tinytorch.models.transformer import layer_norm
     from tinytorch.nn.modules.activation import (
-        celu, elu, glu, gumbel_softmax, hardshrink, hardsigmoid, hardswish, hardtanh, logsigmoid,
-        mish, prelu, relu6, selu, softmin, softplus, softshrink, softsign, tanhshrink, threshold,
+        celu, elu, glu, gumbel_softmax, hardsigmoid, hardswish, hardtanh, logsigmoid, mish, prelu,
+        relu6, selu, softplus, softsign,
     )  # fmt: skip
     from tinytorch.nn.modules.conv import conv1d, conv3d, conv_transpose1d, conv_transpose3d
     from tinytorch.nn.modules.distance import cosine_similarity, normalize, pairwise_distance
-    from tinytorch.nn.modules.dropout import alpha_dropout, dropout1d, dropout2d, dropout3d
+    from tinytorch.nn.modules.dropout import dropout1d, dropout2d, dropout3d
     from tinytorch.nn.modules.fold import fold, unfold
     from tinytorch.nn.modules.linear import bilinear
     from tinytorch.nn.modules.loss import (
-        cosine_embedding_loss, gaussian_nll_loss, hinge_embedding_loss, huber_loss, kl_div, l1_loss,
-        margin_ranking_loss, multi_margin_loss, multilabel_soft_margin_loss, poisson_nll_loss,
-        smooth_l1_loss, soft_margin_loss, triplet_margin_loss, triplet_margin_with_distance_loss,
+        cosine_embedding_loss, gaussian_nll_loss, huber_loss, kl_div, l1_loss, margin_ranking_loss,
+        multilabel_soft_margin_loss, smooth_l1_loss, triplet_margin_loss,
     )  # fmt: skip
     from tinytorch.nn.modules.normalization import group_norm, local_response_norm
     from tinytorch.nn.modules.pixelshuffle import pixel_shuffle, pixel_unshuffle

@@ -67,7 +67,7 @@ def test_a_name_is_found_as_people_type_it(library, spelling, title):
         ("F.walk", "Did you mean core.layers.walk"),  # which is not among PyTorch's functions
         ("np.sum", "Did you mean Tensor.sum"),
         ("Linear.weight", "Did you mean nn.Linear"),
-        *((x, "lists its names") for x in ("igammac", "", "()", "..", "((", "z" * 100_000)),
+        *((x, "lists its names") for x in ("wavelet", "", "()", "..", "((", "z" * 100_000)),
     ],
     ids=lambda text: text[:20],
 )

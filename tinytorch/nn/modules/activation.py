@@ -87,29 +87,6 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return overwrite(input, hardswish) if inplace else input * hardsigmoid(input)
 
 
-def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
-    """Each element that is at most `threshold` becomes `value`."""
-    low = input <= threshold
-    return input.masked_fill_(low, value) if inplace else input.masked_fill(low, value)
-
-
-def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """Each element within `lambd` of 0 becomes 0."""
-    return input.masked_fill(input.abs() <= lambd, 0)
-
-
-def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """Move each element towards 0 by `lambd`, and not past it."""
-    if lambd < 0:
-        raise ValueError(f"lambd must be at least 0, not {lambd}")
-    return input - input.clamp(-lambd, lambd)
-
-
-def tanhshrink(input: Tensor) -> Tensor:
-    """`x - tanh(x)`."""
-    return input - input.tanh()
-
-
 def softsign(input: Tensor) -> Tensor:
     """`x / (1 + |x|)`: from -1 to 1 like `tanh`, but slower to get there."""
     return input / (1 + input.abs())
@@ -143,11 +120,6 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
         raise ValueError(f"glu halves dim {dim}, so its size must be even, in {input.shape}")
     values, gates = input.chunk(2, dim)
     return values * gates.sigmoid()
-
-
-def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
-    """`softmax(-x)`: the lowest score gets the highest probability."""
-    return (-input.to(dtype or input.dtype)).softmax(dim)
 
 
 def gumbel_softmax(
@@ -252,43 +224,6 @@ class ReLU6(Hardtanh):
         super().__init__(0.0, 6.0, inplace)
 
 
-class Threshold(Module):
-    """`threshold` as a layer."""
-
-    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
-        self.threshold, self.value, self.inplace = threshold, value, inplace
-
-    def forward(self, input: Tensor) -> Tensor:
-        return threshold(input, self.threshold, self.value, self.inplace)
-
-
-class Hardshrink(Module):
-    """`hardshrink` as a layer."""
-
-    def __init__(self, lambd: float = 0.5) -> None:
-        self.lambd = lambd
-
-    def forward(self, input: Tensor) -> Tensor:
-        return hardshrink(input, self.lambd)
-
-
-class Softshrink(Module):
-    """`softshrink` as a layer."""
-
-    def __init__(self, lambd: float = 0.5) -> None:
-        self.lambd = lambd
-
-    def forward(self, input: Tensor) -> Tensor:
-        return softshrink(input, self.lambd)
-
-
-class Tanhshrink(Module):
-    """`tanhshrink` as a layer."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return tanhshrink(input)
-
-
 class Softsign(Module):
     """`softsign` as a layer."""
 
@@ -321,22 +256,3 @@ class GLU(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return glu(input, self.dim)
-
-
-class Softmin(Module):
-    """`softmin` as a layer."""
-
-    def __init__(self, dim: int | None = None) -> None:
-        self.dim = dim
-
-    def forward(self, input: Tensor) -> Tensor:
-        return softmin(input, self.dim)
-
-
-class Softmax2d(Module):
-    """A softmax over the channels at each pixel, of (N, C, H, W) or (C, H, W)."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in (3, 4):
-            raise ValueError(f"Softmax2d takes (N, C, H, W) or (C, H, W), not {input.shape}")
-        return input.softmax(-3)

@@ -1,4 +1,4 @@
-"""Dropout of whole channels, and dropout for `selu`. Lesson 03's `dropout` draws their masks."""
+"""Dropout of whole channels. Lesson 03's `dropout` draws their masks."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 
 from tinytorch._support.lessons import names_from
 from tinytorch._support.nn.module import Module
-from tinytorch._support.tensor.in_place import overwrite
 from tinytorch.nn import functional as F
-from tinytorch.nn.modules.activation import SELU_ALPHA, SELU_SCALE
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -51,19 +49,6 @@ def dropout3d(
     return _drop_channels(input, input.ndim - 3, p, training, inplace)
 
 
-def alpha_dropout(
-    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
-) -> Tensor:
-    """Drop elements to `selu`'s lowest value, then restore a mean of 0 and a variance of 1."""
-    if not training or not 0 < p < 1:
-        return F.dropout(input, p, training, inplace)
-    if inplace:
-        return overwrite(input, alpha_dropout, p, training)
-    lowest, dropped = -SELU_ALPHA * SELU_SCALE, F.dropout(input.new_ones(input.shape), p) == 0
-    mean, variance = p * lowest, (1 - p) * (1 + p * lowest**2)
-    return (input.masked_fill(dropped, lowest) - mean) / variance**0.5
-
-
 class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         if not 0 <= p <= 1:
@@ -90,10 +75,3 @@ class Dropout3d(_DropoutNd):
 
     def forward(self, input: Tensor) -> Tensor:
         return dropout3d(input, self.p, self.training, self.inplace)
-
-
-class AlphaDropout(_DropoutNd):
-    """`alpha_dropout` as a layer. After `eval()` it does nothing."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return alpha_dropout(input, self.p, self.training, self.inplace)

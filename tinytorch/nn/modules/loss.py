@@ -6,14 +6,11 @@ Each takes a `reduction`, as the lesson's do.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tinytorch._support.base.arguments import as_indices
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.lessons import names_from
-from tinytorch._support.nn.targets import as_items, class_weights, old_reductions, paired, weighted
-from tinytorch._support.tensor.creation import arange
+from tinytorch._support.nn.targets import as_items, old_reductions, paired, weighted
 from tinytorch._support.tensor.elementwise import where
 from tinytorch.core.losses import (
     Loss,
@@ -23,7 +20,6 @@ from tinytorch.core.losses import (
     reduce_losses,
 )
 from tinytorch.core.tensor import Tensor
-from tinytorch.nn.modules.activation import logsigmoid
 from tinytorch.nn.modules.distance import pairwise_distance
 
 if not TYPE_CHECKING:
@@ -93,24 +89,6 @@ def kl_div(
     return _reduced(losses, reduction)
 
 
-@old_reductions
-def poisson_nll_loss(
-    input: Tensor,
-    target: Tensor,
-    log_input: bool = True,
-    full: bool = False,
-    *,
-    eps: float = 1e-8,
-    reduction: str = "mean",
-) -> Tensor:
-    """The loss for counts, from predicted rates or their logarithms. `full` adds log(target!)."""
-    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
-    if full:  # by Stirling's formula
-        n = target.clamp(min=1)
-        losses = losses + where(target > 1, n * n.log() - n + (2 * math.pi * n).log() / 2, 0)
-    return _reduced(losses, reduction)
-
-
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -141,15 +119,6 @@ def margin_ranking_loss(
 
 
 @old_reductions
-def hinge_embedding_loss(
-    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
-) -> Tensor:
-    """Distances should be small where the target is 1, and at least `margin` where it is -1."""
-    apart = (margin - input).clamp(min=0)
-    return _reduced(where(target != -1, input, 0) + where(target != 1, apart, 0), reduction)
-
-
-@old_reductions
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -166,64 +135,12 @@ def cosine_embedding_loss(
 
 
 @old_reductions
-def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """The logistic loss, for targets that are 1 or -1."""
-    return _reduced(-logsigmoid(target * input), reduction)
-
-
-@old_reductions
 def multilabel_soft_margin_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """`binary_cross_entropy_with_logits`, averaged over each sample's classes first."""
     losses = binary_cross_entropy_with_logits(input, target, reduction="none")
     return _reduced(weighted(losses, weight).mean(-1), reduction)
-
-
-@old_reductions
-def multi_margin_loss(
-    input: Tensor,
-    target: Tensor,
-    p: int = 1,
-    margin: float = 1.0,
-    weight: Tensor | None = None,
-    *,
-    reduction: str = "mean",
-) -> Tensor:
-    """The loss of a support vector machine: the label's score should lead by `margin`."""
-    rows, labels = input if input.ndim > 1 else input.reshape(1, -1), target.reshape(-1, 1).long()
-    if rows.ndim > 2 or target.ndim > 1 or len(rows) != len(labels) or p not in (1, 2):
-        raise ValueError(
-            "the scores are (N, classes), the labels (N,), and p is 1 or 2; not "
-            f"{input.shape}, {target.shape} and {p}"
-        )
-    classes = rows.shape[1]
-    as_indices(target._array, classes, "label")
-    shortfalls = (margin - rows.gather(1, labels) + rows).relu() ** p
-    losses = shortfalls.masked_fill(labels == arange(classes), 0).mean(1)
-    if weight is not None:
-        losses = losses * class_weights(weight.reshape(-1), classes, rows)[labels[:, 0]]
-    return _reduced(losses.reshape(target.shape), reduction)
-
-
-def triplet_margin_with_distance_loss(
-    anchor: Tensor,
-    positive: Tensor,
-    negative: Tensor,
-    *,
-    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
-    margin: float = 1.0,
-    swap: bool = False,
-    reduction: str = "mean",
-) -> Tensor:
-    """`triplet_margin_loss`, with a distance of your own."""
-    _require_same_ndim("the anchor, the positive and the negative", anchor, positive, negative)
-    if not margin > 0:
-        raise ValueError(f"margin must be above 0, not {margin}")
-    distance = distance_function or pairwise_distance
-    near, far = distance(anchor, positive), distance(anchor, negative)
-    far = far.minimum(distance(positive, negative)) if swap else far
-    return _reduced((margin + near - far).clamp(min=0), reduction)
 
 
 @old_reductions
@@ -242,10 +159,10 @@ def triplet_margin_loss(
 
     With `swap`, the negative must be that far from the positive too.
     """
-    return triplet_margin_with_distance_loss(
-        anchor, positive, negative, distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
-        margin=margin, swap=swap, reduction=reduction,
-    )  # fmt: skip
+    _require_same_ndim("the anchor, the positive and the negative", anchor, positive, negative)
+    near, far = (pairwise_distance(anchor, other, p, eps) for other in (positive, negative))
+    far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
+    return _reduced((margin + near - far).clamp(min=0), reduction)
 
 
 class L1Loss(Loss):
@@ -290,27 +207,6 @@ class KLDivLoss(Loss):
         return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
-class PoissonNLLLoss(Loss):
-    """`poisson_nll_loss` as a layer."""
-
-    @old_reductions
-    def __init__(
-        self,
-        log_input: bool = True,
-        full: bool = False,
-        *,
-        eps: float = 1e-8,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(reduction=reduction)
-        self.log_input, self.full, self.eps = log_input, full, eps
-
-    def forward(self, log_input: Tensor, target: Tensor) -> Tensor:
-        return poisson_nll_loss(
-            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
-        )
-
-
 class GaussianNLLLoss(Loss):
     """`gaussian_nll_loss` as a layer."""
 
@@ -343,50 +239,11 @@ class CosineEmbeddingLoss(_MarginLoss):
         return cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
-class HingeEmbeddingLoss(_MarginLoss):
-    """`hinge_embedding_loss` as a layer."""
-
-    @old_reductions
-    def __init__(self, margin: float = 1.0, *, reduction: str = "mean") -> None:
-        super().__init__(margin, reduction=reduction)
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
-
-
-class SoftMarginLoss(Loss):
-    """`soft_margin_loss` as a layer."""
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return soft_margin_loss(input, target, reduction=self.reduction)
-
-
 class MultiLabelSoftMarginLoss(WeightedLoss):
     """`multilabel_soft_margin_loss` as a layer."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
-
-
-class MultiMarginLoss(WeightedLoss):
-    """`multi_margin_loss` as a layer."""
-
-    @old_reductions
-    def __init__(
-        self,
-        p: int = 1,
-        margin: float = 1.0,
-        weight: Tensor | None = None,
-        *,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight, reduction=reduction)
-        self.p, self.margin = p, margin
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return multi_margin_loss(
-            input, target, self.p, self.margin, self.weight, reduction=self.reduction
-        )
 
 
 class TripletMarginLoss(_MarginLoss):

@@ -56,10 +56,10 @@ def embedding_bag(
     """
     if mode not in ("mean", "sum", "max"):
         raise ValueError(f"mode is 'mean', 'sum' or 'max', not {mode!r}")
-    if scale_grad_by_freq:
-        raise NotImplementedError("embedding_bag does not support scale_grad_by_freq")
     bounds = _bounds(input, offsets, include_last_offset)
-    vectors = F.embedding(input.flatten(), weight, padding_idx, max_norm, norm_type)
+    vectors = F.embedding(
+        input.flatten(), weight, padding_idx, max_norm, norm_type, scale_grad_by_freq
+    )
     if per_sample_weights is not None:
         if mode != "sum" or per_sample_weights.shape != input.shape:
             raise ValueError(
