@@ -58,6 +58,13 @@ def test_a_value_is_freed_once_nothing_needs_it():
 
 
 @pytest.mark.exercise("remove_dead_code")
+def test_all_of_a_long_chain_is_live():
+    graph = lesson.trace(lambda x: -x.exp().sin().cos(), ONES)
+    hint = "The output needs all of these, though it uses most of them only by way of others."
+    expect(lesson.remove_dead_code(graph).ops, ["exp", "sin", "cos", "neg"], hint=hint)
+
+
+@pytest.mark.exercise("remove_dead_code")
 def test_what_an_effect_needs_is_live():
     graph = lesson.trace(lambda x: [x.exp().sin(), x.cos(), -x][-1], ONES)
     graph.nodes["v2"] = replace(graph.nodes["v2"], has_effect=True)
