@@ -24,19 +24,33 @@ HERE = Path(__file__).parent
 PASSING = HERE / "op_db_whole.txt"
 
 
-def cached_entries():
-    """Each op without its samples, and the folder that has a file for each with them."""
-    recorder = hashlib.sha256((HERE / "op_db_record.py").read_bytes()).hexdigest()[:8]
-    folder = user_cache_path("tinytorch-op-db") / f"{version('torch')}-{recorder}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if not (folder / "index").exists():
-            from tests.parity.op_db_record import OPS, entry_for, record
+def cached(folder, name):
+    return pickle.loads((folder / f"{name}.pickle").read_bytes())
 
-            for name in OPS:
-                (folder / f"{name}.pickle").write_bytes(pickle.dumps(record(name, precise=True)))
-            (folder / "index").write_bytes(pickle.dumps([entry_for(name) for name in OPS]))
-    return pickle.loads((folder / "index").read_bytes()), folder
+
+def filled_cache():
+    """A folder with an index of all the ops, and the samples of each that the library has."""
+    recorder = b"".join((HERE / f"op_db_{x}.py").read_bytes() for x in ("record", "replay"))
+    key = f"{version('torch')}-{hashlib.sha256(recorder).hexdigest()[:8]}"
+    folder = user_cache_path("tinytorch-op-db", ensure_exists=True) / key
+
+    def keep(name, value):
+        (folder / "partial").write_bytes(pickle.dumps(value))
+        (folder / "partial").replace(folder / f"{name}.pickle")
+
+    with FileLock(folder.parent / "lock"):
+        folder.mkdir(exist_ok=True)
+        if not (folder / "ops.pickle").exists():
+            from tests.parity.op_db_record import OPS, entry_for
+
+            keep("ops", [entry_for(name) for name in OPS])
+        for entry in cached(folder, "ops"):
+            name = entry.full_name
+            if function_for(tinytorch, entry) and not (folder / f"{name}.pickle").exists():
+                from tests.parity.op_db_record import record
+
+                keep(name, record(name, precise=True))
+    return folder
 
 
 def main():
@@ -48,8 +62,8 @@ def main():
     options = parser.parse_args()
     if options.save and options.patterns:
         parser.error("--save runs every op, so name none")
-    entries, folder = cached_entries()
-    chosen = {}
+    folder, chosen = filled_cache(), {}
+    entries = cached(folder, "ops")
     for pattern in options.patterns or ["*"]:
         found = [x for x in entries if fnmatchcase(x.full_name, pattern) or x.name == pattern]
         chosen |= {entry.full_name: entry for entry in found}
@@ -59,7 +73,7 @@ def main():
     for name, entry in sorted(chosen.items()):
         verdict, failure = ABSENT, ""
         if function_for(tinytorch, entry):
-            verdict, failure = judge(pickle.loads((folder / f"{name}.pickle").read_bytes()))
+            verdict, failure = judge(cached(folder, name))
         verdicts[verdict].append(name)
         if failure:
             print(f"{verdict} {name}: {failure}")

@@ -46,11 +46,10 @@ def record(full_name, precise=False):
             try:
                 sample = _as_data(given)
                 if _draws_at_random(op, sample):
-                    entry.passed_over += 1
                     continue
                 sample.expected = run(torch, function, sample)
             except (RuntimeError, TypeError, ValueError, IndexError):
-                entry.passed_over += 1
+                entry.unanswered += 1
                 continue
             if precise:
                 with suppress(RuntimeError):  # without it, the sample is only judged more strictly

@@ -19,12 +19,13 @@ RTOL, ATOL = 1.3e-6, 1e-5  # torch.testing.assert_close's own, for float32
 OF_LARGEST = 8 * np.finfo(np.float32).eps
 
 # Their values are whatever was in memory, so only shapes and dtypes are compared.
-UNINITIALISED = {"empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided"}
+UNINITIALISED = {"empty", "empty_like", "new_empty", "resize_", "resize_as_"}
 # Which of several equal elements is named is left open, unless a sort is stable. Here is each
 # op's position for `dim`. Our index must name an element of the same value as PyTorch's does.
 TIES = {"sort": 1, "argsort": 1, "topk": 2, "kthvalue": 2, "median": 1, "nanmedian": 1, "mode": 1}
 # op_db puts the differentiable argument first, which for these is the function's second.
 SWAPPED = {"where", "einsum", "polygamma", "nn.functional.embedding", "nn.functional.embedding_bag"}
+IN_PLACE = {"zero_", "resize_", "resize_as_"}
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Entry:
     is_method: bool
     is_elementwise: bool
     samples: list = field(default_factory=list)
-    passed_over: int = 0  # random samples, and those that PyTorch itself raises on
+    unanswered: int = 0  # samples on which PyTorch itself raised, when it was called in our way
 
 
 def function_for(library, entry):
@@ -91,6 +92,8 @@ def function_for(library, entry):
         return None
     if not callable(found):
         return operator.attrgetter(entry.name)
+    if entry.name in IN_PLACE:  # a leaf that requires a gradient may not be changed
+        return lambda first, *rest, **kwargs: found(first.clone(), *rest, **kwargs)
     if entry.name in SWAPPED:
         return lambda first, second, *rest, **kwargs: found(second, first, *rest, **kwargs)
     return found
@@ -140,7 +143,7 @@ def _plain(library, value):
         return value
     if str(value.dtype).endswith("bfloat16"):
         return value.detach().float().numpy().astype(ml_dtypes.bfloat16)
-    return np.array(value.detach().numpy())
+    return value.detach().clone().numpy()
 
 
 def judge(entry):
@@ -160,7 +163,9 @@ def judge(entry):
             return WRONG, f"{_describe(number, sample)}: {fault}"
     if refusals:
         return REFUSED, f"{len(refusals)} of {len(entry.samples)}; {refusals[0]}"
-    return (WHOLE, "") if entry.samples else (UNTRIED, "every sample was passed over")
+    if entry.unanswered or not entry.samples:
+        return UNTRIED, f"PyTorch answered {len(entry.samples)} samples, and not {entry.unanswered}"
+    return WHOLE, ""
 
 
 def _describe(number, sample):

@@ -6,7 +6,6 @@ import numpy as np
 
 from tinytorch._support.base.arguments import new_array
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.base.type_info import OURS
 from tinytorch._support.base.type_info import dtype_of
 from tinytorch._support.tensor import TensorMethods
 

@@ -38,7 +38,8 @@ OTHERS = {
     "sigmoid_", "sin_", "sqrt_", "sum", "tanh_", "zero_",
 }  # fmt: skip
 NUMBER_FIRST = {
-    "add", "div", "divide", "floor_divide", "mul", "multiply", "remainder", "sub", "subtract",
+    "add", "bitwise_and", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "div", "divide", "floor_divide", "mul", "multiply", "remainder", "sub", "subtract",
     "true_divide", "xlogy",
 }  # fmt: skip
 AS_STARRED = {"permute": "dims", "reshape": "shape"}  # keywords, for which the method has *args
