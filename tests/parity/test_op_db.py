@@ -1,5 +1,7 @@
 """PyTorch's own test samples. To see one op's failure: `python -m tests.parity.op_db NAME`."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,9 @@ from tests.parity.op_db_replay import ABSENT, REFUSED, UNTRIED, WHOLE, WRONG, fu
 def recorder():
     from tests.parity import op_db_record  # which takes seconds, so not while tests are collected
 
-    return op_db_record
+    gc.freeze()  # or every collection walks all of PyTorch's objects
+    yield op_db_record
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="module")
