@@ -35,8 +35,9 @@ from tinytorch._support.checks import expect, expect_close, forbid
 # Each position is called a **time step**, even if it has nothing to do with time.
 #
 # A **recurrent neural network (RNN)** keeps a vector $h$ of H numbers, its **hidden state**, which
-# sums up all that it has read so far. The state starts as zeros. At each time step, the network
-# makes a new state $h'$ from the input $x$ and the old state $h$:
+# is a summary of all that it has read so far. The state starts as zeros. At each time step, the
+# network makes a new state $h'$ from the input $x$ and the old state $h$. (The mark in $h'$ means
+# "new". It is not a derivative.)
 #
 # $$h' = \tanh(\underbrace{W_{ih}\,x + b_{ih}}_{\text{from the input}} + \underbrace{W_{hh}\,h + b_{hh}}_{\text{from the state}})$$
 #
@@ -57,9 +58,9 @@ from tinytorch._support.checks import expect, expect_close, forbid
 # all the time steps, in one large matrix product. Your function gets one step's result, as
 # `from_input`.
 #
-# Write the rest of the cell, on Tensors. It works on a batch of B sequences, with a row for each.
-# Use lesson 03's `linear(h, weight, bias)`, which also accepts a bias of `None`. Call `activation`
-# in the place of tanh, so that a user can choose another.
+# Write the rest of the formula, on Tensors. It works on a batch of B sequences, with a row for
+# each. Use lesson 03's `linear(h, weight, bias)`, which also accepts a bias of `None`. Call
+# `activation` in the place of tanh, so that a user can choose another.
 
 
 # %% nbgrader={"grade": false, "grade_id": "rnn_step", "locked": false, "schema_version": 3, "solution": true}
@@ -92,8 +93,8 @@ expect_close(
 # ## The loop over time
 #
 # To read a whole sequence, call the cell once for each time step, and give each call the state
-# that the last one returned. This is called **unrolling** the network. Every step uses the *same*
-# weights, so one small cell can read a sequence of any length.
+# that the previous one returned. This is called **unrolling** the network. Every step uses the
+# *same* weights, so one small cell can read a sequence of any length.
 #
 # We will meet three kinds of cell, so write a loop that serves them all. `step(x, state)` takes
 # one time step's input and the state, and returns a pair: that step's output, and the new state.
@@ -104,7 +105,7 @@ expect_close(
 # outputs as one Tensor, and the last state. For example, if `step` adds its input to the state and
 # outputs the sum, the inputs 1, 2, 3 and the state 10 give the outputs 11, 13, 16 and the state 16.
 #
-# Two details keep the time in proportion to T:
+# Two details keep your loop fast on a long sequence:
 #
 # - Take the steps with `for x in inputs`, and not as `inputs[t]`. The gradient of `inputs[t]` is an
 #   array of zeros as large as *all* of `inputs`, with one step filled in. T such arrays would be
@@ -141,19 +142,20 @@ def running_total(x: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
 
 outputs, last = unroll(running_total, one_two_three, Tensor([10]))
 assert isinstance(outputs, Tensor), "Join the outputs into one Tensor, with `stack`."
-expect(
-    outputs, [[-11], [-13], [-16]], "This step outputs minus the total, and its state is the total."
+hint = (
+    "Here `step` returns (-total, total). Collect the first, and give the second to the next call."
 )
+expect(outputs, [[-11], [-13], [-16]], hint)
 expect(last, [16], "This is the last state.")
 assert outputs.requires_grad, "Autograd cannot go back through NumPy or `Tensor(...)`. Use `stack`."
 made_by = [x.grad_fn.op.name for x in received if x.grad_fn]
 assert "index" not in made_by, "Take the steps with `for x in inputs`, and not as `inputs[t]`."
 
 # %% [markdown]
-# The next cell is given. It wraps your two functions in PyTorch's layers, whose base classes create
-# the weights and check the shapes. `RNNCell` takes one time step. `RNN(input_size, hidden_size)`
-# takes a whole sequence, (T, B, input_size), and returns what your `unroll` does: the outputs, and
-# the last state.
+# The code below is given. It makes layers of your two functions. Their base classes create the
+# weights and check the shapes. `RNNCell` takes one time step. `RNN(input_size, hidden_size)` takes
+# a whole sequence, (T, B, input_size), and returns what your `unroll` does: the outputs, and the
+# last state. That state has the shape (1, B, H), where the 1 is the number of layers.
 
 # %%
 #| export
@@ -233,6 +235,7 @@ class RNN(Unrolled):
 #   element, to get the gradient for $z$, which we call $D$.
 # - A sum hands its gradient to both terms unchanged.
 # - If $h\,W^\top$ has the upstream gradient $D$, then $h$ gets $D\,W$, and $W$ gets $D^\top h$.
+#   These are matrix products.
 #
 # Take the last step of our example, where $h = 0.36$ and $h' = 0.18$, with $G = 1$. Then
 # $D = 1 - 0.18^2 = 0.97$. So $a$ gets 0.97, $h$ gets 0.97 × 0.5 = 0.48, and $W$ gets
@@ -262,10 +265,13 @@ new_h.backward(upstream)
 kept = upstream.copy()
 by_hand = rnn_step_backward(upstream, *(x.numpy().copy() for x in (new_h, *leaves[1:])))
 expect(len(by_hand), 3, "Return three gradients.")
-for found, leaf, name in zip(by_hand, leaves, ["from_input", "h", "the weight"]):
-    expect_close(
-        found, leaf.grad, f"This is the gradient for {name}. Autograd gives the expected one."
-    )
+hints = [
+    "This is D, the gradient for from_input. `new_h` is already the output of tanh.",
+    "This is the gradient for h. The step used W transposed, so going back uses W itself.",
+    "This is the gradient for the weight. It uses the old h, and it is D that is transposed.",
+]
+for found, leaf, hint in zip(by_hand, leaves, hints):
+    expect_close(found, leaf.grad, hint)
 expect(upstream, kept, "Do not change `upstream`.")
 forbid(rnn_step_backward, "backward", "Tensor", hint="Use the formulas, on arrays.")
 
@@ -274,8 +280,8 @@ forbid(rnn_step_backward, "backward", "Tensor", hint="Use the formulas, on array
 # than once, and as always in backpropagation, their gradients add up:
 #
 # - Each state is used *twice*: as an output, and by the next step. So its whole gradient is the
-#   upstream gradient for that output, plus what comes back from the next step. Nothing comes back
-#   to the last state.
+#   upstream gradient for that output, plus what comes back from the next step. The last state has
+#   no next step, so it gets only the upstream gradient.
 # - The weight is used at *every* step. Its gradient is the sum of what all the steps give it.
 
 # %% [markdown]
@@ -314,12 +320,15 @@ def backward_through_time(
 # %% nbgrader={"grade": true, "grade_id": "backward_through_time-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 states = np.array([0, 0.761594, 0.363399, 0.179726]).reshape(4, 1, 1)
 by_hand = backward_through_time(np.array([[[0.0]], [[0]], [[1]]]), states, np.array([[0.5]]))
-for found, wanted, name in zip(
-    by_hand,
-    [[0.088185, 0.419952, 0.967699], [0.044092], [0.671494]],
-    ["inputs", "first state", "weight"],
-):
-    expect_close(found.ravel(), wanted, f"This is the gradient for the {name}, as in the picture.")
+hint = (
+    "These are the picture's gradients for the inputs. Start at the last step, and pass each "
+    "step's gradient for h to the step before it. Step t's new_h is states[t + 1]."
+)
+expect_close(by_hand[0].ravel(), [0.088185, 0.419952, 0.967699], hint)
+hint = "This is the picture's gradient for the first state: what step 0 passes back."
+expect_close(by_hand[1].ravel(), [0.044092], hint)
+hint = "This is the picture's gradient for the weight. Add up the parts from all the steps."
+expect_close(by_hand[2].ravel(), [0.671494], hint)
 
 rng = np.random.default_rng(0)
 leaves = [Tensor(rng.normal(size=shape), True, np.float64) for shape in [(4, 2, 3), (2, 3), (3, 3)]]
@@ -360,7 +369,7 @@ from tinytorch.core.autograd import grad
 # %% nbgrader={"grade": false, "grade_id": "gradient_by_step", "locked": false, "schema_version": 3, "solution": true}
 #| export
 def gradient_by_step(layer: Callable[[Tensor], tuple[Tensor, Any]], inputs: Array) -> Array:
-    """How much a layer's last output depends on each step of its inputs: (T, B, D) -> (T,)."""
+    """How much a layer's last output depends on each step of its inputs: (T, B, size) -> (T,)."""
     x = Tensor(inputs, requires_grad=True)
     ### BEGIN SOLUTION
     outputs, _ = layer(x)
@@ -371,19 +380,21 @@ def gradient_by_step(layer: Callable[[Tensor], tuple[Tensor, Any]], inputs: Arra
 
 
 # %% nbgrader={"grade": true, "grade_id": "gradient_by_step-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-factors = Tensor([[[1, -3]], [[10, -30]], [[100, -300]]], requires_grad=True)
-sizes = gradient_by_step(lambda x: ((x * factors).cumsum(0), None), np.ones((3, 4, 2)))
+factors = Tensor(np.multiply.outer([1.0, 10, 100], [[1, -3], [-2, 2]]), requires_grad=True)
+sizes = gradient_by_step(lambda x: ((x * factors).cumsum(0), None), np.ones((3, 2, 2)))
 assert isinstance(sizes, np.ndarray), "Return a NumPy array. A Tensor has `.numpy()`."
 expect_close(
     sizes,
     [2, 20, 200],
-    "Sum only the last output. Its gradients for step 0 are 1 and -3 here, whose mean size is 2.",
+    "Sum only the last output. Its gradient for step 0 is [[1, -3], [-2, 2]] here. "
+    "Take the absolute values first, and then the mean of all four.",
 )
 assert factors.grad is None, "Use `grad`. `backward` leaves gradients on the layer's weights."
 
 # %% [markdown]
-# Here is a new RNN, reading 60 steps of random numbers. We also try it with $W_{hh}$ made larger.
-# Before you run the cell, predict the shape of the curves. The vertical axis is logarithmic.
+# Here is an untrained RNN, reading 60 steps of random numbers. We also try it with $W_{hh}$ made
+# larger. Before you run the cell, predict the shape of the curves. The vertical axis is
+# logarithmic.
 
 # %%
 import matplotlib.pyplot as plt
@@ -414,13 +425,12 @@ draw_gradients({f"RNN, weight × {factor}": scaled_rnn(factor) for factor in (1,
 # %% [markdown]
 # A straight line on this axis means that every step multiplies the gradient by about the same
 # factor. With the usual weights, an input from 20 steps ago has about a millionth of the effect of
-# the latest one. The network could do better by remembering it, but its gradient hardly
-# says so.
+# the latest one. Training follows the gradient, so it can hardly learn to use that input.
 #
 # A larger weight makes the gradient fade more slowly, but a still larger one gives *exploding
-# gradients*. The range between the two is narrow, and training moves the weight out of it. Lesson
-# 07's gradient clipping makes an explosion harmless, and recurrent networks are nearly always
-# trained with it. But no clipping can bring back a gradient that has vanished.
+# gradients*. The range between the two is narrow, and nothing keeps the weight there during
+# training. Lesson 07's gradient clipping makes an explosion harmless, and recurrent networks are
+# nearly always trained with it. But no clipping can bring back a gradient that has vanished.
 #
 # ## The LSTM
 #
@@ -452,12 +462,12 @@ draw_gradients({f"RNN, weight × {factor}": scaled_rnn(factor) for factor in (1,
 # %% [markdown]
 # Follow the top line, from $c$ to $c'$. It passes no matrix and no tanh. Going back along it, the
 # gradient is multiplied only by $f$. Where $f$ is near 1, both the memory and its gradient last for
-# many steps. And each of the H numbers has gates of its own, so some can hold on while others
+# many steps. And each of the H numbers has gates of its own, so some can stay the same while others
 # change.
 #
 # Write the step, and return the new pair. `x.chunk(4, dim=1)` cuts the columns of a Tensor into
-# four equal pieces. Use it, and do not take H from the size of `h`: a layer can be asked to shorten
-# $h$ between steps.
+# four equal pieces. Use it, and not slices of the size of `h`. (With the layer's setting
+# `proj_size`, which we do not use here, `h` is shorter than `c`.)
 
 
 # %% nbgrader={"grade": false, "grade_id": "lstm_step", "locked": false, "schema_version": 3, "solution": true}
@@ -481,7 +491,8 @@ def lstm_step(
 # %% nbgrader={"grade": true, "grade_id": "lstm_step-check", "locked": true, "points": 3, "schema_version": 3, "solution": false}
 state, no_weight = (Tensor([[0.5]]), Tensor([[1]])), Tensor(np.zeros((4, 1)))
 h, c = lstm_step(Tensor([[0, 2, 1, -1]]), state, no_weight)
-expect_close(c, [[1.261594]], "This is the new c in the picture. Return (h, c), in that order.")
+hint = "This is the new c in the picture. The pieces are i, f, g, o, and the result is (h, c)."
+expect_close(c, [[1.261594]], hint)
 expect_close(h, [[0.229004]], "This is the new h in the picture. It is made from the new c.")
 expect(state[1], [[1]], "Do not change the old c: `*=` and `+=` write into it.")
 h, c = lstm_step(
@@ -503,7 +514,7 @@ expect_close(c, [[7, -1]], "The first number is kept, and the second is replaced
 #
 # This time, do *not* add the two parts first. Cut `from_input` into three pieces, $a_r$, $a_z$ and
 # $a_n$, in that order. Cut the part from the state, $W_{hh}\,h + b_{hh}$, into $s_r$, $s_z$ and
-# $s_n$. Then, with $\sigma$ for the sigmoid:
+# $s_n$. Then, with $\sigma$ for the sigmoid, and every product taken element by element:
 #
 # $$r = \sigma(a_r + s_r), \qquad z = \sigma(a_z + s_z)$$
 #
@@ -534,18 +545,17 @@ def gru_step(
 
 # %% nbgrader={"grade": true, "grade_id": "gru_step-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 h, weight = Tensor([[0.5]]), Tensor([[0], [0], [4]])
-expect_close(
-    gru_step(Tensor([[0, 2, 1]]), h, weight), [[0.555314]], "This is the picture's example."
-)
+hint = "This is the picture's example. z multiplies the old h, and r multiplies only s_n."
+expect_close(gru_step(Tensor([[0, 2, 1]]), h, weight), [[0.555314]], hint)
 expect_close(
     gru_step(Tensor([[1, 1, 1]]), h, Tensor([[-2], [0], [0]]), Tensor([0, 1, 2])),
     [[0.555314]],
-    "Here there is a bias. It belongs to the state's part, so the reset gate acts on it too.",
+    "Here s_r and s_z are not 0, and there is a bias. It belongs to the state's part.",
 )
 expect_close(gru_step(Tensor([[0, 99, 1]]), h, weight), [[0.5]], "Where z is 1, h stays as it is.")
 
 # %% [markdown]
-# The next cell is given. It makes layers of your two new steps, which are used just like `RNN`.
+# The code below is given. It makes layers of your two new steps, which are used just like `RNN`.
 
 
 # %%
@@ -604,13 +614,13 @@ class GRU(Unrolled):
 
 
 # %% [markdown]
-# Do gates cure the vanishing gradient? Not by themselves. A new layer's sums are all near 0, so its
-# gates are near sigmoid(0) = 0.5, and it forgets half of its memory at every step.
+# Do gates cure the vanishing gradient? Not by themselves. An untrained layer's sums are all near 0,
+# so its gates are near sigmoid(0) = 0.5, and it forgets half of its memory at every step.
 #
-# But now we have a setting for that. Add 4 to the bias of the gate that keeps, and it starts at
-# sigmoid(4) = 0.98. In an LSTM we also subtract 4 from the input gate's bias, so that the memory
-# does not fill up with whatever comes by. The layer then starts out remembering, and has to learn
-# when to forget.
+# But we can choose where a gate starts. Add 4 to the bias of an LSTM's forget gate, or of a GRU's
+# update gate, and it starts at sigmoid(4) = 0.98. In an LSTM we also subtract 4 from the input
+# gate's bias, so that the memory does not fill up with every input that it reads. The layer then
+# starts out remembering, and has to learn when to forget.
 
 
 # %%
@@ -643,7 +653,8 @@ draw_gradients(
 #
 # Each letter goes in as a one-hot vector, like the labels of lesson 04, and a linear layer turns
 # the last output into four logits. Both networks get the same sequences, the same optimizer and the
-# same number of updates. The RNN has the larger state, so that it has about as many parameters.
+# same number of updates. The RNN has the larger state, so that it has about as many parameters. The
+# LSTM starts with its gates set by `remembering`.
 
 # %%
 #| export
@@ -694,13 +705,13 @@ plt.show()
 # 60 steps it does no better than guessing, because almost no gradient reaches the step that read
 # the capital. The LSTM finds out that it should write to its memory only for capitals.
 #
-# This does not prove that no RNN can do it. With much more training, or carefully chosen first
-# weights, one may. Gates make it routine.
+# This does not prove that no RNN can do it. With much more training, or carefully chosen initial
+# weights, one may. Gates make it much easier.
 
 # %% [markdown]
-# **Written question.** Run `learn_to_recall(LSTM(8, 16), 60)`, without `remembering`. What accuracy
-# does it end with? This layer has all the same gates, and could *compute* the answer just as well.
-# Use the plot of the gradients to explain what you find.
+# **Written question.** Run `learn_to_recall(LSTM(8, 16), 60)`, without `remembering`. What is the
+# mean of the last ten accuracies that it returns? This layer has all the same gates, and could
+# *compute* the answer just as well. Use the plot of the gradients to explain what you find.
 #
 # *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
 
@@ -766,8 +777,8 @@ class CharacterModel(Layer):
 
 # %% [markdown]
 # To stop the gradient, give the next chunk `h.detach()` and `c.detach()`, which have the same
-# numbers but no computational graph. If you forget, `backward` tries to go on into the last chunk's
-# graph, which has been freed, and raises an error.
+# numbers but no computational graph. If you forget, `backward` tries to go on into the previous
+# chunk's graph, which has been freed, and raises an error.
 #
 # Write one pass over a text. `inputs` and `targets` are arrays of ids, both (T, B), and
 # `targets[t]` is what follows `inputs[t]`. Each chunk has `chunk_size` steps, but the last may be
@@ -824,11 +835,13 @@ class Watched(Layer):
 
     def forward(self, ids: Array, state: Any) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         for part in state or ():
-            assert not part.requires_grad, "Detach both h and c before the next chunk."
+            assert not part.requires_grad, (
+                "Detach both h and c before the next chunk. `detach()` returns a new Tensor."
+            )
         self.lengths.append(len(ids))
         self.counts.append(None if state is None else [part.item() for part in state])
         count = (0 if state is None else state[0]) + len(ids) + 0 * self.scores.weight.sum()
-        return self.scores(Tensor(np.ones((*ids.shape, 1)))), (count, -count)
+        return self.scores(Tensor(np.asarray(ids, np.float32)[..., None])), (count, -count)
 
 
 model, inputs = Watched(), np.ones((7, 2), np.int64)
@@ -842,15 +855,19 @@ model = Watched()
 train_truncated(model, SGD(model.parameters(), lr=1), inputs, 0 * inputs, 7, max_norm=0.1)
 moved = np.linalg.norm(model.scores.weight.numpy())
 expect_close(moved, 0.1, "This is the length of one update. Clip after `backward`, before `step`.")
+model, inputs, targets = Watched(), np.array([[1, 2], [0, 0]]), np.array([[0, 1], [2, 2]])
+train_truncated(model, SGD(model.parameters(), lr=1), inputs, targets, 2, max_norm=9)
+hint = "This is the weight after one update. The label for logits[t, b] is targets[t, b]."
+expect_close(model.scores.weight, [[0], [0.25], [-0.25]], hint)
 
 # %% [markdown]
 # A model that predicts the next character can also write. Let it read a *prompt*, which is the
 # start of a text. Choose a character from its last prediction, give it that character as its next
 # input, and repeat.
 #
-# The state sums up all that came before, so the model never has to read anything twice. Call it
-# once with the whole prompt, and after that with just one id at a time, and the state. It takes ids
-# of shape (T, B), and here B is 1. So the prompt `[5, 8]` goes in as `[[5], [8]]`.
+# The state is a summary of all that came before, so the model never has to read anything twice.
+# Call it once with the whole prompt, and after that with just one id at a time, and the state. It
+# takes ids of shape (T, B), and here B is 1. So the prompt `[5, 8]` goes in as `[[5], [8]]`.
 #
 # `choose(logits)` takes one step's logits, a Tensor (vocab_size,), and returns an id. Return a list
 # of the `count` new ids, without the prompt. The line `@no_grad()` turns recording off, since
@@ -895,9 +912,11 @@ def likeliest(logits: Tensor) -> int:
 
 prompt = [1, 2, 4]
 written = continue_text(last_digit_of_sum, prompt, 4, likeliest)
-expect(
-    written, [7, 4, 8, 6], "This model predicts the last digit of the sum of all that it has read."
+hint = (
+    "This model predicts the last digit of the sum of all that it has read. "
+    "Choose from the logits of the last step, and give each call the state from the previous one."
 )
+expect(written, [7, 4, 8, 6], hint)
 assert sum(steps_read) <= 7, "Read each id only once. The state remembers the earlier ones."
 expect(prompt, [1, 2, 4], "Do not change the caller's list.")
 
@@ -937,7 +956,7 @@ print(f"Untrained. Guessing evenly has a loss of {np.log(len(alphabet)):.2f}.")
 show_writing(writer)
 for part in (slice(0, 640), slice(640, None)):
     losses = train_truncated(writer, optimizer, inputs[part], targets[part], 16, max_norm=1.0)
-    print(f"After {len(losses)} more updates, the loss on new text is {np.mean(losses[-20:]):.2f}.")
+    print(f"After {len(losses)} more updates, the latest loss is {np.mean(losses[-20:]):.2f}.")
     show_writing(writer)
 
 # %% [markdown]
@@ -967,9 +986,9 @@ for steps in (16, 64, 256):
 
 # %% [markdown]
 # The long sequence is by far the slowest. A step cannot start until the one before it has ended, so
-# it makes 512 tiny matrix products, and pays Python's cost for a dozen ops each time. The rows of a
-# batch do not depend on each other, so they share one product. That is why the layer computes
-# `from_input` for all the steps at once: it is the only part that need not wait.
+# it makes 512 tiny matrix products, and each step also spends time in Python, calling about a dozen
+# ops. The rows of a batch do not depend on each other, so they share one product. That is why the
+# layer computes `from_input` for all the steps at once: it is the only part that need not wait.
 #
 # No computer can take the waiting away, however many cores it has. This is the main reason why
 # transformers, which lessons 12 and 13 build, have replaced recurrent networks for large language
@@ -979,7 +998,7 @@ for steps in (16, 64, 256):
 # BPTT, it depends only on the size of a chunk.
 
 # %% [markdown]
-# **Written question.** The cell above measured the memory with recording on. Measure the same
+# **Written question.** The last code cell measured the memory with recording on. Measure the same
 # three lengths inside `with no_grad():`, and report both sets of figures. What is no longer kept,
 # and why does the memory still grow? Would it grow with the length of the text in `continue_text`?
 #
@@ -1027,8 +1046,8 @@ for steps in (16, 64, 256):
 #
 # ## What to remember
 #
-# - A recurrent network reads one step at a time, with the same weights, and sums up the past in its
-#   hidden state.
+# - A recurrent network reads one step at a time, with the same weights, and keeps a summary of the
+#   past in its hidden state.
 # - Backpropagation through time is ordinary backpropagation on the unrolled network. The weight's
 #   gradient is a sum over all the steps.
 # - Each step back multiplies the gradient by a similar factor, so it vanishes or explodes. Clipping

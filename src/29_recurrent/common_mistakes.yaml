@@ -21,5 +21,5 @@ train_truncated:
     instead_of: state = h.detach(), c.detach()
     sees: The check says "Detach both h and c before the next chunk."
     tell: >-
-      The next chunk's backward pass runs into the last chunk's graph, which has been freed. It
+      The next chunk's backward pass runs into the previous chunk's graph, which has been freed. It
       needs only the state's numbers.

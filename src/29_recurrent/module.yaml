@@ -17,7 +17,7 @@ pedagogy:
 glossary:
   time step: One position in a sequence.
   recurrent neural network (RNN): A network that reads a sequence one step at a time, with the same weights, and carries a state from each step to the next.
-  hidden state: The vector in which a recurrent network sums up all that it has read so far.
+  hidden state: The vector in which a recurrent network keeps a summary of all that it has read so far.
   recurrent cell: The computation that makes a recurrent network's next state from one input and the old state.
   unrolling: Running a recurrent cell once for each time step, which makes it a deep network whose layers share their weights.
   backpropagation through time (BPTT): Backpropagation through an unrolled recurrent network, from the last time step to the first.
@@ -50,7 +50,7 @@ hints:
     - Of the step's three results, store the first in grad_inputs[t], let the second replace grad_h, and add the third to grad_weight.
   gradient_by_step:
     - Call the layer on x, and not on `inputs`. The last output is outputs[-1].
-    - grad(total, x)[0] has the shape (T, B, D). Its .numpy() is an array.
+    - grad(total, x)[0] has the shape of x. Its .numpy() is an array.
     - Take np.abs first, and then the mean over the axes 1 and 2.
   lstm_step:
     - Start with the same sum as in rnn_step, but with no activation. Cut it into i, f, g and o.

@@ -137,7 +137,8 @@ def test_a_memory_that_halves_gives_a_gradient_that_halves():
 
     inputs = normal(90, 3, 2)
     wanted = 0.5 ** np.arange(89, -1, -1) * np.abs(2 * inputs).mean(axis=(1, 2))
-    expect_close(lesson.gradient_by_step(halving, inputs), wanted, atol=0)
+    hint = "Take the absolute values first, and then the mean over the whole batch."
+    expect_close(lesson.gradient_by_step(halving, inputs), wanted, hint, atol=0)
 
 
 @pytest.mark.exercise("lstm_step")
@@ -217,7 +218,8 @@ def test_each_chunk_is_one_update(edges, max_norm):
         state, wanted = [Tensor(part.numpy()) for part in state], [*wanted, loss.item()]
     optimizer = SGD(model.parameters(), lr=0.5)
     losses = lesson.train_truncated(model, optimizer, inputs, targets, edges[1], max_norm)
-    expect_close(losses, wanted, "These are the losses of the chunks.")
+    hint = "These are the losses of the chunks. Slice the same rows from `inputs` and `targets`."
+    expect_close(losses, wanted, hint)
     expect_close(model.inner.weight, twin.inner.weight, "This is a weight, after the last update.")
 
 

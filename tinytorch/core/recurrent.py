@@ -139,7 +139,7 @@ from .autograd import grad
 
 # %% ../../modules/29_recurrent/29_recurrent.ipynb #gradient_by_step
 def gradient_by_step(layer: Callable[[Tensor], tuple[Tensor, Any]], inputs: Array) -> Array:
-    """How much a layer's last output depends on each step of its inputs: (T, B, D) -> (T,)."""
+    """How much a layer's last output depends on each step of its inputs: (T, B, size) -> (T,)."""
     x = Tensor(inputs, requires_grad=True)
     ### BEGIN SOLUTION
     outputs, _ = layer(x)
