@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tito.cli import show
+from tito.grading.submissions import printable
 from tito.marks.class_pages import ANSWERS
 from tito.marks.classwork import Classwork
 from tito.marks.grades import CSV_FILE
@@ -36,10 +37,14 @@ def show_results(out: Path, work: Classwork, results: Results) -> None:
             for x in hardest
         ],
         "Could not be graded": [
-            f"{row.student}: {row.error}" for row in results.rows if row.error and row.file
+            f"{x.owner.name}: {error}"
+            for x in results.standings
+            for error in (x.counted.score.error, *x.unread)
+            if error and x.owner.entries
         ],
         "Late": [line for each in results.standings for line in _late(each)],
         "Marked, and changed since": [f"{x.student}: {y}" for x in results.rows for y in x.stale],
+        "Gone from the folder, so no longer counted": [*map(printable, work.gone)],
         "Not matched to the roster": work.unmatched,
         "Handed in nothing": [owner.name for owner in work.owners if not owner.entries],
     }
@@ -73,7 +78,7 @@ def _unknown_times(work: Classwork, results: Results) -> list[str]:
         marked
         for standing in results.standings
         for marked in standing.entries
-        if marked.entry and not marked.lateness.is_known
+        if marked.has_work and not marked.lateness.is_known
     ]
     late = sum(bool(marked.lateness.days) for marked in unknown)
     if not unknown or not (work.policy.due or work.policy.percent):

@@ -13,9 +13,10 @@ from tito.grading.examiner import verified_examiner
 from tito.grading.grader import Grader, entries_in
 from tito.marks.alike import write_copying_report
 from tito.marks.by_hand import read_lines
-from tito.marks.classwork import Classwork, collect, stored_classwork
+from tito.marks.classwork import CLASSWORK, Classwork, stored_classwork
+from tito.marks.collecting import collect
 from tito.marks.deadlines import Policy, percentage
-from tito.marks.results import Results, publish, refuse_other_contents, write_summary
+from tito.marks.results import Results, lesson_in, publish, refuse_other_contents, write_summary
 from tito.marks.roster import read_roster
 from tito.marks.sheet import MARKS_FILE, read_sheet
 from tito.marks.times import shown
@@ -70,14 +71,17 @@ def grade(
     rosters = [path.expanduser().resolve() for path in rosters or ()]
     if len(rosters) > 1:
         raise TitoError("--roster is given more than once.", "Put the whole class in one file.")
+    folders = {lesson.name: _results_folder(out, lesson, len(chosen)) for lesson in chosen}
+    earlier = {name: stored_classwork(each) for name, each in folders.items()}
+    rosters = rosters or _earlier_roster([*earlier.values()])
     students = read_roster(rosters[0]) if rosters else None
     entries = entries_in(folder, but=[out, *out.parents, *rosters])
-    folders = {lesson.name: _results_folder(out, lesson, len(chosen)) for lesson in chosen}
     classwork = {}
     for lesson in chosen:  # so that a slip in any file is found before the long wait
         refuse_other_contents(folders[lesson.name], lesson.name)
-        policy = _policy(folders[lesson.name], due, late_penalty)
-        work = collect(lesson, handout(course, lesson), entries, students, policy)
+        last = earlier[lesson.name]
+        policy = _policy(lesson, last, due, late_penalty)
+        work = collect(lesson, handout(course, lesson), entries, students, policy, last)
         read_lines(read_sheet(folders[lesson.name] / MARKS_FILE), work)
         classwork[lesson.name] = work
     private = [course.root, course.package, folder, out, *rosters]
@@ -96,14 +100,30 @@ def grade(
 
 
 def _results_folder(out: Path, lesson: Lesson, count: int) -> Path:
-    """Several lessons get a folder each, and keep it when one is graded again alone."""
+    """Several lessons get a folder each. Results stay where they are, with their marks."""
+    if lesson_in(out) == lesson.name:
+        return out
     own = out / lesson.name
-    return own if count > 1 or (own / STATE_FOLDER).is_dir() else out
+    is_shared = count > 1 or (own / STATE_FOLDER).is_dir() or any(out.glob(f"*/{CLASSWORK}"))
+    return own if is_shared else out
 
 
-def _policy(out: Path, due: str | None, penalty: str | None) -> Policy:
+def _earlier_roster(earlier: list[Classwork | None]) -> list[Path]:
+    """Without it, each entry would be a student of its own again, and lose its time."""
+    paths = sorted({Path(work.roster) for work in earlier if work and work.roster})
+    if len(paths) > 1 or not all(path.is_file() for path in paths):
+        problem = f"The last run had the roster {' or '.join(map(str, paths))}."
+        raise TitoError(problem, "Say with --roster where the class list is now.")
+    for path in paths:
+        show.say(f"The roster is {path}, as in the last run.")
+    return paths
+
+
+def _policy(
+    lesson: Lesson, stored: Classwork | None, due: str | None, penalty: str | None
+) -> Policy:
     """An option that is left out the second time must not lift every penalty."""
-    earlier = stored.policy if (stored := stored_classwork(out)) else Policy()
+    earlier = stored.policy if stored else Policy()
     policy = Policy(
         earlier.due if due is None else "" if due.strip().lower() == NO_DEADLINE else due.strip(),
         earlier.percent if penalty is None else percentage(penalty),
@@ -112,7 +132,9 @@ def _policy(out: Path, due: str | None, penalty: str | None) -> Policy:
     terms += [f"Each day begun costs {policy.percent:g}% of the mark."] * bool(policy.percent)
     is_kept = (due is None and policy.due) or (penalty is None and policy.percent)
     if terms:
-        show.say(" ".join(terms), " That is kept from the last run." * bool(is_kept))
+        show.say(
+            f"{lesson.name}: ", " ".join(terms), " That is kept from the last run." * bool(is_kept)
+        )
     return policy
 
 

@@ -49,7 +49,8 @@ def gradebook(
         write(path, content)
 
     for each in columns:
-        count = f"{len(each.rows)} of {len(students.students)} students"
+        marked = sum(row.has_mark for row in each.rows.values())
+        count = f"{marked} of {len(students.students)} students"
         show.say((each.lesson, "bold"), f": marks for {count}, out of {each.maximum:g}")
     show_sections(_doubts(columns, students), [*students.notes, *notes, *filled.notes])
     show.say(f"Wrote {out}, as {filled.form}, and the feedback to return:")
@@ -85,9 +86,9 @@ def _doubts(columns: list[Column], roster: Roster) -> dict[str, list[str]]:
             if row.max != each.maximum and not row.error
         ],
         "Not on the roster, so left out": [text for each in columns for text in each.unmatched],
-        "Handed in nothing, so 0 unless the roster has a mark": [
+        "Nothing that could be graded, so 0 unless the roster has a mark": [
             f"{each.lesson}: {'; '.join(names)}"
             for each in columns
-            if (names := [name for x, name in labels.items() if x not in each.rows])
+            if (names := [name for x, name in labels.items() if each.mark(x) is None])
         ],
     }

@@ -3,6 +3,7 @@
 Nothing in a zip is ever written under its own name, so no name in one can lead anywhere.
 """
 
+import hashlib
 import io
 import json
 import os
@@ -29,6 +30,7 @@ ZIP_DEPTH = 3
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules"}
 # A browser may add .txt or .json when it saves a notebook.
 NOTEBOOK_NAME = re.compile(r"\.(ipynb(\.txt|\.json)?|py)$", re.IGNORECASE)
+LACKS_LESSON = "has no notebook or script of"
 RESUBMIT = "Ask for it again, made with `tito submit`."
 
 
@@ -105,6 +107,16 @@ class _Search:
             raise TitoError(f"{printable(name)} is not a readable zip: {error}", RESUBMIT) from None
 
 
+def entry_digest(entry: Path) -> str:
+    """Of its notebooks and scripts, whatever their names; empty if it has none that can be read."""
+    try:
+        found = _Search(entry.name).on_disk(entry, entry.name)
+        digests = [hashlib.sha256(data).hexdigest() for _, data in found]
+    except (TitoError, OSError):  # which grading it reports
+        return ""
+    return digest(" ".join(digests)) if digests else ""
+
+
 def _is_wanted(name: str) -> bool:
     return bool(NOTEBOOK_NAME.search(name)) or name.lower().endswith((".zip", RECEIPT))
 
@@ -162,7 +174,7 @@ def read_submission(
             is_copy = any(content_digest(cells) == content_digest(each.cells) for each in best)
             best += [] if is_copy else [Submission(file, cells, stamp)]
     if not best:
-        missing = TitoError(f"{name} has no notebook or script of {lesson.name}.", RESUBMIT)
+        missing = TitoError(f"{name} {LACKS_LESSON} {lesson.name}.", RESUBMIT)
         raise next(iter(errors), missing)
     if len(best) > 1:
         problem = f"Either {best[0].file} or {best[1].file} could be the work on {lesson.name}."

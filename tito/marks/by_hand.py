@@ -1,7 +1,7 @@
 """What the rows of marks.csv say: marks, overrides, comments, extensions and days late."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,7 +9,7 @@ from datetime import timedelta
 from tito.marks.classwork import Classwork, Owner
 from tito.marks.deadlines import DAY
 from tito.marks.roster import as_id, words
-from tito.marks.sheet import TYPED, Sheet
+from tito.marks.sheet import TYPED, Sheet, read_sheet
 from tito.marks.tables import cell_text, number_in
 from tito.marks.times import read_time
 from tito.util.errors import TitoError, nearest
@@ -21,6 +21,8 @@ IN_ONE_COLUMN = (
     "something is typed after its version. If Excel shows each row in one cell, split that with "
     "Data > Text to Columns, and type in the column `mark`"
 )
+UNCLOSED = "its comment runs on into other rows. Close its quotes, or take them away"
+A_FORMULA = "the spreadsheet took its comment for a formula. Type it again, with a ' in front"
 MAX_DAYS = 1000
 MAX_FAULTS_SHOWN = 10
 
@@ -48,11 +50,24 @@ def _seal(student: str, item: str) -> str:
     return digest(f"{student}/{item}")[:4]
 
 
+def _is_sealed(owner: Owner, item: str, seal: str) -> bool:
+    return any(_seal(name, item) == seal for name in owner.names)
+
+
 class _Fault(Exception):
     """What is wrong with one row."""
 
 
 def read_lines(sheet: Sheet, work: Classwork) -> list[Line]:
+    lines, faults = _lines(sheet, work)
+    refuse(sheet, faults)
+    return lines
+
+
+def _lines(sheet: Sheet, work: Classwork) -> tuple[list[Line], list[str]]:
+    above = (at for at in range(1, sheet.top) if VERSION.fullmatch(sheet.cell(at, "version")))
+    if next(above, None):
+        return [], [f"row {sheet.top}: the headings are below some rows. Move them to the top"]
     reader, lines, faults = _Reader(sheet, work), [], []
     for number in sheet.numbers:
         is_typed = any(sheet.cell(number, column) for column in TYPED)
@@ -63,8 +78,34 @@ def read_lines(sheet: Sheet, work: Classwork) -> list[Line]:
                 lines.append(reader.line(number))
             except _Fault as fault:  # a row that says nothing may be a student's who has left
                 faults += [f"row {number}: {fault}"] * is_typed
-    refuse(sheet, faults)
-    return lines
+    return lines, faults
+
+
+def lost_cells(sheet: Sheet, work: Classwork, lines: list[Line]) -> list[str]:
+    """An old copy that is saved over the sheet loses marks, as does a column that is deleted."""
+    if not (backup := sheet.last_backup) or sheet.is_backed_up:
+        return []
+    lost = [*_typed_cells(_lines(read_sheet(backup), work)[0]) - _typed_cells(lines)]
+    more = f" and {len(lost) - MAX_FAULTS_SHOWN} more" * (len(lost) > MAX_FAULTS_SHOWN)
+    note = (
+        f"{sheet.path.name} has lost {', '.join(lost[:MAX_FAULTS_SHOWN])}{more}. If that was not "
+        f"meant, copy what you typed back from {backup}"
+    )
+    return [note] * bool(lost)
+
+
+def _typed_cells(lines: list[Line]) -> Counter[str]:
+    return Counter(
+        f"{x.student}'s {what}"
+        for x in lines
+        for what, value in {
+            f"mark for {x.item}": x.mark,
+            f"comment on {x.item}": x.comment or None,
+            "extension": x.extension,
+            "days late": x.days_late,
+        }.items()
+        if value is not None
+    )
 
 
 def refuse_conflicts(sheet: Sheet, lines: list[Line]) -> None:
@@ -99,9 +140,12 @@ class _Reader:
         self.items = {"total": TOTAL} | self.items
         self.by_name: dict[object, list[Owner]] = defaultdict(list)
         self.by_id: dict[str, list[Owner]] = defaultdict(list)
+        self.by_former_name: dict[str, list[Owner]] = defaultdict(list)
         for owner in work.owners:
+            for name in owner.former_names:
+                self.by_former_name[_as_written(name)].append(owner)
             bare = re.sub(r" \([^()]*\)$", "", owner.name)  # without what tells namesakes apart
-            for key in {cell_text(owner.name).lstrip("'"), _name_key(owner.name), _name_key(bare)}:
+            for key in {_as_written(owner.name), _name_key(owner.name), _name_key(bare)}:
                 self.by_name[key].append(owner)
             for key in {_id_key(each) for each in [owner.id, *owner.ids]} - {""}:
                 self.by_id[key].append(owner)
@@ -111,17 +155,21 @@ class _Reader:
             self.sheet.cell(number, column)
             for column in ("student", "id", "item", "version", *TYPED)
         )
+        if VERSION.search(comment):  # other students' rows would be on this one's page
+            raise _Fault(UNCLOSED)
+        if comment == "#NAME?":
+            raise _Fault(A_FORMULA)
         item = self._item(written, has_mark=bool(mark))
         found = VERSION.fullmatch(version.lower())
         seal, version = found.groups() if found else ("", "")
-        student = self._owner(name, student_id, item, seal).name
+        owner = self._owner(name, student_id, item, seal)
         if days and item != TOTAL:
             raise _Fault(f"days late belong in the entry's {TOTAL} row")
         return Line(
             number,
-            student,
+            owner.name,
             item,
-            version if seal == _seal(student, item) else "",
+            version if _is_sealed(owner, item, seal) else "",
             _within(mark, f"mark for {item}", self.points[item]),
             comment,
             self._extension(extension),
@@ -144,11 +192,12 @@ class _Reader:
         with_id = self.by_id.get(_id_key(student_id), [])
 
         def is_vouched_for(owner: Owner) -> bool:
-            return owner in with_id or _seal(owner.name, item) == seal
+            return owner in with_id or _is_sealed(owner, item, seal)
 
         found = with_id
         if name:
-            found = self.by_name.get(cell_text(name).lstrip("'")) or []
+            exact = _as_written(name)
+            found = self.by_name.get(exact) or self.by_former_name.get(exact) or []
             found = found or self.by_name.get(_name_key(name)) or self.by_id.get(_id_key(name), [])
             # The same letters may be left of two students' names.
             if not any(map(is_vouched_for, found)):
@@ -206,6 +255,10 @@ def _within(text: str, what: str, limit: float) -> float | None:
 
 def _either(owners: Iterable[Owner]) -> str:
     return " or ".join(owner.name for owner in owners)
+
+
+def _as_written(name: str) -> str:
+    return cell_text(name).lstrip("'")
 
 
 def _name_key(name: str) -> tuple[str, ...]:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from dateutil import tz
 
-from tito.marks.platforms import stamp_of
+from tito.marks.platforms import Stamp, stamp_of
 from tito.marks.roster import Roster, Student
 from tito.marks.times import EXAMPLE, read_time, shown, shows_day_first
 from tito.util.errors import TitoError
@@ -16,6 +16,7 @@ from tito.util.errors import TitoError
 DAY = timedelta(days=1)
 MOODLE_LATE = re.compile(r"(?i)(?:(\d+) days? ?)?(?:(\d+) hours? ?)?(?:\d+ \w+ )*late\b")
 MOODLE_EXTENSION = re.compile(r"(?i)extension granted until:? *(.+?)(?: - |$)")
+ONE_IS_LATE = "The roster says that one of their entries is late, but not which."
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Arrival:
     seconds_late: int = 0  # at least, by the platform's own deadline
     extended_to: str = ""
     doubt: str = ""
+    digest: str = ""  # of the entry, by which the next run knows it
+    first_name: str = ""  # if it was nobody's, and has been renamed
 
 
 @dataclass(frozen=True)
@@ -78,32 +81,46 @@ class Lateness:
 
 
 def arrivals(
-    entries: list[str], student: Student | None, times: dict[str, str], policy: Policy
-) -> list[Arrival]:
-    """Of one student's entries. The roster speaks only of what they handed in last."""
-    stamps = [stamp_of(entry) for entry in entries]
+    known: dict[str, Arrival], student: Student | None, times: dict[str, str], policy: Policy
+) -> dict[str, Arrival]:
+    """Of one student's entries, given what the last run knew of each.
+
+    The roster speaks only of what they handed in last.
+    """
+    stamps = {name: _stamp(name, each.first_name) for name, each in known.items()}
     status = student.status if student else ""
     time = times.get(student.handed_in, "") if student else ""
     extension = MOODLE_EXTENSION.search(status)
+    extended_to = times.get(extension[1], "") if extension else ""
     late = MOODLE_LATE.search(status)
     seconds = late and (int(late[1] or 0) * 24 + int(late[2] or 0)) * 3600 + 1
-    suspects = [at for at, x in enumerate(stamps) if x.is_late] or [*range(len(stamps))]
+    # One that the roster used to give another time came before the rest, if there are any.
+    latest = [name for name, x in known.items() if not time or x.time in ("", time)] or [*known]
+    suspects = [name for name in latest if stamps[name].is_late] or latest
     is_in_time = time and policy.past_deadline(datetime.fromisoformat(time)) <= timedelta()
 
-    def arrival(at: int) -> Arrival:
-        stamp = stamps[at]
-        is_last = suspects == [at] or stamp.platform == "Moodle"
+    def arrival(name: str) -> Arrival:
+        if name not in latest:
+            return replace(known[name], extended_to=extended_to)
+        stamp = stamps[name]
+        is_last = suspects == [name] or stamp.platform == "Moodle"
         own = stamp.time.isoformat() if stamp.time else time if is_last or is_in_time else ""
-        is_doubted = not own and not is_last and at in suspects and (time or late)
-        return Arrival(
-            stamp.platform,
-            own,
-            (is_last and seconds) or int(stamp.is_late),
-            times.get(extension[1], "") if extension else "",
-            "The roster says that one of their entries is late, but not which." * bool(is_doubted),
+        is_doubted = not own and not is_last and name in suspects and (time or late)
+        return replace(
+            known[name],
+            platform=stamp.platform,
+            time=own,
+            seconds_late=(is_last and seconds) or int(stamp.is_late),
+            extended_to=extended_to,
+            doubt=ONE_IS_LATE * bool(is_doubted),
         )
 
-    return [arrival(at) for at in range(len(entries))]
+    return {name: arrival(name) for name in known}
+
+
+def _stamp(name: str, first_name: str) -> Stamp:
+    """Renaming an entry for its student must not hide that it was late."""
+    return first if (first := stamp_of(first_name)).platform else stamp_of(name)
 
 
 def roster_times(roster: Roster) -> dict[str, str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tito.course.course import locked
 from tito.marks.attribution import attribute
-from tito.marks.classwork import stored_classwork, why_unmatched
+from tito.marks.classwork import stored_classwork
+from tito.marks.collecting import why_unmatched
 from tito.marks.grades import CSV_FILE, JSON_FILE, Grades, Row, hand_edits, read_grades
 from tito.marks.platforms import return_name
 from tito.marks.results import publish
@@ -19,7 +20,7 @@ from tito.util.files import file_digest, zip_bytes
 
 @dataclass
 class Column:
-    """One lesson, for the students of the roster who have a mark in it."""
+    """One lesson, for the students of the roster who have a mark or a page in it."""
 
     grades: Grades
     maximum: float
@@ -29,6 +30,9 @@ class Column:
     @property
     def lesson(self) -> str:
         return self.grades.lesson
+
+    def mark(self, student: Student) -> float | None:
+        return row.total if (row := self.rows.get(student)) and row.has_mark else None
 
 
 def term_grades(folders: list[Path], notes: list[str]) -> list[Grades]:
@@ -80,12 +84,14 @@ def column(grades: Grades, roster: Roster) -> Column:
     """The lesson may have been graded with this roster, with another, or with none."""
     maxima = [row.max for row in grades.rows if not row.error] or [x.max for x in grades.rows]
     result = Column(grades, max(maxima, default=0))
-    labels, by_id = roster.labels, defaultdict(set)
+    labels, by_id, by_name = roster.labels, defaultdict(set), defaultdict(list)
     for student in roster.students:
+        for each in student.names:
+            by_name[each].append(student)
         for key in {*student.ids, as_id(student.id)} - {""}:
             by_id[key.lstrip("0")].add(student)
     by_label = {label: student for student, label in labels.items()}
-    rows = [row for row in grades.rows if row.entry or row.total or row.comment]
+    rows = [row for row in grades.rows if row.entry or row.has_mark or row.comment]
     matches = attribute([row.entry for row in rows if row.entry], roster.students, grades.lesson)
 
     def owner(row: Row) -> Student | None:
@@ -98,7 +104,7 @@ def column(grades: Grades, roster: Roster) -> Column:
             return agreed[0]
         if row.entry and (sender := matches[row.entry].owner):
             return sender
-        namesakes = [x for x in roster.students if name in x.names]
+        namesakes = by_name[name]
         candidate = namesakes[0] if len(namesakes) == 1 else by_label.get(row.student)
         is_other = candidate and (known or _kinds(row.ids or [row.id]) & _kinds([*candidate.ids]))
         return None if is_other or row.student == row.entry else candidate
@@ -107,7 +113,7 @@ def column(grades: Grades, roster: Roster) -> Column:
         if found := owner(row):
             best = max(result.rows.get(found, row), row, key=lambda x: (x.total, not x.error))
             result.rows[found] = best
-        elif row.total or not row.error:
+        elif row.has_mark:
             why = (
                 why_unmatched(matches[row.entry], labels) if row.entry else "is not on the roster."
             )
@@ -124,7 +130,8 @@ def feedback_zip(column: Column, roster: Roster) -> bytes:
     """Each student's page, under the name by which their platform's bulk upload knows them."""
     rows, labels, file = column.rows, roster.labels, f"{column.lesson}-feedback"
     names = unique(
-        return_name(row.entry, labels[x], x.participant, file) for x, row in rows.items()
+        return_name(row.sent_as or row.entry, labels[x], x.participant, file)
+        for x, row in rows.items()
     )
     pages = (column.grades.folder / "feedback" / Path(row.feedback).name for row in rows.values())
     return zip_bytes({f"{name}.html": page.read_bytes() for name, page in zip(names, pages)})

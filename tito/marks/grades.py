@@ -42,6 +42,13 @@ class Row:
     comment: str = ""
     to_mark: list[int] = field(default_factory=list)  # rows of marks.csv
     stale: list[str] = field(default_factory=list)
+    is_by_hand: bool = False  # in any part
+    sent_as: str = ""  # the entry's first name, if it was renamed
+
+    @property
+    def has_mark(self) -> bool:
+        """Not so for the zeros of one who handed in nothing that could be graded."""
+        return not self.error or self.total > 0 or self.is_by_hand
 
     @property
     def note(self) -> str:

@@ -11,7 +11,7 @@ from tito.grading.markup import MARK
 from tito.grading.score import Score
 from tito.grading.submissions import printable
 from tito.marks import class_pages
-from tito.marks.by_hand import Line, read_lines, refuse_conflicts
+from tito.marks.by_hand import Line, lost_cells, read_lines, refuse_conflicts
 from tito.marks.classwork import Classwork, Owner
 from tito.marks.grades import (
     CSV_FILE,
@@ -51,10 +51,13 @@ def refuse_other_contents(out: Path, lesson: str) -> None:
     taken = [name for name in ours if (out / name).exists()]
     if taken and not (out / STATE_FOLDER).exists():
         raise TitoError(f"{out / taken[0]} is not tito's to replace.", "Name a new folder.")
-    if JSON_FILE in taken:
-        found = re.search(r'"lesson": "(\w+)"', read_text(out / JSON_FILE, 1000 * MB))
-        if found and found[1] != lesson:
-            raise TitoError(f"{out} has the grades of {found[1]}.", "Give each lesson its own.")
+    if (found := lesson_in(out)) not in ("", lesson):
+        raise TitoError(f"{out} has the grades of {found}.", "Give each lesson its own.")
+
+
+def lesson_in(out: Path) -> str:
+    text = read_text(out / JSON_FILE, 1000 * MB) if (out / JSON_FILE).is_file() else ""
+    return found[1] if (found := re.search(r'"lesson": "(\w+)"', text)) else ""
 
 
 def publish(out: Path, work: Classwork) -> Results:
@@ -66,7 +69,7 @@ def publish(out: Path, work: Classwork) -> Results:
         own[line.student].append(line)
     standings = [standing(work, x, _scores(out, work, x), own[x.name]) for x in work.owners]
     refuse_conflicts(sheet, lines)
-    notes = sheet.notes
+    notes = [*sheet.notes, *lost_cells(sheet, work, lines)]
     places = add_rows(sheet, work, standings, lines)
     sheet.save()
     work.store(out)
@@ -152,6 +155,8 @@ def _row(work: Classwork, each: Standing, page: str, places: dict[Key, int]) -> 
         comment="\n".join(counted.whole.comments),
         to_mark=sorted(to_mark),
         stale=[*dict.fromkeys(stale)],
+        is_by_hand=any(item.typed for item in counted.everything.values()),
+        sent_as=owner.entries[counted.entry].first_name if counted.entry else "",
     )
 
 

@@ -131,7 +131,7 @@ class _Form:
             theirs = self.maximum(possible, at)
             possible[at] = possible[at] if theirs else self.text(column.maximum)
             for row, student in self.students:
-                mark, out_of = _mark([column], student), theirs or column.maximum
+                mark, out_of = column.mark(student), theirs or column.maximum
                 self.put(row, at, self.scaled(mark, column.maximum, out_of, column.lesson))
         return CANVAS
 
@@ -164,7 +164,7 @@ class _Form:
             if (at := self.place_of(column.lesson)) is None:
                 at = self.insert(len(self.keys) - 2, column.lesson)
             for row, student in self.students:
-                self.put(row, at, _mark([column], student))
+                self.put(row, at, column.mark(student))
         places, end = [self.place_of(column.lesson) or 0 for column in columns], len(self.keys)
         for row, _ in self.students:
             counted = [x for x, at in zip(columns, places) if number_in(row[at]) is not None]
@@ -176,5 +176,5 @@ class _Form:
 
 
 def _mark(columns: list[Column], student: Student) -> float | None:
-    totals = [column.rows[student].total for column in columns if student in column.rows]
+    totals = [mark for column in columns if (mark := column.mark(student)) is not None]
     return sum(totals) if totals else None

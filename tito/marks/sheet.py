@@ -1,5 +1,6 @@
 """marks.csv as a table: read as a spreadsheet saved it, and written back with every typed cell."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,10 +80,8 @@ class Sheet:
 
     def save(self) -> None:
         """Each version with marks in it is backed up, since nothing could make it again."""
-        if self.path.exists() and any(map(self.is_typed_in, self.numbers)):
-            kept = map(file_digest, self._backups)
-            if file_digest(self.path) not in kept:
-                back_up(self.path, self.path.parent / BACKUPS)
+        if any(map(self.is_typed_in, self.numbers)) and not self.is_backed_up:
+            back_up(self.path, self.path.parent / BACKUPS)
         if self.is_changed or not self.path.exists():
             try:  # with a byte-order mark, so that Excel saves it as UTF-8 again
                 write(self.path, csv_bytes(self.rows, self.separator, "utf-8-sig"))
@@ -93,8 +92,14 @@ class Sheet:
                 ) from None
 
     @property
-    def _backups(self) -> list[Path]:
-        return sorted((self.path.parent / BACKUPS).glob(f"{self.path.stem}-*"))
+    def last_backup(self) -> Path | None:
+        backups = (self.path.parent / BACKUPS).glob(f"{self.path.stem}-[0-9]*")
+        return max(backups, key=lambda x: [*map(int, re.findall(r"\d+", x.stem))], default=None)
+
+    @property
+    def is_backed_up(self) -> bool:
+        backup = self.last_backup
+        return backup is not None and file_digest(backup) == file_digest(self.path)
 
     @property
     def notes(self) -> list[str]:
@@ -105,8 +110,6 @@ class Sheet:
             if other.exists() and self.path.exists()
             if other.stat().st_mtime > self.path.stat().st_mtime
         ]
-        if self._backups and not any(map(self.is_typed_in, self.numbers)):
-            notes.append(f"Nothing is typed in {MARKS_FILE}. It had marks: {self._backups[-1]}")
         accented = [str(x) for x in self.numbers if not self.cell(x, "comment").isascii()]
         if self.is_guessed and accented:
             rows = ", ".join(accented[:10])

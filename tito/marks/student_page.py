@@ -29,7 +29,7 @@ def student_warnings(standing: Standing) -> list[str]:
     after = ", after penalties" * any(x.penalty for x in standing.entries)
     choice = [f"The highest score counts{after}. Also handed in: {', '.join(others)}."]
     warnings = [counted.lateness.remark, *counted.score.warnings, *choice * bool(others)]
-    return [*filter(None, warnings)]
+    return [*filter(None, warnings), *(f"Passed over: {error}" for error in standing.unread)]
 
 
 def student_page(work: Classwork, standing: Standing) -> bytes:

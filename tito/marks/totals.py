@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from tito.grading.score import Score
+from tito.grading.submissions import LACKS_LESSON
 from tito.marks.by_hand import TOTAL, Line
 from tito.marks.classwork import Classwork, Owner
 from tito.marks.deadlines import Arrival, Lateness, lateness
@@ -58,6 +59,7 @@ class Standing:
     counted: Marked
     entries: list[Marked]  # those with work in them, and the one that counts
     withdrawn: list[Line]  # marks for answers that are now blank
+    unread: list[str]  # why each other entry that may hold this lesson could not be graded
 
 
 def standing(
@@ -75,23 +77,26 @@ def standing(
     if new := [line for line in lines if not line.version]:
         leading, _ = best([line for line in lines if line.version])
         for line in new:
-            line.version = _version(leading.entry, leading.score, line.item)
+            line.version = _version(owner, leading.entry, leading.score, line.item)
     counted, entries = best(lines)
     used = {(name, item.version) for x in entries for name, item in x.everything.items()}
     blank = [name for name, item in counted.items.items() if not item.typed]
     withdrawn = [x for x in lines if x.mark and x.item in blank and (x.item, x.version) not in used]
-    return Standing(owner, counted, entries, withdrawn)
+    others = scores.keys() - {marked.entry for marked in entries}
+    unread = sorted(scores[x].error for x in others if LACKS_LESSON not in scores[x].error)
+    return Standing(owner, counted, entries, withdrawn, unread)
 
 
-def _version(entry: str, score: Score, item: str) -> str:
+def _version(owner: Owner, entry: str, score: Score, item: str) -> str:
     """Of the work, whatever its layout."""
     texts = score.digests | {name: " ".join(text.split()) for name, text in score.written.items()}
-    return digest(json.dumps([entry, texts]) if item == TOTAL else texts.get(item, ""))[:6]
+    name = owner.entries.get(entry, Arrival()).first_name or entry
+    return digest(json.dumps([name, texts]) if item == TOTAL else texts.get(item, ""))[:6]
 
 
 def _marked(work: Classwork, owner: Owner, entry: str, score: Score, lines: list[Line]) -> Marked:
     def item(name: str, out_of: float, automatic: float | None, inherits: bool = True) -> Item:
-        version = _version(entry, score, name)
+        version = _version(owner, entry, score, name)
         about = [line for line in lines if line.item == name]
         own = [line for line in about if line.version == version]
         marks = [line for line in own if line.mark is not None]
@@ -112,7 +117,7 @@ def _marked(work: Classwork, owner: Owner, entry: str, score: Score, lines: list
         if name in earned or name in score.written or found.typed:  # or its release did not ask
             items[name] = found
 
-    version = _version(entry, score, TOTAL)
+    version = _version(owner, entry, score, TOTAL)
     extension = next((x.extension for x in lines if x.extension is not None), None)
     days = (x.days_late for x in lines if x.version == version and x.days_late is not None)
     late = lateness(work.policy, owner.entries.get(entry, Arrival()), extension, next(days, None))

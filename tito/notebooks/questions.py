@@ -145,7 +145,7 @@ def _added(original: Cell | None, cell: Cell) -> str:
     """The student's own words in a cell."""
     if _is_as_released(cell):
         return ""
-    text = cell.source.replace(WRITTEN_PLACEHOLDER, "")
+    text = re.sub(f"{WRITTEN_PLACEHOLDER}:?", "", cell.source)
     if cell.kind == "code" and not parse(text).body:
         text = re.sub(r"(?m)^# ?", "", text)
     wording = _wording(original).split() if original else []

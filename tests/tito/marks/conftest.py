@@ -3,20 +3,20 @@
 import csv
 import io
 from dataclasses import asdict
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tito.grading.grader import SCORE_FORMAT, _score_path
 from tito.grading.score import Score
-from tito.marks.classwork import collect
+from tito.marks.classwork import stored_classwork
+from tito.marks.collecting import collect
 from tito.marks.deadlines import Policy
 from tito.marks.results import publish
 from tito.marks.roster import read_roster
 from tito.notebooks.questions import Question
-from tito.runner.verdicts import FAILED, PASSED, Verdict
-from tito.util.files import write_versioned
+from tito.runner.verdicts import FAILED, PASSED, TO_DO, Verdict
+from tito.util.files import write, write_versioned
 
 POINTS = {"double": 3, "halve": 5}
 WHY = Question("why", "Why *twice*?", 2, "Because of the model.", "- 1 point: the rubric's point")
@@ -31,20 +31,27 @@ class Week:
         self.roster, self.sheet = folder / f"{lesson}.csv", self.out / "marks.csv"
         self.roster.write_text(CLASS)
 
-    def hand_in(self, entry, why="It adds x to itself.", wrong=()):
+    def hand_in(self, entry, why="It adds x to itself.", wrong=(), error=""):
         verdicts = [Verdict(x, FAILED if x in wrong else PASSED, y) for x, y in POINTS.items()]
         digests = {name: f"{name} {name in wrong}" for name in POINTS}
         score = Score(entry, verdicts, written={"why": why}, digests=digests)
+        if error:
+            score = Score(entry, [Verdict(x, TO_DO, y) for x, y in POINTS.items()], error=error)
         path = _score_path(self.out, self.lesson, entry)
         write_versioned(path, SCORE_FORMAT, {"key": "", **asdict(score)})
-        self.entries[entry] = Path(entry)
+        self.entries[entry] = self.out.with_name(f"inbox {self.lesson}") / entry
+        write(self.entries[entry], f"{why} {wrong}")
 
     def grade(self, due="", percent=0):
         roster = read_roster(self.roster) if self.roster.exists() else None
         lesson, entries = SimpleNamespace(name=self.lesson), [*self.entries.values()]
-        work = collect(lesson, [], entries, roster, Policy(due, percent))
+        work = collect(
+            lesson, [], entries, roster, Policy(due, percent), stored_classwork(self.out)
+        )
         work.exercises, work.questions = POINTS, [WHY]
-        self.rows = {row.student: row for row in publish(self.out, work).rows}
+        results = publish(self.out, work)
+        self.rows = {row.student: row for row in results.rows}
+        self.notes = " ".join(work.gone + results.notes)
         return {name: row.total for name, row in self.rows.items()}
 
     def read(self, separator=","):

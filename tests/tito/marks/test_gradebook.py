@@ -122,6 +122,17 @@ def test_answers_that_wait_for_a_mark_are_named(week, nowhere):
     assert "counted as 0\n  01_scale: 1 written" in shown
 
 
+def test_only_a_mark_replaces_one_that_the_roster_has(week, nowhere):
+    week.hand_in("11.zip", error="11.zip is not a readable zip")
+    week.grade()
+    week.type("Bo Li", "(total)", comment="Marked in person.")
+    week.type("Cy Poe", "(total)", mark="0")
+    week.roster.write_text("name,id,01 Scale\nAda King,11,5\nBo Li,12,6\nCy Poe,13,7\n")
+    shown = nowhere.ok("gradebook", week.out, "--roster", week.roster, "--out", "t.csv")
+    assert [x.split(",")[2] for x in (nowhere / "t.csv").read_text().splitlines()[1:]] == [*"560"]
+    assert "01_scale: Ada King; Bo Li" in shown
+
+
 def test_bad_arguments(week, nowhere):
     def gradebook(*folders, out="t.csv"):
         return nowhere.tito("gradebook", *folders, "--roster", week.roster, "--out", out)
