@@ -110,9 +110,9 @@ class Sheet:
             if other.exists() and self.path.exists()
             if other.stat().st_mtime > self.path.stat().st_mtime
         ]
-        accented = [str(x) for x in self.numbers if not self.cell(x, "comment").isascii()]
+        accented = [x for x in self.numbers if not self.cell(x, "comment").isascii()]
         if self.is_guessed and accented:
-            rows = ", ".join(accented[:10])
+            rows = ", ".join(f"row {number}" for number in accented[:10])
             notes.append(f"{MARKS_FILE} was read as Windows-1252: check the comments in {rows}.")
         return notes
 
