@@ -86,7 +86,7 @@ class _Form:
         return at
 
     def place_of(self, lesson: str) -> int | None:
-        """The column with its name, as in `01_tensor` or Canvas's `01 Tensor (5512)`."""
+        """The column with its name, as in `42_topic` or Canvas's `42 Topic (5512)`."""
         titles = [words(re.sub(r"[(（]\d+[)）]\s*$", "", x)) for x in self.rows[self.top]]
         places = [at for at, title in enumerate(titles) if title == words(lesson)]
         if len(places) > 1:
