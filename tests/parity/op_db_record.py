@@ -63,7 +63,8 @@ def _samples(op):
         if op.supports_dtype(dtype, "cpu"):
             torch.manual_seed(0)
             wants_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-            yield from op.sample_inputs("cpu", dtype, requires_grad=wants_gradient, set_seed=False)
+            # `sample_inputs` gives these same samples, after a slow search of the call stack.
+            yield from op.sample_inputs_func(op, "cpu", dtype, wants_gradient)
 
 
 def _draws_at_random(op, sample):

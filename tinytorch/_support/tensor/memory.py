@@ -50,6 +50,10 @@ class Memory:
 
     itemsize = property(element_size, doc="How many bytes one element takes.")
 
+    def ndimension(self: Tensor) -> int:
+        """How many dimensions there are, as `dim()` says."""
+        return self.ndim
+
     def nelement(self: Tensor) -> int:
         """How many elements there are, as `numel()` says."""
         return self.numel()
