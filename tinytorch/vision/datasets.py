@@ -96,7 +96,8 @@ class MNIST(VisionDataset):
         """An older name for `targets`."""
         return self.targets
 
-    test_data, test_labels = train_data, train_labels
+    test_data = train_data
+    test_labels = train_labels
 
     def _file(self, name: str, download: bool) -> Path:
         plain, packed = (Path(self.raw_folder, name + ending) for ending in ("", ".gz"))
