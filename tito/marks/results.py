@@ -11,20 +11,22 @@ from tito.grading.markup import MARK
 from tito.grading.score import Score
 from tito.grading.submissions import printable
 from tito.marks import class_pages
-from tito.marks.by_hand import Line, lost_cells, read_lines, refuse_conflicts
+from tito.marks.by_hand import TOTAL, Line, lost_cells, read_lines, refuse_conflicts
 from tito.marks.classwork import Classwork, Owner
 from tito.marks.grades import (
     CSV_FILE,
     GRADES_FORMAT,
     JSON_FILE,
     Difficulty,
+    Edit,
     Row,
     grades_table,
     hand_edits,
 )
-from tito.marks.sheet import MARKS_FILE, read_sheet
+from tito.marks.sheet import MARKS_FILE, Sheet, read_sheet
 from tito.marks.sheet_rows import Key, add_rows
 from tito.marks.student_page import student_page, student_warnings
+from tito.marks.tables import cell_text, number_text
 from tito.marks.totals import Standing, standing
 from tito.notebooks.handout import unique
 from tito.runner.verdicts import FAILED, PASSED, TO_DO, Verdict
@@ -63,6 +65,8 @@ def lesson_in(out: Path) -> str:
 def publish(out: Path, work: Classwork) -> Results:
     """From the stored scores and marks.csv. A fault in that stops it before anything is written."""
     sheet = read_sheet(out / MARKS_FILE)
+    edits = hand_edits(out)
+    moved = [] if sheet.path.exists() else _move_to_sheet(edits, sheet, work)
     lines = read_lines(sheet, work)
     own: dict[str, list[Line]] = defaultdict(list)
     for line in lines:
@@ -70,6 +74,7 @@ def publish(out: Path, work: Classwork) -> Results:
     standings = [standing(work, x, _scores(out, work, x), own[x.name]) for x in work.owners]
     refuse_conflicts(sheet, lines)
     notes = [*sheet.notes, *lost_cells(sheet, work, lines)]
+    notes += [f"Your edits to {CSV_FILE} are now in {MARKS_FILE}, where they last."] * bool(moved)
     places = add_rows(sheet, work, standings, lines)
     sheet.save()
     work.store(out)
@@ -79,7 +84,7 @@ def publish(out: Path, work: Classwork) -> Results:
     results = Results(standings, rows, _hardest(work, rows), notes)
     table = grades_table(rows, list(work.points), has_deadline=bool(work.policy.due))
     if (out / CSV_FILE).exists() and (out / CSV_FILE).read_bytes() != table:
-        if edits := hand_edits(out):
+        if edits := [edit for edit in edits if edit not in moved]:
             notes.append(
                 f"{CSV_FILE} is written anew each time, so these edits are only in its backup: "
                 f"{'; '.join(map(str, edits))}. Type them in {MARKS_FILE}, where they last."
@@ -103,6 +108,20 @@ def publish(out: Path, work: Classwork) -> Results:
     write_versioned(out / JSON_FILE, GRADES_FORMAT, content)
     write_summary(out, work, results)
     return results
+
+
+def _move_to_sheet(edits: list[Edit], sheet: Sheet, work: Classwork) -> list[Edit]:
+    """Grades of format 1 had no sheet, so their adjustments were made in the table."""
+    limits, names = (
+        work.points | {"total": sum(work.points.values())},
+        {x.name for x in work.owners},
+    )
+    moved = [x for x in edits if x.student in names and 0 <= x.number <= limits.get(x.column, -1)]
+    for edit in moved:
+        item = TOTAL if edit.column == "total" else edit.column
+        mark = number_text(edit.number)
+        sheet.append({"student": cell_text(edit.student), "item": item, "mark": mark})
+    return moved
 
 
 def write_summary(out: Path, work: Classwork, results: Results) -> None:

@@ -167,6 +167,14 @@ def test_grades_of_format_1_open_whole_with_their_edited_totals(repository, nowh
     assert (nowhere / "t.csv").read_text().splitlines()[1] == "ada,2.5,2.5,3"
 
 
+def test_marks_that_were_edited_in_format_1_move_to_the_sheet(repository, week):
+    shutil.copytree(repository / "tests/samples/grades-1", week.out)
+    (week.out / "grades.csv").write_text("student,doubled_total,total,max,note\nada,3,2.5,3,\n")
+    week.roster.unlink()
+    week.hand_in("ada.zip")
+    assert week.grade() == week.grade() == {"ada": 2.5}
+
+
 def test_a_name_to_return_stays_one_file():
     assert return_name("x.ipynb", "../A_B/c", "", "f") == "A B c - f"
     entry = "77-9 - Ada King - Jan 16, 2027 308 PM - work.ipynb"
