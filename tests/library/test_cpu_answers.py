@@ -34,6 +34,7 @@ def test_any_device_can_be_named_and_only_the_cpu_used():
     [
         "cuda.FloatTensor", "cuda.get_device_name", "distributed.init_process_group", "fx.Tracer",
         "hub.load", "jit.trace", "jit.script", "nn.parallel.DistributedDataParallel", "onnx.export",
+        "utils._pytree.tree_map",
     ],
 )  # fmt: skip
 def test_what_cannot_be_done_raises_only_when_it_is_used(name):
@@ -151,3 +152,17 @@ def test_a_subclass_may_pass_device_and_dtype_on_by_position():
     assert nn.Linear(2, 1, True, None, torch.float64).weight.dtype == torch.float64
     with pytest.raises(ValueError, match="not 'cuda'"):
         nn.Linear(2, 1, True, "cuda", None)
+
+
+def test_a_gradient_is_handed_to_another_model_through_its_private_name():
+    weight = nn.Parameter(torch.ones(1))
+    weight._grad = torch.ones(1)
+    torch.optim.SGD([weight], lr=1).step()
+    assert weight.item() == 0
+
+
+def test_choosing_a_kernel_for_attention_changes_nothing():
+    x = torch.rand(1, 2, 3)
+    with nn.attention.sdpa_kernel([nn.attention.SDPBackend.FLASH_ATTENTION]):
+        inside = nn.functional.scaled_dot_product_attention(x, x, x)
+    assert torch.equal(inside, nn.functional.scaled_dot_product_attention(x, x, x))

@@ -71,6 +71,14 @@ class Gradients:
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @property
+    def _grad(self) -> Tensor | None:  # programs assign to it, to give a shared model a gradient
+        return self.grad
+
+    @_grad.setter
+    def _grad(self, value: Tensor | None) -> None:
+        self.grad = value
+
+    @property
     def is_leaf(self) -> bool:
         """Whether the computational graph starts here: True unless a recorded op made this tensor.
 
