@@ -33,7 +33,8 @@ def assert_close(
         if isinstance(a, Mapping) and isinstance(b, Mapping):
             if a.keys() != b.keys():
                 return f"the keys differ: {list(a)} and {list(b)}"
-            return next((f"at {k!r}, {x}" for k in a if (x := difference(a[k], b[k]))), None)
+            found = ((key, difference(a[key], b[key])) for key in a)
+            return next((f"at {key!r}, {fault}" for key, fault in found if fault), None)
         if isinstance(a, list | tuple) and isinstance(b, list | tuple):
             if len(a) != len(b):
                 return f"the lengths differ: {len(a)} and {len(b)}"
@@ -46,7 +47,7 @@ def assert_close(
         if check_dtype and x.dtype != y.dtype:
             return f"the dtypes differ: {x.dtype} and {y.dtype}"
         usual = np.max([TOLERANCES.get(each.dtype.name, (0, 0)) for each in (x, y)], axis=0)
-        relative, absolute = usual if rtol is None else (rtol, atol)
+        relative, absolute = usual if rtol is None else (rtol, atol or 0)
         is_exact = relative == absolute == 0 and x.dtype.kind != "f"  # floats would round these
         far = x != y if is_exact else ~np.isclose(x, y, relative, absolute, equal_nan)
         if not far.any():

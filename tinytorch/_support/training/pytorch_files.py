@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections import Counter, OrderedDict
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class _Storage:
     kind: str
     values: Array
 
-    def fill(self, data: bytes, order: str = "<") -> None:
+    def fill(self, data: bytes, order: Literal["<", ">"] = "<") -> None:
         if len(data) != self.values.nbytes:
             raise ValueError(f"a storage has {len(data)} bytes, and needs {self.values.nbytes}")
         if self.kind == "bfloat16":  # whose bytes NumPy cannot put in another order
@@ -110,7 +110,7 @@ def _with_state(target: Any, state: Any) -> None:
         _, shape, kind, is_fortran, data = as_tuple(state)
         if _sizes(shape).numel() * kind.dtype.itemsize != len(data):
             raise ValueError("an array's shape does not fit its bytes")
-        target.__setstate__((1, shape, kind.dtype, bool(is_fortran), data))
+        target.__setstate__((1, shape, kind.dtype, is_fortran, data))
     elif not isinstance(target, OrderedDict):  # a state dict's holds its layers' versions
         raise ValueError("it sets attributes on a plain value")
 
