@@ -80,7 +80,11 @@ class Sheet:
 
     def save(self) -> None:
         """Each version with marks in it is backed up, since nothing could make it again."""
-        if any(map(self.is_typed_in, self.numbers)) and not self.is_backed_up:
+        if (
+            self.path.exists()
+            and any(map(self.is_typed_in, self.numbers))
+            and not self.is_backed_up
+        ):
             back_up(self.path, self.path.parent / BACKUPS)
         if self.is_changed or not self.path.exists():
             try:  # with a byte-order mark, so that Excel saves it as UTF-8 again
