@@ -15,8 +15,8 @@ from tinytorch._support.base.hooks import Apply, Hook
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.switch import Switched
 from tinytorch._support.nn.joining import Joining
+from tinytorch._support.tensor.generator import Generator, default_generator
 from tinytorch._support.tensor.pytree import flatten, unflatten
-from tinytorch._support.tensor.random import get_rng_state, set_rng_state
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
@@ -33,6 +33,8 @@ class _Sources(Hook):
 
     def __init__(self) -> None:
         self.versions: dict[Tensor, int] = {}
+        # Each one's state before its first draw
+        self.generators: dict[Generator, Any] = {default_generator: default_generator.get_state()}
 
     def note(self, tensors: Iterable[Tensor]) -> None:
         for x in tensors:
@@ -40,7 +42,14 @@ class _Sources(Hook):
 
     def dispatch(self, op: Op, inputs: Any, attrs: dict[str, Any], proceed: Apply) -> Tensor:
         self.note(x for x in inputs if getattr(x, "requires_grad", False))
+        if isinstance(generator := attrs.get("generator"), Generator):
+            self.generators.setdefault(generator, generator.get_state())
         return proceed(op, inputs, attrs)
+
+
+def _set_states(states: dict[Generator, Any]) -> None:
+    for generator, state in states.items():
+        generator.set_state(state)
 
 
 @contextmanager
@@ -74,7 +83,7 @@ def checkpoint(
     """
     if not grad_mode.get():
         return function(*args, **kwargs)
-    generator, seen = get_rng_state(), _Sources()
+    seen = _Sources()
     seen.note(flatten((args, kwargs))[0])
     with Switched(grad_mode, False), seen:
         outputs, layout = flatten(function(*args, **kwargs))
@@ -87,14 +96,14 @@ def checkpoint(
     def replay(grad: Tensor) -> tuple[Any, ...]:
         if any(x._version != version for x, version in seen.versions.items()):
             raise RuntimeError("an input of a checkpoint was changed in place: clone() it first")
-        now, create_graph = get_rng_state(), grad_mode.get()
+        now, create_graph = {x: x.get_state() for x in seen.generators}, grad_mode.get()
         with _as_leaves(sources):
             try:
-                set_rng_state(generator)
+                _set_states(seen.generators)
                 with Switched(grad_mode, True):
                     again = joining.join(flatten(function(*args, **kwargs))[0])
             finally:
-                set_rng_state(now)
+                _set_states(now)
             if not again.requires_grad:
                 return (None,) * len(sources)
             return autograd.grad(again, sources, grad, create_graph=create_graph, allow_unused=True)

@@ -164,3 +164,11 @@ def test_a_layer_that_a_hook_or_an_option_changes_stays_as_it_is():
     small, ids = quantize_model(model), torch.tensor([1, 3])
     assert [type(x) for x in small] == [nn.Embedding, nn.Linear, nn.Linear, QuantizedLinear]
     assert torch.allclose(small(ids), model(ids), atol=0.05)
+
+
+def test_a_backward_hook_or_a_replaced_forward_is_not_lost():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3), nn.Linear(3, 2))
+    model[0].register_full_backward_hook(lambda *_: None)
+    model[1].forward = lambda x: x
+    model[2].compile()
+    assert [type(x) for x in quantize_model(model)] == [nn.Linear, nn.Linear, QuantizedLinear]

@@ -44,3 +44,11 @@ def test_an_input_that_has_changed_is_refused():
     x.zero_()
     with pytest.raises(RuntimeError, match="changed in place"):
         loss.backward()
+
+
+def test_draws_from_another_generator_are_replayed_too():
+    x, generator = torch.ones(3, requires_grad=True), torch.Generator()
+    noisy = checkpoint(lambda x: x * torch.randn(3, generator=generator), x)
+    after = generator.get_state()
+    noisy.sum().backward()
+    assert x.grad.tolist() == noisy.tolist() and generator.get_state() == after

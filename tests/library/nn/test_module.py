@@ -114,3 +114,18 @@ def test_a_subclass_may_rename_its_keys_as_they_are_loaded():
     model.load_state_dict(state, assign=True)
     assert list(state) == ["0.slope"] and model[0].weight.dtype == torch.float64
     assert model[0].weight.item() == 1 and model[0].weight.requires_grad
+
+
+def test_old_weights_load_without_a_count_of_batches():
+    model = nn.Sequential(nn.BatchNorm2d(2))
+    state = {key: x + 1 for key, x in model.state_dict().items() if "num_batches" not in key}
+    assert model.load_state_dict(state) == ([], []) and model[0].running_mean.tolist() == [1, 1]
+
+
+def test_extra_state_is_refused_rather_than_lost():
+    class Counting(nn.Module):
+        def get_extra_state(self):
+            return 3
+
+    with pytest.raises(NotImplementedError, match=r"Counting\.get_extra_state"):
+        nn.Sequential(Counting()).state_dict()

@@ -153,3 +153,9 @@ def test_the_error_gives_the_values(case):
 def test_an_lstm_says_that_its_state_is_a_pair():
     with pytest.raises(TypeError, match=r"a pair of Tensors, \(h, c\), not \(Tensor\)"):
         nn.LSTM(3, 4)(X, torch.zeros(1, 5, 4))
+
+
+@pytest.mark.parametrize("width, rows", [(1, [0, 0, 1, 1]), (100, [0, 0, 0, 1])])
+def test_a_factor_near_2_picks_the_rows_that_pytorch_does(width, rows):
+    image = torch.arange(2.0)[:, None].expand(1, 1, 2, width)
+    assert F.interpolate(image, scale_factor=2.1)[0, 0, :, 0].tolist() == rows

@@ -205,3 +205,8 @@ def test_what_would_be_exported_wrongly_is_refused_and_the_old_file_stays(
     with pytest.raises((NotImplementedError, ValueError), match=cause):
         export_onnx(Of(function), batch(4, ROWS), tmp_path / "model.onnx")
     assert (tmp_path / "model.onnx").read_text() == "the last export"
+
+
+def test_bfloat16_is_refused_by_name(tmp_path):
+    with pytest.raises(NotImplementedError, match="bfloat16"):
+        export_onnx(Of(lambda x, _: x.bfloat16()), torch.ones(2, 3), tmp_path / "model.onnx")

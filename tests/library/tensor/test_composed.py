@@ -81,3 +81,9 @@ def test_overlapping_windows_refuse_a_gradient_that_would_be_wrong():
 def test_svd_refuses_to_drop_a_gradient():
     with pytest.raises(NotImplementedError, match="svd has no gradient"):
         torch.linalg.svd(torch.eye(2, requires_grad=True))
+
+
+def test_what_is_joined_or_multiplied_can_be_viewed_in_any_shape():
+    x = torch.arange(6.0).view(2, 3)
+    for made in torch.cat([x.T, x.T]), torch.stack([x.T, x.T]), torch.einsum("ij,kj->ki", x, x):
+        assert made.view(-1).tolist() == made.flatten().tolist()

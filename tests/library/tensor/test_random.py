@@ -78,3 +78,8 @@ def test_rand_stays_below_one_in_bfloat16():
 def test_a_bad_argument_is_shown(call, shown):
     with pytest.raises((ValueError, TypeError, OverflowError), match=shown):
         call()
+
+
+def test_a_state_that_pytorch_saved_is_refused_with_the_reason():
+    with pytest.raises(TypeError, match=r"not a Tensor\. One that PyTorch saved"):
+        torch.set_rng_state(torch.zeros(8, dtype=torch.uint8))

@@ -28,6 +28,8 @@ def test_tensors_and_plain_values_are_read(name):
     grid = np.arange(12.0).reshape(3, 4)
     views = grid, grid.T, grid[1:, ::2], grid[[0, 0]], grid[2, 3], grid[:0]
     assert [(x.shape, x.tolist()) for x in saved["views"]] == [(x.shape, x.tolist()) for x in views]
+    with pytest.raises(RuntimeError, match="repeated by expand"):
+        saved["views"][3].add_(1)
     saved["views"][0].zero_()
     assert not saved["views"][1].any()
     for dtype, x in saved["dtypes"].items():

@@ -57,7 +57,8 @@ def _described(layer: Any) -> dict[str, Any]:
     if kind not in KINDS or class_of(layer) not in (KINDS[kind][0], QUANTIZED.get(kind)):
         raise ValueError(
             f"a {type(layer).__name__} cannot be submitted, because no code comes with a "
-            f"submission. Use a Sequential of these, quantized or not: {', '.join(KINDS)}"
+            f"submission. Use a Sequential of these, quantized or not, and with no hooks: "
+            f"{', '.join(KINDS)}"
         )
     _require_usual(kind, vars(layer))
     if kind.startswith("BatchNorm") and layer.affine and layer.bias is None:

@@ -298,6 +298,10 @@ class Module(ModuleHooks):
     def _named_state(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = {}
         for prefix, module in self._from_layers("walk", "state_dict()"):
+            if hasattr(type(module), "get_extra_state"):  # which would be lost without a word
+                raise NotImplementedError(
+                    f"{type(module).__name__}.get_extra_state is not supported: use a buffer"
+                )
             own = [item for item in vars(module).items() if isinstance(item[1], layers.Parameter)]
             own += [item for item in module._own_buffers() if module._persistent[item[0]]]
             state |= {dotted(prefix, name): tensor for name, tensor in own}
@@ -511,11 +515,17 @@ class Module(ModuleHooks):
 def class_of(module: Module) -> Any:
     """Its exact class; or the original's, if it is compiled.
 
-    None if a hook or an option changes what it computes, so that no other layer can replace it.
+    None if a hook, an option or a `forward` of its own changes what it computes, so that no other
+    layer can replace it.
     """
     held = vars(module) if isinstance(module, Module) else {}
-    if held.get("_forward_pre_hooks") or held.get("_forward_hooks") or held.get("max_norm"):
+    hooks = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
+    if any(map(held.get, (*hooks, "max_norm"))):
         return None
+    if "forward" in held:  # which `Module.compile` sets too, to a wrapper of the class's
+        method = getattr(held["forward"], "_function", held["forward"])
+        if getattr(method, "__func__", None) is not type(module).forward:
+            return None
     return vars(type(module)).get("_compiled_from", type(module))
 
 

@@ -103,6 +103,13 @@ class RunningNorm(ChannelNorm):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *others: Any, **named: Any
+    ) -> None:
+        """Weights that were published before PyTorch counted batches have no count."""
+        if self.num_batches_tracked is not None and f"{prefix}running_mean" in state_dict:
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+
     def next_momentum(self) -> Any:
         """With a momentum of None, every batch so far counts the same, so it is a tensor."""
         if self.momentum is None and self.training and self.num_batches_tracked is not None:

@@ -67,6 +67,8 @@ def _converted(two: Run, three: Run, sizes: Sizes, converters: Mapping[Op, Conve
         raise NotImplementedError(
             f"ONNX export does not support the op {', '.join(dict.fromkeys(unknown))}"
         )
+    if any(nodes[name].dtype.name == "bfloat16" for name in two.steps):
+        raise NotImplementedError("ONNX export does not support bfloat16: convert with .float()")
     if two.wiring != three.wiring:
         raise _differs("which ops it runs")
     graph = Graph(two.arrays[INPUT])

@@ -84,12 +84,14 @@ def contract(inputs: list[Labelled], output: Sequence[Label]) -> Tensor:
         later = {label for n, x in enumerate(inputs) if n not in pair for label in x.labels}
         return {label for n in pair for label in inputs[n].labels} & {*later, *output}
 
+    is_product = len(inputs) > 1  # of one tensor, the result may be a view
     while len(inputs) > 1:
         pairs = combinations(range(len(inputs)), 2)
         i, j = min(pairs, key=lambda pair: math.prod(sizes[label] for label in surviving(pair)))
         inputs[i] = _product(inputs[i], inputs[j], surviving((i, j)), sizes)
         del inputs[j]
-    return inputs[0].summed_to(output).arranged(output)
+    result = inputs[0].summed_to(output).arranged(output)
+    return result.contiguous() if is_product else result
 
 
 def _on_diagonals(x: Labelled) -> Labelled:

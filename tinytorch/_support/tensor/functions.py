@@ -35,7 +35,7 @@ def _cat_result(*parts: Any, dim: int) -> Result:
 
 CAT = Op(
     "cat",
-    lambda *parts, dim: np.concatenate(parts, axis=dim),
+    lambda *parts, dim: np.ascontiguousarray(np.concatenate(parts, axis=dim)),
     gradient=_cat_gradient,
     result=_cat_result,
     onnx=lambda graph, *parts, dim: graph.node("Concat", *parts, axis=dim),

@@ -47,6 +47,11 @@ class Generator:
 
     def set_state(self, new_state: dict[str, Any]) -> Self:
         """Go back to where `get_state` found the stream, and return this generator."""
+        if not isinstance(new_state, dict):
+            raise TypeError(
+                f"a generator's state is a dict from get_state, not a {type(new_state).__name__}. "
+                "One that PyTorch saved is for its own generator: call manual_seed instead"
+            )
         self._draws.bit_generator.state = new_state
         return self
 

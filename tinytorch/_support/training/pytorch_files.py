@@ -78,6 +78,8 @@ def _tensor(
     elif last < len(values):
         steps = [step * values.itemsize for step in strides]
         array = np.ndarray(shape, values.dtype, values, offset * values.itemsize, steps)
+        # As after `expand`, memory that is repeated cannot be written to.
+        array.flags.writeable = all(step or size == 1 for size, step in zip(shape, strides))
     else:
         raise ValueError(f"a tensor reaches element {last} of a storage that has {len(values)}")
     return Tensor.wrap(array).requires_grad_(bool(requires_grad))

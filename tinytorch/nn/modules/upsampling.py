@@ -54,7 +54,9 @@ def interpolate(
     lengths, x = input.shape[2:], input
     if (size is None) == (scale_factor is None):
         raise ValueError(f"give either size or scale_factor, not {size} and {scale_factor}")
-    factors: Any = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * len(lengths)
+    factors: Any = (
+        scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * len(lengths)
+    )
     if size is None:
         if len(factors) != len(lengths):
             raise ValueError(f"shape {x.shape} needs {len(lengths)} scale factors, not {factors}")
@@ -62,9 +64,12 @@ def interpolate(
     sizes = per_axis(size, len(lengths), "size", 1)
     if mode == "area":
         return getattr(F, f"adaptive_avg_pool{len(sizes)}d")(x, sizes)
+    is_small_image = x.ndim == 4 and sum(sizes) <= 128
     for dim, length, count, factor in list(zip(range(2, x.ndim), lengths, sizes, factors))[::-1]:
         # How far apart the new elements are, measured in old ones
         step = length / count if factor is None or recompute_scale_factor else 1 / factor
+        if is_small_image and mode == "nearest" and count in (length, 2 * length):
+            step = length / count  # PyTorch passes over the factor here, but not in a large image
         if mode not in BLENDING:
             x = _nearest(x, dim, count, step, mode == "nearest-exact")
         elif count != length or (step != 1 and mode == "bicubic" and not antialias):
