@@ -22,7 +22,9 @@ class SummaryWriter(AbstractContextManager["SummaryWriter"]):
         if not find_spec("tensorboardX"):
             return super().__new__(cls)
         folder = log_dir and os.fspath(log_dir)
-        return import_module("tensorboardX").SummaryWriter(folder, comment, **options)
+        writer = import_module("tensorboardX").SummaryWriter(folder, comment, **options)
+        writer.add_graph = cls.add_graph  # its own needs PyTorch's tracer
+        return writer
 
     def __init__(self, log_dir: Any = None, comment: str = "", **options: Any) -> None:
         self.log_dir = os.fspath(log_dir or Path("runs", time.strftime("%b%d_%H-%M-%S") + comment))
@@ -48,6 +50,11 @@ class SummaryWriter(AbstractContextManager["SummaryWriter"]):
         """Log each number."""
         for tag, value in tag_scalar_dict.items():
             self.add_scalar(f"{main_tag}/{tag}", value, global_step)
+
+    @staticmethod
+    def add_graph(*model_and_inputs: Any, **options: Any) -> None:
+        """Warn that the log will have no diagram of the model."""
+        warnings.warn("add_graph draws nothing here: print(model) lists the layers", stacklevel=2)
 
     def close(self) -> None:
         """There is nothing left to write, since each line is written at once."""

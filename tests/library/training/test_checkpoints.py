@@ -144,8 +144,8 @@ def test_what_cannot_be_stored_or_read_is_named(tmp_path):
         torch.save(endless, tmp_path / "file")
     with pytest.raises(FileNotFoundError):
         torch.load(tmp_path / "file")
-    save_file({}, tmp_path / "file", {"tinytorch": json.dumps({"format": 2})})
-    with pytest.raises(ValueError, match="format 2, and needs a newer"):
+    save_file({}, tmp_path / "file", {"tinytorch": json.dumps({"format": 3})})
+    with pytest.raises(ValueError, match="format 3, and needs a newer"):
         torch.load(tmp_path / "file")
 
 

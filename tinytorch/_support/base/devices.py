@@ -39,5 +39,8 @@ CPU = device("cpu")
 def require_cpu(name: object) -> device:
     """The CPU, if that is what `name` says, or if it is None."""
     if name is not None and str(name) not in ("cpu", "cpu:0"):
-        raise ValueError(f"tinytorch runs on the CPU, so the device is 'cpu', not {name!r}")
+        raise ValueError(
+            f"tinytorch runs on the CPU, so the device is 'cpu', not {name!r}: name 'cpu' in its "
+            "place, and leave out any .cuda()"
+        )
     return CPU

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinytorch._support.base.layouts import require_dense
 from tinytorch._support.lessons import Deferred, from_lesson
 from tinytorch._support.nn import conventions, weight_masks
 from tinytorch._support.nn.module_hooks import ModuleHooks
@@ -439,6 +440,7 @@ class Module(ModuleHooks):
         dtype: DTypeLike | None = None,
         device: Any = None,
         non_blocking: bool = False,
+        memory_format: Any = None,
     ) -> Self:
         """Convert the floating-point parameters and buffers to a dtype, in place, and return this
         module.
@@ -448,6 +450,7 @@ class Module(ModuleHooks):
         >>> nn.Linear(2, 3).to(torch.float64).weight.dtype == torch.float64
         True
         """
+        require_dense(None, memory_format)
         dtype = target_dtype(where, dtype, device)
         if dtype is None:
             return self

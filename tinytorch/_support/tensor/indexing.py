@@ -115,6 +115,8 @@ def split_key(key: Any, ndim: int) -> tuple[Key, Key, list[Tensor]]:
             "it, or one index for the first, as NumPy does: say which, with x[tuple(index)] or "
             "x[tensor(index)]"
         )
+    if not ndim and type(key) is int:
+        raise IndexError("a tensor of shape () has no positions: .item() gives its one number")
     plain: list[Any] = []
     advanced: list[Any] = []
     indices: list[Any] = []

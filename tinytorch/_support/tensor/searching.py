@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,21 @@ from tinytorch._support.base.arguments import Dims, at_least, numpy_spellings
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.tensor.functions import cat
+from tinytorch._support.tensor.lesson import core
 from tinytorch._support.tensor.operands import operands
 from tinytorch._support.tensor.scatter import totals
 
 if TYPE_CHECKING:
     from tinytorch.core.tensor import Tensor
+
+
+class Histogram(NamedTuple):
+    """What `histogram` gives."""
+
+    hist: Tensor
+    """The height of each bin."""
+    bin_edges: Tensor
+    """Where the bins begin, and then where the last one ends."""
 
 
 def _search(rows: Array, values: Array, side: Any) -> Array:
@@ -150,6 +160,21 @@ class Searching:
             weights = weights.double()
         size = max(at_least(0, minlength, "minlength"), int(self.max()) + 1 if len(self) else 0)
         return totals(weights, self.long(), size)
+
+    def histogram(
+        self: Tensor,
+        bins: Any = 100,
+        *,
+        range: Any = None,
+        weight: Any = None,
+        density: bool = False,
+    ) -> Histogram:
+        """Counts in bins, or with `density` heights whose area is 1; and the bins' edges."""
+        if not self.is_floating_point():
+            raise TypeError(f"histogram takes floats, not {self.dtype}: convert with .float()")
+        weights = None if weight is None else weight.detach().numpy()
+        parts = np.histogram(self.detach().numpy(), bins, range, density, weights)
+        return Histogram(*(core.Tensor.wrap(part.astype(self.dtype)) for part in parts))
 
     def histc(self: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
         """How many elements fall in each of `bins` equal parts of the range from `min` to `max`.

@@ -12,9 +12,12 @@ import os
 import shutil
 import tempfile
 import zlib
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -28,7 +31,7 @@ from tinytorch._support.nn.weight_masks import as_stored
 from tinytorch.core.layers import Parameter
 from tinytorch.core.tensor import Array, Tensor
 
-FILE_FORMAT = 1
+FILE_FORMAT = 2  # written only where there is a namespace, which format 1 lacks
 MAX_DEPTH = 100
 READABLE = {"BOOL", "U8", "I8", "I16", "I32", "I64", "BF16", "F16", "F32", "F64"}
 
@@ -37,8 +40,10 @@ def to_bytes(value: Any) -> bytes:
     """The bytes of the file that `save` would write for this value."""
     arrays: dict[str, Array] = {}
     learned: dict[str, dict[str, bool]] = {}
+    version = 1
 
     def described(item: Any, path: str, depth: int) -> Any:
+        nonlocal version
         if depth > MAX_DEPTH:
             raise ValueError(f"cannot save something that is nested over {MAX_DEPTH} levels deep")
         if isinstance(item, Tensor | np.ndarray):
@@ -59,6 +64,10 @@ def to_bytes(value: Any) -> bytes:
         if isinstance(item, list | tuple):
             parts = [described(v, dotted(path, str(k)), depth + 1) for k, v in enumerate(item)]
             return {"list" if isinstance(item, list) else "tuple": parts}
+        is_settings = isinstance(item, Namespace | SimpleNamespace) or is_dataclass(item)
+        if is_settings and hasattr(item, "__dict__") and not callable(item):
+            version = FILE_FORMAT
+            return {"namespace": described(vars(item), path, depth + 1)}
         item = item.item() if isinstance(item, np.generic) else item
         if item is None or isinstance(item, bool | int | float | str):
             return item
@@ -70,7 +79,7 @@ def to_bytes(value: Any) -> bytes:
     nesting = described(value, "", 0)
     checksums = {"value": _crc(nesting), "tensors": _checksums(arrays)}
     # One key, since the library writes several in an order that changes from run to run.
-    layout = {"format": FILE_FORMAT, "value": nesting, "crc32": checksums}
+    layout = {"format": version, "value": nesting, "crc32": checksums}
     if learned:  # beside the nesting, so that an older release reads plain tensors, as it did
         layout["learned"], checksums["learned"] = learned, _crc(learned)
     return save(arrays, {"tinytorch": json.dumps(layout)})
@@ -194,6 +203,8 @@ def _rebuilt(item: Any, arrays: dict[str, Array], learned: dict[str, Any]) -> An
         tensor, was = Tensor.wrap(arrays[content]), learned.get(content, {})
         make = Parameter if was.get("parameter") else Tensor.requires_grad_
         return make(tensor, was.get("grad", False))
+    if kind == "namespace":
+        return Namespace(**_rebuilt(content, arrays, learned))
     if kind == "dict":
         return {key: _rebuilt(value, arrays, learned) for key, value in content}
     return {"list": list, "tuple": tuple}[kind](_rebuilt(part, arrays, learned) for part in content)
