@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from tito.grading.copying import copying_report
 from tito.grading.grader import Grader
 from tito.marks.class_pages import COPYING
 from tito.marks.platforms import sender_of
@@ -15,6 +14,8 @@ def write_copying_report(
     grader: Grader, entries: list[Path], standings: list[Standing]
 ) -> list[str]:
     """Returns what to tell the instructor."""
+    from tito.grading.copying import copying_report  # late, since it imports NumPy
+
     paths, examiner = {entry.name: entry for entry in entries}, grader.examiner
     assert examiner.solution
     # Without a roster, one student's two entries have a row each, and are sure to be alike.
