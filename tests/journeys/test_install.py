@@ -88,7 +88,7 @@ def take_the_course(student):
 
     assert "Expect 27 of 27" in student.run("tito", "submit", "01")
     graded = student.run("tito", "grade", "submissions", "--lesson", "01", "--out", "../marks")
-    assert "a mean of 27.0 of 27" in graded
+    assert "a mean of 27.0 of 29" in graded  # with its written question blank
 
     assert "borrowed" in student.run("tito", "skip", "18")
     (student.folder / "use.py").write_text(
