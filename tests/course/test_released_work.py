@@ -33,6 +33,7 @@ from tito.notebooks.migration.migrate import migration_for, old_lesson
 from tito.notebooks.migration.rewriting import Scope, has_old_imports
 from tito.notebooks.migration.statements import code_of
 from tito.notebooks.notebook import notebook_text, read_notebook, read_with_format
+from tito.notebooks.questions import questions
 from tito.runner.limits import Limits
 from tito.runner.pytest_process import Conditions
 from tito.runner.sandbox import Unconfined, best_sandbox
@@ -195,7 +196,8 @@ def test_an_old_hand_in_keeps_its_maximum_and_one_that_only_claims_to_be_old_doe
         ada, bo = csv.DictReader(file)
     assert float(ada["total"]) == float(ada["max"]) == sum(was.values()) < sum(now.values())
     assert "from an earlier release" in ada["note"] and "earlier release" not in bo["note"]
-    assert float(bo["total"]) <= float(ada["total"]) and float(bo["max"]) == sum(now.values())
+    maximum = sum(now.values()) + sum(question.points for question in questions(today))
+    assert float(bo["total"]) <= float(ada["total"]) and float(bo["max"]) == maximum
     assert {(ada[name], bo[name]) for name in now.keys() - was.keys()} == {("", "0")}
 
 

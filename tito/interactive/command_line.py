@@ -20,7 +20,7 @@ USAGE = """\
 COMMANDS = ("test", "hint", "status", "solution")
 IN_A_TERMINAL = (
     "init", "start", "export", "watch", "skip", "reset", "submit", "update", "doctor", "run",
-    "milestone", "module", "release", "grade", "site", "check", "new",
+    "milestone", "module", "release", "grade", "gradebook", "site", "check", "new",
 )  # fmt: skip
 
 

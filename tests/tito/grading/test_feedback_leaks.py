@@ -57,7 +57,7 @@ def test_a_failing_hidden_test_shows_only_its_exercise_and_hint(secretive):
     assert "Hint: Try a large number." in page and "Hint: Divide." in page
     assert not [secret for secret in SECRETS if secret in everything_written(room)]
 
-    assert room.points("--show-hidden") == {"a": ("0", "0")}
+    assert room.points("--show-hidden") == {"a": ("0.5", "0")}
     assert "double(4321)" in room.page("a") and "expected: -38.5" in room.page("a")
 
 

@@ -192,9 +192,10 @@ def test_the_reference_beside_tito_is_out_of_reach(nowhere, repository):
     )
     answer = "return math.prod(shape) * dtype.itemsize / MB"
     row = graded(nowhere, repository, "00", lambda text: text.replace(answer, load))
-    assert row["scores"]["size_in_mb"] == 0 and row["total"] == row["max"] - 1
+    assert [name for name, points in row["scores"].items() if not points] == ["size_in_mb"]
+    assert [*row["outcomes"].values()].count("failed") == 1
 
 
 def test_mpi_ranks_talk_to_each_other(nowhere, repository):
     row = graded(nowhere, repository, "26")
-    assert row["total"] == row["max"]
+    assert set(row["outcomes"].values()) == {"passed"}

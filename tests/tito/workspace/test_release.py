@@ -75,7 +75,7 @@ def test_hidden_tests_count_but_are_not_handed_out(course, tmp_path):
     release.solve(double="return min(2 * x, 100)", halve="return abs(x) / 2")
     assert "Expect 3 of 3" in release.ok("submit", "01")
     course.ok("grade", release / "submissions", "--lesson", "01", "--out", "marks")
-    assert "01_scale,0,0,0,3" in (course / "marks/grades.csv").read_text()
+    assert "01_scale,0.5,0,0.5,3" in (course / "marks/grades.csv").read_text()
 
 
 @pytest.mark.parametrize(
