@@ -195,7 +195,8 @@ class Statistics:
         >>> Tensor([1, 4, 9]).diff()
         Tensor([3., 5.])
         """
-        x = cat([part for part in (prepend, self, append) if part is not None], dim) if n else self
+        parts = (prepend, self, append)
+        x = cat([part for part in parts if part is not None], dim) if n else self.clone()
         for _ in range(at_least(0, n, "n")):
             later, earlier = x._along(dim, slice(1, None)), x._along(dim, slice(-1))
             x = later ^ earlier if x.dtype == np.bool_ else later - earlier
