@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(
+        20_000
+    )  # or a tenth of a long run goes on walking Numba's and PyTorch's objects
     # Two processes' BLAS threads spin against each other, and can be thirty times slower.
     if config.getoption("numprocesses", None):
         os.environ["OPENBLAS_NUM_THREADS"] = os.environ["VECLIB_MAXIMUM_THREADS"] = "1"

@@ -49,7 +49,7 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
     shutil.unpack_archive(week / "submissions/01_tensor.zip", root / "submission")
     shutil.copy(root / "source/run_autograder", root)
     (root / "submission").rename(tmp_path / "later")  # the image is built before anyone submits
-    run("bash", "source/setup.sh", cwd=root, AUTOGRADER_ROOT=str(root))
+    run("bash", "source/setup.sh", cwd=root, AUTOGRADER_ROOT=str(root), PIP_COMPILE="0")
     (tmp_path / "later").rename(root / "submission")
 
     def results():
@@ -60,7 +60,7 @@ def test_the_gradescope_zip_sets_itself_up_and_grades(tmp_path):
     tests = {test["name"].removeprefix("01_tensor: "): test for test in graded["tests"]}
     assert {name: x["max_score"] for name, x in tests.items() if "score" in x} == POINTS
     (written,) = (x for x in graded["tests"] if "score" not in x)
-    assert "marked by hand" in written["name"] and "1 point:" not in written["output"]
+    assert "marked by hand" in written["name"] and "Written question" in written["output"]
     assert tests["promote"]["score"] == 0 and "expected:" in tests["promote"]["output"]
     assert (
         tests["offset"]["score"] == POINTS["offset"] and tests["offset"]["visibility"] == "visible"

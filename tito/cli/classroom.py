@@ -1,5 +1,6 @@
 """The command for grading what students hand in."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,7 @@ from tito.marks.by_hand import read_lines
 from tito.marks.classwork import CLASSWORK, Classwork, stored_classwork
 from tito.marks.collecting import collect
 from tito.marks.deadlines import Policy, percentage
-from tito.marks.results import Results, lesson_in, publish, refuse_other_contents, write_summary
+from tito.marks.results import Results, lesson_in, publish, refuse_other_contents
 from tito.marks.roster import read_roster
 from tito.marks.sheet import MARKS_FILE, read_sheet
 from tito.marks.times import shown
@@ -146,9 +147,7 @@ def _grade_lesson(
         with locked(out):
             graded = jobs.in_parallel(grader.grade, entries, at_once or cores())
             resumed = sum(show.counting(graded, len(entries), "Grading"))
-            results = publish(out, work)
-            results.notes += write_copying_report(grader, entries, results.standings)
-            write_summary(out, work, results)  # with a link to that
+            results = publish(out, work, partial(write_copying_report, grader, entries))
     except KeyboardInterrupt:
         show.next_step("run the same command again, and it goes on from here")
         raise

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -62,8 +63,13 @@ def lesson_in(out: Path) -> str:
     return found[1] if (found := re.search(r'"lesson": "(\w+)"', text)) else ""
 
 
-def publish(out: Path, work: Classwork) -> Results:
-    """From the stored scores and marks.csv. A fault in that stops it before anything is written."""
+def publish(
+    out: Path, work: Classwork, compare: Callable[[list[Standing]], list[str]] | None = None
+) -> Results:
+    """From the stored scores and marks.csv. A fault in that stops it before anything is written.
+
+    `compare` writes the copying report, which needs the submissions, and returns notes.
+    """
     sheet = read_sheet(out / MARKS_FILE)
     edits = hand_edits(out)
     moved = [] if sheet.path.exists() else _move_to_sheet(edits, sheet, work)
@@ -106,7 +112,9 @@ def publish(out: Path, work: Classwork) -> Results:
         "marks": file_digest(sheet.path),
     }
     write_versioned(out / JSON_FILE, GRADES_FORMAT, content)
-    write_summary(out, work, results)
+    notes += compare(standings) if compare else []
+    has_report = (out / class_pages.COPYING).exists()
+    write(out / SUMMARY_FILE, class_pages.class_page(work, rows, results.hardest, has_report))
     return results
 
 
@@ -122,12 +130,6 @@ def _move_to_sheet(edits: list[Edit], sheet: Sheet, work: Classwork) -> list[Edi
         mark = number_text(edit.number)
         sheet.append({"student": cell_text(edit.student), "item": item, "mark": mark})
     return moved
-
-
-def write_summary(out: Path, work: Classwork, results: Results) -> None:
-    has_report = (out / class_pages.COPYING).exists()
-    page = class_pages.class_page(work, results.rows, results.hardest, has_report)
-    write(out / SUMMARY_FILE, page)
 
 
 def _scores(out: Path, work: Classwork, owner: Owner) -> dict[str, Score]:
