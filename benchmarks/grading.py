@@ -79,10 +79,10 @@ def main() -> None:
             write_class(folder, size)
             seconds, own, together = grade(folder, out)
             rows = json.loads((out / "grades.json").read_text(encoding="utf-8"))["students"]
-            full = sum(row["total"] == row["max"] for row in rows)
+            full = sum(set(row["outcomes"].values()) == {"passed"} for row in rows)
             assert len(rows) == size and full >= size // 2 and not any(row["error"] for row in rows)
             print(
-                f"{size} submissions, {full} with full marks: "
+                f"{size} submissions, {full} with all their code right: "
                 f"{seconds:.0f} s{verdict(seconds, target)}; "
                 f"peak {own:.0f} MB in tito, {together:.0f} MB in all; "
                 f"{grade(folder, out)[0]:.1f} s to resume with nothing left",
