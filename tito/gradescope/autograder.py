@@ -66,7 +66,9 @@ def run(root: Path) -> None:
             grader = Grader(replace(examiner, has_secret_prerequisites=is_open), Path(name))
             grader.grade(root / "submission")
             score = grader.stored(root / "submission")
-        tests += [*_tests(lesson, score, examiner.has_hidden_tests), *_written(examiner, score)]
+        # Or a student could probe a hidden test by submitting again and again.
+        shown = {"visibility": "after_published" if examiner.has_hidden_tests else "visible"}
+        tests += [test | shown for test in (*_tests(lesson, score), *_written(examiner, score))]
         notes += [f"{lesson.name}: {note}" for note in (score.error, *score.warnings) if note]
     results = {
         "score": round(sum(test.get("score", 0) for test in tests), 6),
@@ -116,7 +118,7 @@ def _megabytes(allowance: Allowance) -> int:
     return min(container - OWN_MEGABYTES, DEFAULT_MEGABYTES)
 
 
-def _tests(lesson: Lesson, score: Score, is_secret: bool) -> list[dict[str, Any]]:
+def _tests(lesson: Lesson, score: Score) -> list[dict[str, Any]]:
     return [
         {
             "name": f"{lesson.name}: {verdict.name}",
@@ -124,8 +126,6 @@ def _tests(lesson: Lesson, score: Score, is_secret: bool) -> list[dict[str, Any]
             "max_score": verdict.points,
             "status": "passed" if verdict.outcome == PASSED else "failed",
             "output": "\n".join([_outcome(verdict), *remarks(score, verdict)]),
-            # Or a student could probe a hidden test by submitting again and again.
-            "visibility": "after_published" if is_secret else "visible",
         }
         for verdict in score.verdicts
         if verdict.name != WHOLE_LESSON
@@ -142,7 +142,6 @@ def _written(examiner: Examiner, score: Score) -> list[dict[str, Any]]:
         {
             "name": f"{examiner.lesson.name}: {x.name} (marked by hand, out of {x.points:g})",
             "output": f"{x.prompt}\n\n{score.written[x.name] or 'No answer was found.'}",
-            "visibility": "visible",
         }
         for x in questions(examiner.shown.cells)
         if x.name in score.written
