@@ -50,7 +50,8 @@ def run(root: Path) -> None:
     course, lessons, sandboxes = _assignment(root)
     scratch = Scratch(course, root / "source/prepared")
     proofs = json.loads((scratch.folder / "proofs.json").read_bytes())
-    tests, notes = [], []
+    tests: list[dict[str, Any]] = []
+    notes = []
     for at, lesson in enumerate(lessons):
         # Each lesson has its share of the time that is left, so one loop cannot cost them all.
         weights = [proofs[each.name]["seconds"] + MIN_TEST_SECONDS for each in lessons[at:]]
