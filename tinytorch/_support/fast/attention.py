@@ -8,11 +8,12 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import dot, exp, f32, fused, helper
+from tinytorch._support.fast.copying import new
 from tinytorch._support.fast.launching import View, launch
 from tinytorch._support.fast.multiplying import ZERO, multiply
 from tinytorch._support.fast.products import as_stack
 from tinytorch._support.fast.runs import keep, part, run, set_run
-from tinytorch._support.fast.table import lesson, new, replaces
+from tinytorch._support.fast.table import lesson, replaces
 
 QUERIES, KEYS = 96, 256  # in a tile
 

@@ -7,11 +7,12 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
+from tinytorch._support.fast.copying import FLOAT32, new
 from tinytorch._support.fast.launching import launch, pieces, threads
 from tinytorch._support.fast.multiplying import WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import keep, part, set_run
 from tinytorch._support.fast.sums import added_up, middle_sums
-from tinytorch._support.fast.table import FLOAT32, lesson, new, replaces
+from tinytorch._support.fast.table import lesson, replaces
 from tinytorch._support.fast.unfolding import Geometry, geometry_of, move_band
 from tinytorch._support.nn.windows import Pair, Window
 from tinytorch.core.tensor import Shape

@@ -10,8 +10,9 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exp, f32, fused, helper, portion
+from tinytorch._support.fast.copying import flat, new
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.table import LARGE, flat, lesson, new, replaces
+from tinytorch._support.fast.table import LARGE, lesson, replaces
 from tinytorch.core.activations import TAIL_B, TAIL_P
 
 TAIL = tuple(map(f32, reversed(TAIL_B)))

@@ -8,6 +8,7 @@ from tinytorch._support import ops as given
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
+from tinytorch._support.fast.copying import FLOAT32
 from tinytorch._support.fast.launching import launch, threads
 from tinytorch._support.fast.quantized import (
     AHEAD,
@@ -18,7 +19,7 @@ from tinytorch._support.fast.quantized import (
     weight_blocks,
 )
 from tinytorch._support.fast.runs import SIDE, narrow, pair_sums, part, prefetch
-from tinytorch._support.fast.table import FLOAT32, replaces
+from tinytorch._support.fast.table import replaces
 from tinytorch._support.kernels.simd import broadcast, compiled, fma, lane_sum, load
 
 STEP = 2 * SIDE

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.fast.dry_runs import Launch, dry_run
 from tinytorch._support.fast.multiplying import link_multiply
 from tinytorch._support.fast.native import address_of
 from tinytorch._support.fast.thread_pool import DONE, MAX_THREADS, RAISED, pool, run_blocks
@@ -34,6 +35,8 @@ _NO_VARIANTS = np.zeros((0, 2), np.int64)
 
 def launch(kernel: Any, blocks: int, *args: Any) -> None:
     """Call `kernel(block, *args)` for each block, on the threads of the `accelerate` block."""
+    if run := dry_run.get():
+        return run.launches.append(Launch(kernel, blocks, args))
     count, variants = min(threads.get(), blocks), _variants.get(kernel, _NO_VARIANTS)
     if count > pool.awake:
         pool.wake(count)

@@ -8,9 +8,10 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
+from tinytorch._support.fast.copying import FLOAT32, as_rows, new
 from tinytorch._support.fast.launching import View, launch, pieces
 from tinytorch._support.fast.runs import add_to_run, set_run
-from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, new, replaces
+from tinytorch._support.fast.table import LARGE, replaces
 from tinytorch.core.tensor import Shape
 
 

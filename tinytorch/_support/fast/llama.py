@@ -6,8 +6,9 @@ from typing import Any
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, portion
+from tinytorch._support.fast.copying import new
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.table import LARGE, new, replaces
+from tinytorch._support.fast.table import LARGE, replaces
 
 
 @fused

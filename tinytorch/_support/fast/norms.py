@@ -9,9 +9,10 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import f32, fused
+from tinytorch._support.fast.copying import FLOAT32, as_rows, new
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
-from tinytorch._support.fast.table import FLOAT32, as_rows, lesson, new, replaces
+from tinytorch._support.fast.table import lesson, replaces
 from tinytorch.core.tensor import Shape
 
 MAX_ROW = 2**16  # of layer norm, whose sums are in float32

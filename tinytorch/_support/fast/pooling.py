@@ -10,9 +10,10 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import f32, fused
+from tinytorch._support.fast.copying import as_rows, new
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, keep, run, set_run
-from tinytorch._support.fast.table import as_rows, lesson, new, replaces
+from tinytorch._support.fast.table import lesson, replaces
 from tinytorch._support.nn.windows import Window
 from tinytorch.core.tensor import Shape
 

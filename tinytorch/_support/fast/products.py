@@ -9,11 +9,12 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
+from tinytorch._support.fast.copying import FLOAT32, as_rows, new
 from tinytorch._support.fast.launching import View, launch, pieces, threads
 from tinytorch._support.fast.multiplying import HEIGHT, WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import part
 from tinytorch._support.fast.sums import added_up, middle_sums
-from tinytorch._support.fast.table import FLOAT32, LARGE, as_rows, lesson, new, replaces
+from tinytorch._support.fast.table import LARGE, lesson, replaces
 from tinytorch.core.kernels import ROWS
 
 PRODUCTS_IN_A_BLOCK = 2**18  # multiplications, at least. Reading an element counts as 16 of them.

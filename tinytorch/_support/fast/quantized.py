@@ -8,10 +8,11 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, inner
+from tinytorch._support.fast.copying import FLOAT32
 from tinytorch._support.fast.launching import View, launch, threads
 from tinytorch._support.fast.multiplying import WIDTH
 from tinytorch._support.fast.runs import SIDE, narrow, part, prefetch, run
-from tinytorch._support.fast.table import FLOAT32, lesson, replaces
+from tinytorch._support.fast.table import lesson, replaces
 from tinytorch._support.kernels.simd import broadcast, fma, lane_sum, load, load_int8
 
 FEW_ROWS = 4  # at most. With more, restoring each weight once beats converting it for each row.

@@ -9,9 +9,10 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exactly, exp, f32, fused, largest
+from tinytorch._support.fast.copying import as_rows, flat, new
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run
-from tinytorch._support.fast.table import as_rows, flat, lesson, new, replaces
+from tinytorch._support.fast.table import lesson, replaces
 
 EXP_WORK = 4  # an element that needs an exponential counts as this many
 

@@ -7,9 +7,10 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
+from tinytorch._support.fast.copying import FLOAT32, new
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, run, set_run
-from tinytorch._support.fast.table import FLOAT32, LARGE, new, replaces
+from tinytorch._support.fast.table import LARGE, replaces
 from tinytorch.core.tensor import Shape
 
 

@@ -3,20 +3,19 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.hooks import Inputs
 from tinytorch._support.base.op import Op
+from tinytorch._support.fast.copying import FLOAT32
+from tinytorch._support.fast.copying import as_rows as as_rows  # for those who write a kernel
+from tinytorch._support.fast.copying import flat as flat
+from tinytorch._support.fast.copying import new as new
 from tinytorch._support.lessons import Deferred
 
 # Students' kernels are looked up at each launch, so a notebook's latest definition is what runs.
 lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.acceleration")
 
-FLOAT32 = np.dtype(np.float32)
 LARGE = 2**15  # elements. For fewer, one NumPy call is as fast as a kernel of one operation.
 Function = Callable[..., Any]
-flat = np.ndarray.ravel  # always contiguous: a view if it can be, and a copy if not
 
 
 class Kernel(NamedTuple):
@@ -58,10 +57,28 @@ def replaces(
     return register
 
 
-def as_rows(x: Array, length: int) -> Array:
-    """`x` as a contiguous matrix whose rows have this length. It is a copy only if it must be."""
-    return x.ravel().reshape(-1, length)
+class Use(NamedTuple):
+    """One op of a captured step. Its results stand for those that it gave, and hold nothing."""
+
+    op: Op
+    inputs: Inputs
+    attrs: dict[str, Any]
+    results: Inputs
+    needed: tuple[bool, ...]  # whether each result is read, other than by the chain's own ops
 
 
-def new(*shape: int) -> Array:
-    return np.empty(shape, FLOAT32)
+FUSIONS: dict[tuple[str, ...], Function] = {}  # by the names of a chain's ops
+
+
+def fuses(*names: str) -> Callable[[Function], Function]:
+    """Decorates a kernel for a chain of ops in a captured step, each reading a result of the last.
+
+    It takes a `Use` for each. It returns None to decline; or else a tuple of results for each op,
+    laid out as that op's are, with None for any that is not needed.
+    """
+
+    def register(function: Function) -> Function:
+        FUSIONS[names] = function
+        return function
+
+    return register
