@@ -1,129 +1,40 @@
-"""Convolution and its transpose, which are the same three products in other roles."""
+"""Convolution and its transpose, which are the same three products in other roles.
+
+A *method* is a module with those three, as `banded` has them, and a test of the shapes it `suits`.
+"""
 
 from typing import Any
 
-import numpy as np
-
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.fast.arithmetic import fused
-from tinytorch._support.fast.copying import FLOAT32, new
-from tinytorch._support.fast.launching import launch, pieces, threads
-from tinytorch._support.fast.multiplying import WIDTH, ZERO, multiply
-from tinytorch._support.fast.runs import keep, part, set_run
-from tinytorch._support.fast.sums import added_up, middle_sums
-from tinytorch._support.fast.table import lesson, replaces
-from tinytorch._support.fast.unfolding import Geometry, geometry_of, move_band
+from tinytorch._support.fast import banded
+from tinytorch._support.fast.arithmetic import fused, portion
+from tinytorch._support.fast.copying import dense, flat
+from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.sums import middle_sums
+from tinytorch._support.fast.table import replaces
 from tinytorch._support.nn.windows import Pair, Window
 from tinytorch.core.tensor import Shape
 
-BAND = 2**16  # about how many elements a band's columns have
+METHODS = (banded,)  # the first that suits is used
 
 
-def _by_group(images: Array, groups: int) -> Array:
-    """(N, C, H, W) -> (N·G, C/G, H, W): each group of each image is an image of its own."""
-    return images.ravel().reshape(len(images) * groups, -1, *images.shape[2:])
-
-
-def _band_height(depth: int, down: int, across: int) -> int:
-    most = max(max(BAND // depth, 4 * WIDTH) // across, 1)
-    return -(-down // -(-down // most))
-
-
-def _convolved(
-    x: Array, weight: Array, bias: Array | None, window: Window, groups: int, size: Shape
-) -> Array:
-    filters = weight.ravel().reshape(groups, len(weight) // groups, -1)
-    start = np.zeros(len(weight), FLOAT32) if bias is None else bias.ravel()
-    images, out = _by_group(x, groups), new(len(x), len(weight), *size)
-    rows = _band_height(filters.shape[2], *size)
-    if len(images) < threads.get():
-        rows = min(rows, -(-size[0] // threads.get()))
-    inputs = images, filters, start.reshape(groups, -1, 1), geometry_of(window)
-    results = out.reshape(len(images), filters.shape[1], -1)
-    blocks = len(images) * -(-size[0] // rows)
-    launch(lesson.convolution_block, blocks, rows, size[1], *inputs, results)
-    return out
-
-
-@fused
-def _stamp_block(
-    block: int, rows: int, across: int, grad: Array, stamps: Array, geometry: Geometry, out: Array
-) -> None:
-    """One image of `out`, from grad (N·G, O/G, OH·OW) and the transposed filters (G, K, O/G)."""
-    (groups, depth, filters), down = stamps.shape, grad.shape[2] // across
-    scratch = np.empty((depth, rows * across), np.float32)
-    set_run((out, block, 0, 0, 0), 0.0, out.size // len(out))
-    for top in range(0, down, rows):
-        high = min(rows, down - top)
-        columns = part((scratch, 0, 0), depth, high * across)
-        band = part((grad, block, 0, top * across), filters, high * across)
-        multiply(part((stamps, block % groups, 0, 0), depth, filters), band, ZERO, columns)
-        move_band(out[block], geometry, top, high, across, columns, np.bool_(True))
-    keep(scratch)
-
-
-def _stamped(grad: Array, weight: Array, window: Window, groups: int, size: Shape) -> Array:
-    """The gradient for a convolution's input, whose height and width are `size`."""
-    stamps = np.ascontiguousarray(weight.reshape(groups, len(weight) // groups, -1).mT)
-    out = new(len(grad), weight.shape[1] * groups, *size)
-    lines = grad.ravel().reshape(len(grad) * groups, stamps.shape[2], -1)
-    band = _band_height(stamps.shape[1], *grad.shape[2:]), grad.shape[3]
-    arrays = lines, stamps, geometry_of(window), _by_group(out, groups)
-    launch(_stamp_block, len(lines), *band, *arrays)
-    return out
-
-
-@fused
-def _filter_block(
-    block: int,
-    size: int,
-    rows: int,
-    across: int,
-    grad: Array,
-    images: Array,
-    geometry: Geometry,
-    partial_sums: Array,
-) -> None:
-    """partial_sums[block], (G, K, O/G), gets these bands' part of the transposed gradient."""
-    (_, groups, depth, filters), down = partial_sums.shape, grad.shape[2] // across
-    bands, scratch = -(-down // rows), np.empty((depth, rows * across), np.float32)
-    set_run((partial_sums, block, 0, 0, 0), 0.0, groups * depth * filters)
-    for number in range(block * size, min((block + 1) * size, len(images) * bands)):
-        image, top = number // bands, number % bands * rows
-        high = min(rows, down - top)
-        columns = part((scratch, 0, 0), depth, high * across)
-        move_band(images[image], geometry, top, high, across, columns, np.bool_(False))
-        total = part((partial_sums, block, image % groups, 0, 0), depth, filters)
-        multiply(
-            columns, part((grad, image, 0, top * across), filters, high * across).T, total, total
-        )
-    keep(scratch)
-
-
-def _filter_gradient(grad: Array, x: Array, shape: Shape, window: Window, groups: int) -> Array:
-    images, depth = _by_group(x, groups), shape[1] * shape[2] * shape[3]
-    lines = grad.ravel().reshape(len(images), shape[0] // groups, -1)
-    rows = _band_height(depth, *grad.shape[2:])
-    bands = len(images) * -(-grad.shape[2] // rows)
-    blocks, size = pieces(bands, rows * grad.shape[3] * depth, each=1)  # each has a copy to add up
-    partial_sums = new(blocks, groups, depth, lines.shape[1])
-    arrays = lines, images, geometry_of(window), partial_sums
-    launch(_filter_block, blocks, size, rows, grad.shape[3], *arrays)
-    return added_up(partial_sums).mT.reshape(shape)
+def method_for(filters: Shape, window: Window, groups: int, outputs: Shape) -> Any:
+    """For a convolution whose weight and result have these shapes."""
+    return next(each for each in METHODS if each.suits(filters, window, groups, outputs))
 
 
 def _bias_gradient(grad: Array) -> Array:
-    return middle_sums(grad.ravel().reshape(*grad.shape[:2], -1))
+    return middle_sums(grad.reshape(*grad.shape[:2], -1))
 
 
 def _conv2d_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, window: Window, groups: int
 ) -> tuple[Array | None, ...]:
-    grad = np.ascontiguousarray(grad)
+    grad, method = dense(grad), method_for(weight.shape, window, groups, grad.shape)
     return (
-        _stamped(grad, weight, window, groups, x.shape[2:]) if needs[0] else None,
-        _filter_gradient(grad, x, weight.shape, window, groups) if needs[1] else None,
+        method.input_gradient(grad, weight, window, groups, x.shape[2:]) if needs[0] else None,
+        method.filter_gradient(grad, x, weight.shape, window, groups) if needs[1] else None,
         _bias_gradient(grad) if bias and needs[2] else None,
     )
 
@@ -132,23 +43,36 @@ def _conv2d_backward(
 def _conv2d(
     x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int
 ) -> Array:
-    return _convolved(x, weight, bias, window, groups, window.output_size(x.shape))
+    size = window.output_size(x.shape)
+    method = method_for(weight.shape, window, groups, (len(x), len(weight), *size))
+    return method.convolved(x, weight, bias, window, groups, size)
 
 
 def _transposed_backward(
     grad: Array, x: Array, weight: Array, *bias: Array, needs: Any, size: Pair, **how: Any
 ) -> tuple[Array | None, ...]:
-    grad = np.ascontiguousarray(grad)
+    grad, method = dense(grad), method_for(weight.shape, outputs=x.shape, **how)
     return (
-        _convolved(grad, weight, None, size=x.shape[2:], **how) if needs[0] else None,
-        _filter_gradient(x, grad, weight.shape, **how) if needs[1] else None,
+        method.convolved(grad, weight, None, size=x.shape[2:], **how) if needs[0] else None,
+        method.filter_gradient(x, grad, weight.shape, **how) if needs[1] else None,
         _bias_gradient(grad) if bias and needs[2] else None,
     )
 
 
+@fused
+def _add_bias_block(block: int, size: int, bias: Array, planes: Array) -> None:
+    mine = portion(planes, block, size)
+    for p in range(len(mine)):
+        shift = bias[(block * size + p) % len(bias)]
+        for n in range(mine.shape[1]):
+            mine[p, n] += shift
+
+
 @replaces(given.CONV_TRANSPOSE2D, backward=_transposed_backward)
-def _transposed(x: Array, weight: Array, *bias: Array, **how: Any) -> Array:
-    out = _stamped(x, weight, **how)
+def _transposed(x: Array, weight: Array, *bias: Array, size: Pair, **how: Any) -> Array:
+    method = method_for(weight.shape, outputs=x.shape, **how)
+    out: Array = method.input_gradient(x, weight, size=size, **how)
     if bias:
-        out += bias[0][:, None, None]
+        planes = out.reshape(-1, size[0] * size[1])
+        launch(_add_bias_block, *pieces(*planes.shape), flat(bias[0]), planes)
     return out
