@@ -58,13 +58,16 @@ def arithmetic(draw, name):
 
 @case("rms_norm")
 def rms_norm(draw, name):
-    width = draw.size()
-    return lambda x, weight: RMS_NORM(x, weight, eps=1e-5), [(2, draw.size(), width), (width,)]
+    width, weight_of = draw.size(), draw(lambda weight: weight, torch.Tensor.detach)
+    shapes = [(2, draw.size(), width), (width,)]
+    return lambda x, weight: RMS_NORM(x, weight_of(weight), eps=1e-5), shapes
 
 
 @case("rope")
 def rope(draw, name):
-    return apply_rope, [(draw(1, 3), draw(1, 4), draw.size(), draw(2, 6, 64))]
+    shape = (*draw((), (3,), (1, 4), (3, 1), (3, 4), (2, 1, 2)), draw.size(), draw(2, 6, 64))
+    dim = draw(-2, -3) if len(shape) > 2 else -2  # -3 is for heads that were split from one row
+    return lambda x: apply_rope(x.transpose(dim, -2)), [shape]
 
 
 @case("int8_matmul")
