@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -17,7 +17,7 @@ from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.dry_runs import Launch, dry_run
 from tinytorch._support.fast.multiplying import link_multiply
-from tinytorch._support.fast.native import address_of
+from tinytorch._support.fast.native import HEADER, address_of
 from tinytorch._support.fast.thread_pool import DONE, MAX_THREADS, RAISED, pool, run_blocks
 from tinytorch._support.kernels.matrices import usable_cores
 from tinytorch._support.kernels.numba_internals import event
@@ -31,6 +31,7 @@ NOTICE = "tinytorch: compiling kernels. This takes up to a minute."
 threads: ContextVar[int] = ContextVar("threads", default=1)
 _variants: dict[Any, Array] = {}
 _NO_VARIANTS = np.zeros((0, 2), np.int64)
+_WORDS_IN_AN_ARGUMENT = 5 + 2 * 64  # at most: an array of as many dimensions as NumPy allows
 
 
 def launch(kernel: Any, blocks: int, *args: Any) -> None:
@@ -40,14 +41,41 @@ def launch(kernel: Any, blocks: int, *args: Any) -> None:
     count, variants = min(threads.get(), blocks), _variants.get(kernel, _NO_VARIANTS)
     if count > pool.awake:
         pool.wake(count)
-    outcome = run_blocks(pool.board, variants, blocks, count, *args)
+    outcome = run_blocks(pool.board, variants, blocks, count or 1, *args)
     if outcome > DONE:  # it is the fingerprint of types that are new to this kernel
-        _variants[kernel] = variants = np.vstack([variants, [outcome, _compile(kernel, args)]])
-        outcome = run_blocks(pool.board, variants, blocks, count, *args)
+        variants = _add_variant(kernel, outcome, args)
+        outcome = run_blocks(pool.board, variants, blocks, count or 1, *args)
     if outcome == RAISED:
         for block in range(blocks):  # again, from Python, which can raise the error itself
             kernel(block, *args)
         raise MemoryError(f"the kernel {kernel.__name__} ran out of memory")
+
+
+class Task(NamedTuple):
+    """A kernel with its arguments, as `run_job` takes them."""
+
+    address: int
+    words: Array  # the arguments
+    pointers: list[int]  # which word holds the address of each array among them
+
+
+def as_task(kernel: Any, args: tuple[Any, ...]) -> Task:
+    """Compile the kernel if need be, and pack its arguments. Nothing keeps their arrays alive."""
+    if len(args) > HEADER - 2:
+        raise ValueError(f"{kernel.__name__} has over {HEADER - 2} arguments")
+    words = np.empty(HEADER + _WORDS_IN_AN_ARGUMENT * (len(args) + 1), np.int64)
+    outcome = run_blocks(words, _variants.get(kernel, _NO_VARIANTS), 1, 0, *args)
+    if outcome > DONE:
+        run_blocks(words, _add_variant(kernel, outcome, args), 1, 0, *args)
+    arrays = sum([isinstance(x, np.ndarray) for x in args])
+    address, end, *pointers = words[: 2 + arrays].tolist()
+    return Task(address, words[HEADER:end].copy(), [at - HEADER for at in pointers])
+
+
+def _add_variant(kernel: Any, fingerprint: int, args: tuple[Any, ...]) -> Array:
+    known = _variants.get(kernel, _NO_VARIANTS)
+    _variants[kernel] = np.vstack([known, [fingerprint, _compile(kernel, args)]])
+    return _variants[kernel]
 
 
 def pieces(count: int, work: int = 1, each: int = 4) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from tinytorch._support.kernels.numba_internals import (
     UniTuple,
     cgutils,
+    data_field,
     emit_call,
     emit_raise,
     emit_reraise,
@@ -20,6 +21,7 @@ from tinytorch._support.kernels.numba_internals import (
 
 WORD, POINTER = ir.IntType(64), ir.IntType(8).as_pointer()
 TASK = ir.FunctionType(WORD, [POINTER, WORD])  # (its arguments, a block) -> 0, unless it raised
+HEADER = 64  # words, in what `write_task` writes
 
 
 def _place(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -94,21 +96,50 @@ def as_task(typing: Any, kernel: Any, arguments: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [args[0]]
-        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1], len(arguments))):
-            if isinstance(kind, types.Array):
-                # The caller keeps the array alive. With no owner, slicing it counts no
-                # references, which every thread would do in the same cache line.
-                array = context.make_array(kind)(context, builder, value)
-                array.meminfo = ir.Constant(array.meminfo.type, None)
-                value = value_of(array)
-            values.append(value)
-        packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
+        packed = cgutils.alloca_once_value(builder, _packed(context, builder, arguments, *args))
         task = _task(context, builder.module, packed.type, [types.int64, *arguments])
         addresses = [builder.ptrtoint(each, WORD) for each in (task, packed)]
         return context.make_tuple(builder, signature.return_type, addresses)
 
     return UniTuple(types.int64, 2)(types.int64, arguments), emit
+
+
+@intrinsic
+def write_task(typing: Any, words: Any, kernel: Any, arguments: Any) -> Any:
+    """Like `as_task`, but to keep. `words` gets the task, the end of its arguments, and where in
+    those each array's address is. The arguments start at words[HEADER]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = context.make_array(words)(context, builder, args[0]).data
+        values = _packed(context, builder, arguments, *args[1:])
+        packed = builder.bitcast(builder.gep(first, [WORD(HEADER)]), values.type.as_pointer())
+        builder.store(values, packed)
+        task = _task(context, builder.module, packed.type, [types.int64, *arguments])
+        builder.store(builder.ptrtoint(task, WORD), first)
+        places = [cgutils.gep(builder, packed, 1)] + [
+            cgutils.gep(builder, packed, 0, 1 + n, data_field(context, kind))
+            for n, kind in enumerate(arguments)
+            if isinstance(kind, types.Array)
+        ]
+        for n, place in enumerate(places, 1):
+            distance = builder.sub(builder.ptrtoint(place, WORD), builder.ptrtoint(first, WORD))
+            builder.store(builder.udiv(distance, WORD(8)), builder.gep(first, [WORD(n)]))
+        return context.get_dummy_value()
+
+    return types.none(words, types.int64, arguments), emit
+
+
+def _packed(context: Any, builder: Any, kinds: Any, kernel: Any, arguments: Any) -> Any:
+    values = [kernel]
+    for kind, value in zip(kinds, cgutils.unpack_tuple(builder, arguments, len(kinds))):
+        if isinstance(kind, types.Array):
+            # The caller keeps the array alive. With no owner, slicing it counts no
+            # references, which every thread would do in the same cache line.
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = ir.Constant(array.meminfo.type, None)
+            value = value_of(array)
+        values.append(value)
+    return cgutils.make_anonymous_struct(builder, values)
 
 
 def _task(context: Any, module: Any, packed_type: Any, kinds: list[Any]) -> Any:

@@ -20,7 +20,8 @@ from tinytorch._support.kernels.simd import compiled
 MAX_THREADS = 256
 SPIN_SECONDS = 0.003  # with no work, after which a helper sleeps
 LINE = 16  # words. What different threads write lies this far apart, in cache lines of its own.
-JOB, TASK, ARGUMENTS, BLOCKS, THREADS, REST = range(6)  # JOB counts up, and is odd while one is on
+# JOB counts up, and is odd while one is on. While STAY is set, no helper goes to sleep.
+JOB, TASK, ARGUMENTS, BLOCKS, THREADS, REST, STAY = range(7)
 INSIDE, TAKEN, FAILED, NEXT = LINE, 2 * LINE, 3 * LINE, 4 * LINE
 DONE, RAISED = 0, -1
 
@@ -56,12 +57,13 @@ def _help(board: Array, me: int, patience: int) -> None:
                 idle = 0
             native.add(board, INSIDE, -1)
             seen = job
-        idle += 1
+        idle += not native.read(board, STAY)
         native.pause()
 
 
 @compiled
-def _lead(board: Array, task: int, arguments: int, blocks: int, threads: int) -> int:
+def run_job(board: Array, task: int, arguments: int, blocks: int, threads: int) -> int:
+    """Run a kernel's blocks on this many threads. Returns DONE, or RAISED if one raised."""
     if threads < 2 or native.swap(board, TAKEN, 1):  # by another Python thread
         for block in range(blocks):
             if native.run_task(task, arguments, block):
@@ -85,12 +87,16 @@ def _lead(board: Array, task: int, arguments: int, blocks: int, threads: int) ->
 def run_blocks(board: Array, variants: Array, blocks: int, threads: int, *args: Any) -> int:
     """Each row of `variants` is a fingerprint of some types, and the kernel's address for those.
 
-    If none is for these arguments, it runs nothing and returns their fingerprint.
+    If none is for these arguments, it runs nothing and returns their fingerprint. With no
+    threads, it runs nothing either, and writes the task to `board`.
     """
     for n in range(len(variants)):
         if variants[n, 0] == native.fingerprint_of(args):
+            if not threads:
+                native.write_task(board, variants[n, 1], args)
+                return DONE
             task, arguments = native.as_task(variants[n, 1], args)
-            return _lead(board, task, arguments, blocks, threads)
+            return run_job(board, task, arguments, blocks, threads)
     return native.fingerprint_of(args)
 
 

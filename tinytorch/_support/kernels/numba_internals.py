@@ -26,6 +26,11 @@ def value_of(array: Any) -> Any:
     return array._getvalue()
 
 
+def data_field(context: Any, kind: Any) -> int:
+    """Where an array's address is, among the fields of its LLVM value."""
+    return int(context.data_model_manager[kind].get_field_position("data"))
+
+
 def entry_address(dispatcher: Any, kinds: tuple[Any, ...]) -> int:
     """Of the code compiled for these types, as other compiled code calls it."""
     result = dispatcher.overloads[kinds]
