@@ -8,6 +8,7 @@ from tests.library.ops.samples import library_ops
 from tinytorch import nn
 from tinytorch._support.base.registry import OPS
 from tinytorch._support.fast.backend import FAST
+from tinytorch.generation.kv_cache import CACHE_APPEND
 from tinytorch.models.llama import RMS_NORM, Int8Linear, apply_rope
 from tinytorch.nn import functional as F
 from tinytorch.optimization.acceleration import accelerate
@@ -68,6 +69,17 @@ def rope(draw, name):
     shape = (*draw((), (3,), (1, 4), (3, 1), (3, 4), (2, 1, 2)), draw.size(), draw(2, 6, 64))
     dim = draw(-2, -3) if len(shape) > 2 else -2  # -3 is for heads that were split from one row
     return lambda x: apply_rope(x.transpose(dim, -2)), [shape]
+
+
+@case("cache_append")
+def cache_append(draw, name):
+    shape, filled = (2, 3, draw(1, 4), draw.size()), draw(0, 3)
+
+    def appended(x):
+        store = torch.ones(2, 3, 7, shape[3], dtype=x.dtype)
+        return CACHE_APPEND(store, x.detach(), filled=filled) + x.sum(2, keepdim=True)
+
+    return appended, [shape]
 
 
 @case("int8_matmul")

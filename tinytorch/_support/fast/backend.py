@@ -2,6 +2,7 @@
 
 from tinytorch._support.fast import (  # noqa: F401
     attention,
+    cache,
     convolution,
     elementwise,
     int8_products,
