@@ -166,15 +166,16 @@ def layer_norm(draw, name):
 
 @case("batch_norm", "instance_norm")
 def channel_norms(draw, name):
-    channels, settings = draw(1, 3, 40), {}
+    channels, settings, short = draw(1, 3, 40), {}, []
     if name == "batch_norm":
         settings = {"running_mean": None, "running_var": None, "training": True}
+        short = [(), (2, 3)]
 
     def norm(x, weight=None, bias=None):
         return getattr(F, name)(x + 20, weight=weight, bias=bias, **settings)
 
     return norm, [
-        (draw(1, 4), channels, *draw((9,), (5, 7), (30, 31))),
+        (draw(4, 9) if short else draw(1, 4), channels, *draw((9,), (5, 7), (70, 61), *short)),
         *[(channels,)] * draw(0, 1, 2),
     ]
 

@@ -3,6 +3,7 @@
 from tinytorch._support.fast import (  # noqa: F401
     attention,
     cache,
+    channel_norms,
     convolution,
     elementwise,
     int8_products,

@@ -10,7 +10,8 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import f32, fused
-from tinytorch._support.fast.copying import as_rows, new
+from tinytorch._support.fast.copying import as_rows, dense, new
+from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, keep, run, set_run
 from tinytorch._support.fast.table import lesson, replaces
@@ -66,9 +67,9 @@ def _max_pool_backward(grad: Array, winners: Array, x: Array, needs: Any, window
     backward=_max_pool_backward,
 )
 def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
-    pixels = _window_pixels(window, *x.shape[2:])
+    pixels = fixed(_window_pixels(window, *x.shape[2:]))
     out = new(*x.shape[:2], *window.output_size(x.shape))
-    winners = np.empty(_planes(out).shape, np.uint32)
+    winners = new(*_planes(out).shape, dtype=np.uint32)
     blocks = pieces(len(winners), pixels.size)
     launch(lesson.max_pool_block, *blocks, _planes(x), pixels, _planes(out), winners)
     return out, winners
@@ -126,8 +127,8 @@ def _bins(image: Shape, window: Window | None = None, size: Shape = ()) -> list[
 
 
 def _averaging(x: Array, means: Array, bins: list[Array], backward: bool) -> None:
-    x, means = (each.ravel().reshape(-1, *each.shape[2:]) for each in (x, means))
-    launch(_average, *pieces(len(x), x[0].size), x, *bins, means, backward)
+    x, means = (dense(each).reshape(-1, *each.shape[2:]) for each in (x, means))
+    launch(_average, *pieces(len(x), x[0].size), x, *map(fixed, bins), means, backward)
 
 
 def _enter_average(op: Op) -> None:
