@@ -8,6 +8,7 @@ from tests.library.ops.samples import library_ops
 from tinytorch import nn
 from tinytorch._support.base.registry import OPS
 from tinytorch._support.fast.backend import FAST
+from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.generation.kv_cache import CACHE_APPEND
 from tinytorch.models.llama import RMS_NORM, Int8Linear, apply_rope
 from tinytorch.nn import functional as F
@@ -80,6 +81,19 @@ def cache_append(draw, name):
         return CACHE_APPEND(store, x.detach(), filled=filled) + x.sum(2, keepdim=True)
 
     return appended, [shape]
+
+
+@case("gated_layer")
+def gated_layer(draw, name):
+    steps, batch, hidden, parts = (
+        draw(1, 2, 5),
+        draw(1, 2, 7, 17, 33),
+        draw(1, 5, 33, 70),
+        draw(1, 2),
+    )
+    rows = (2 + parts) * hidden
+    shapes = [(steps, batch, rows), (rows, hidden), (rows,), *[(batch, hidden)] * parts]
+    return lambda x, weight, *others: GATED_LAYER(x, weight / 4, *others), shapes
 
 
 @case("int8_matmul")

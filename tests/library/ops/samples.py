@@ -8,6 +8,7 @@ import numpy as np
 
 import tinytorch
 from tinytorch._support.base.registry import OPS
+from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.core import kernels
 from tinytorch.generation.kv_cache import KVCache
 from tinytorch.models.llama import INT8_MATMUL, apply_rope
@@ -67,6 +68,16 @@ def rotated(lib, x, w):
     angles = lib.tensor(np.outer(range(3), [1, 0.01])).to(x.dtype)
     a, b = (x * w).chunk(2, -1)
     return lib.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+
+
+def gated(lib, x, w):
+    """An LSTM with one unit, for N steps and a batch of 3."""
+    weight, bias, h, c = w[0, :, None], w[1], w[:, :1], w[:, 1:2]
+    if lib is tinytorch:
+        return GATED_LAYER(x, weight, bias, h, c)
+    weights = [lib.eye(4, dtype=x.dtype), weight, 0 * bias, bias]
+    outputs, _, c = lib.lstm(x, (h[None], c[None]), weights, True, 1, 0, True, False, False)
+    return lib.cat([outputs, c])
 
 
 def definite(lib, x):
@@ -264,6 +275,7 @@ SAMPLES = {
         lib, x, x * w, x + w
     ),
     "rope": ours(lambda x, w: apply_rope(x * w), rotated),
+    "gated_layer": gated,
     "quantized_linear": ours(
         lambda x, w: QUANTIZED_LINEAR(x, codes(tinytorch), scales(tinytorch, x), w[0, :2], group=4),
         lambda lib, x, w: x @ dequantized(lib, x).T + w[0, :2],

@@ -68,6 +68,8 @@ def _rule_of(node: Node, rules: Mapping[Op, Rule]) -> Rule | None:
             return partial(_fused, op.backward, node)
         if op.gradient:
             return op.gradient
+        if not op.backward and op in FORMULAS:
+            return partial(formula_rule, op, node.needs)
         # An op whose cell was run again keeps its rule. One that lives on beside it is another op.
         op = op.replaced
         if op and op.origin.has_variable_for(op):

@@ -15,6 +15,7 @@ from tinytorch._support import ops
 from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.base.op import Op
 from tinytorch._support.nn.windows import Window
+from tinytorch._support.ops.recurrent import unrolled
 from tinytorch._support.tensor.conversion import CAST
 from tinytorch._support.tensor.functions import cat, enable_grad
 from tinytorch._support.tensor.lesson import autograd
@@ -114,4 +115,5 @@ FORMULAS: dict[Op, Callable[..., Tensor]] = {
     ops.EMBEDDING: _embedding,
     ops.MAX_POOL2D: _max_pool2d,
     ops.ATTENTION: _attention,
+    ops.GATED_LAYER: unrolled,  # which has no other rule
 }

@@ -13,6 +13,7 @@ from tinytorch._support.fast import (  # noqa: F401
     pooling,
     products,
     quantized,
+    recurrent,
     softmax,
     sums,
 )

@@ -1,14 +1,20 @@
 """What recurrent layers share: their weights, their checks, and stacks that run in two directions.
 
-The step functions, and the loop over time, are the recurrent lesson's.
+The step functions, and the loop over time, are the recurrent lesson's. Inside `accelerate()`, an
+LSTM or a GRU runs that loop as one op, which has a fast kernel.
 """
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from tinytorch._support.base import hooks
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.nn.packed import PackedSequence, reordered, stretches
+from tinytorch._support.ops.recurrent import GATED_LAYER, lesson
 from tinytorch._support.tensor.functions import cat, stack
 from tinytorch.core.layers import Layer, dropout, initial_weights, linear
 from tinytorch.core.tensor import Shape, Tensor
@@ -101,6 +107,12 @@ class Recurrent(Layer):
 
 def _as_state(parts: Parts) -> Any:
     return parts if len(parts) > 1 else parts[0]
+
+
+def _as_one_op(weight: Tensor, bias: Any, inputs: Tensor, first: Parts) -> tuple[Tensor, Parts]:
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    states, steps = GATED_LAYER(inputs, weight, bias, *first), len(inputs)
+    return states[:steps], tuple(states[steps - 1 + n] for n in range(len(first)))
 
 
 class RNNCellBase(Recurrent):
@@ -233,6 +245,14 @@ class RNNBase(Recurrent):
             x = cat(sides, -1) if self.bidirectional else sides[0]
         return x, tuple(stack(parts) for parts in zip(*ends))
 
+    def _can_be_one_op(self) -> bool:
+        active, kind = hooks.active(), type(self)
+        if not any(type(hook).__name__ == "Accelerator" for hook in active):
+            return False
+        usual = getattr(lesson, self.mode, None)  # LSTM or GRU
+        is_usual = usual and (kind._step, kind._unroll) == (usual._step, usual._unroll)
+        return bool(is_usual) and not any(hook.needs_each_op for hook in active)
+
     def _run_layer(
         self, x: Tensor, state: Parts, sizes: Tensor | None, suffix: str
     ) -> tuple[Tensor, Parts]:
@@ -246,8 +266,12 @@ class RNNBase(Recurrent):
             h = h if weight_hr is None else linear(h, weight_hr)
             return h, (h, *rest)
 
+        run: Any = partial(self._unroll, step)
+        if weight_hr is None and x.dtype == np.float32 and self._can_be_one_op():
+            run = partial(_as_one_op, weight_hh, bias_hh)
+
         def read(block: Tensor, parts: Parts) -> tuple[Tensor, Parts]:
-            outputs, parts = self._unroll(step, block.flip(0) if backwards else block, parts)
+            outputs, parts = run(block.flip(0) if backwards else block, parts)
             return outputs.flip(0) if backwards else outputs, parts
 
         from_inputs = linear(x, weight_ih, bias_ih)  # one product, for all the steps

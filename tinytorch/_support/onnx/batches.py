@@ -161,6 +161,8 @@ def _kind(node: Node) -> Any:
 class Rehearsal(Hook):
     """Gives a placeholder for each expected step in turn, in place of its result."""
 
+    needs_each_op = True
+
     def __init__(self, expected: Expected, batch: int) -> None:
         self.expected, self.batch, self.number = expected, batch, 0
         self.input = expected.placeholder(INPUT, batch)

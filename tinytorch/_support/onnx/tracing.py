@@ -35,6 +35,7 @@ class Step(NamedTuple):
 class ArrayTracing(Tracing):
     """Follows only what comes from the input. The lesson's `around` numbers those arrays."""
 
+    needs_each_op = True
     numbers: dict[int, int]  # by the id of each
     steps: list[Step]
 

@@ -17,6 +17,7 @@ from tinytorch._support.ops import (  # noqa: F401
     linear,
     losses,
     norms,
+    recurrent,
     spatial,
 )
 from tinytorch._support.tensor import functions  # noqa: F401
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # for editors and type checkers
     from tinytorch._support.ops.linear import *  # noqa: F403
     from tinytorch._support.ops.losses import *  # noqa: F403
     from tinytorch._support.ops.norms import *  # noqa: F403
+    from tinytorch._support.ops.recurrent import *  # noqa: F403
     from tinytorch._support.ops.spatial import *  # noqa: F403
     from tinytorch._support.tensor.elementwise import *  # noqa: F403
     from tinytorch._support.tensor.indexing import *  # noqa: F403
