@@ -1028,8 +1028,9 @@ for steps in (16, 64, 256):
 # ## In PyTorch
 #
 # `nn.RNN`, `nn.LSTM`, `nn.GRU` and their cells have the same arguments and the same weights as
-# yours. PyTorch runs the loop over time in compiled code. Your layers have these settings too, and
-# run your `unroll` and your steps for each of them:
+# yours. PyTorch runs the loop over time in compiled code, and inside lesson 21's `accelerate()` a
+# given kernel does the same for your LSTM and GRU. Your layers have these settings too, and
+# otherwise run your `unroll` and your steps for each of them:
 #
 # | setting | what it does |
 # |---|---|

@@ -106,7 +106,7 @@ def _rotate(x: Array, cos: Array, sin: Array, sign: int, out: Array) -> Array:
 
 def _rope_backward(grad: Array, x: Array, cos: Array, sin: Array, needs: Any) -> Array:
     """For heads that were split from one row, laid out so that merging them copies nothing."""
-    strides = getattr(x, "strides", ())  # it has none if it was overwritten
+    strides: Any = getattr(x, "strides", ())  # it has none if it was overwritten
     if len(strides) == 4 and strides[1] < strides[2]:
         return _rotate(grad, cos, sin, -1, new(*x.swapaxes(1, 2).shape).swapaxes(1, 2))
     return _rotate(grad, cos, sin, -1, new(*x.shape))
