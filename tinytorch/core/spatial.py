@@ -472,7 +472,18 @@ def by_running_statistics(
 ) -> Tensor:
     """Batch norm in evaluation mode: it uses a stored mean and variance, not the batch's own."""
     scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-    return x * scale + ((0 if bias is None else bias) - mean.clone() * scale)
+    return given.SCALE_SHIFT(x, scale, (0 if bias is None else bias) - mean.clone() * scale)
+
+
+def _track(x: Tensor, mean: Any, variance: Any, momentum: float) -> None:
+    """Update the running statistics, if there are any, after the batch `x`."""
+    dims = norms.batch_dims(x, mean, variance, training=True)
+    norms.per_channel(x, mean, variance)
+    if mean is not None and x.numel():
+        batch = x.detach().to(np.promote_types(x.dtype, np.float32))
+        new = running_statistics(batch, dims, mean, variance, momentum)
+        mean.copy_(new[0])
+        variance.copy_(new[1])
 
 
 def batch_norm(
@@ -499,11 +510,8 @@ def batch_norm(
         require_one_float_dtype("batch_norm", input, mean, variance)
         return by_running_statistics(input, mean, variance, weight, bias, eps)
     out = norms.normalised(BATCH_NORM, input, weight, bias, dims, eps)
-    if running_mean is not None and running_var is not None and input.numel():
-        batch = input.detach().to(np.promote_types(input.dtype, np.float32))
-        new = running_statistics(batch, dims, running_mean, running_var, momentum)
-        running_mean.copy_(new[0])
-        running_var.copy_(new[1])
+    if not norms.tracked_from_kernel(out, running_mean, running_var, momentum):
+        _track(input, running_mean, running_var, momentum)
     return out
 
 
@@ -544,12 +552,17 @@ class BatchNorm(norms.RunningNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         self.require_layout(x)
-        is_frozen = self.training and not self.track_running_stats
-        running = (None, None) if is_frozen else (self.running_mean, self.running_var)
-        own_statistics, momentum = self.training or self.running_mean is None, self.next_momentum()
-        out = batch_norm(x, *running, self.weight, self.bias, own_statistics, momentum, self.eps)
-        if self.training and not is_frozen and self.num_batches_tracked is not None:
-            self.num_batches_tracked += 1
+        running = self.running_mean, self.running_var
+        if not self.training:
+            return batch_norm(x, *running, self.weight, self.bias, running[0] is None, eps=self.eps)
+        out = batch_norm(x, None, None, self.weight, self.bias, training=True, eps=self.eps)
+        count = self.num_batches_tracked
+        if self.track_running_stats and not norms.tracked_from_kernel(
+            out, *running, self.momentum, count
+        ):
+            _track(x, *running, self.next_momentum())
+            if count is not None:
+                count += 1
         return out
 
 

@@ -46,7 +46,7 @@ class Draw:
         return self(*options), self(*options)
 
 
-@case("relu", "leaky_relu", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh")
+@case("relu", "hardtanh", "leaky_relu", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh")
 def activations(draw, name):
     function = nn.GELU("tanh") if name == "gelu_tanh" else getattr(F, name)
     scale = draw(0.01, 1, 30)
@@ -192,6 +192,28 @@ def channel_norms(draw, name):
         (draw(4, 9) if short else draw(1, 4), channels, *draw((9,), (5, 7), (70, 61), *short)),
         *[(channels,)] * draw(0, 1, 2),
     ]
+
+
+@case("scale_shift")
+def batch_norm_in_eval_mode(draw, name):
+    def norm(x, mean, deviation, *affine):
+        return F.batch_norm(x, mean, deviation.square() + 0.1, *affine)
+
+    channels, pixels = draw(1, 3, 40), draw((), (2, 3), (9,), (30, 31))
+    return norm, [(draw(1, 9), channels, *pixels), *[(channels,)] * draw(2, 3, 4)]
+
+
+@case("track_statistics")
+def running_statistics(draw, name):
+    channels, momentum, affine = draw(1, 3, 40), draw(0.1, 1, None), draw(True, False)
+
+    def after(*batches):
+        layer = nn.BatchNorm1d(channels, momentum=momentum, affine=affine, dtype=batches[0].dtype)
+        outputs = [layer(x.nan_to_num(0, 1, -1) * 3 + 20) for x in batches]
+        assert layer.num_batches_tracked == 3
+        return torch.stack([layer.running_mean, layer.running_var]) + 0 * outputs[0].mean()
+
+    return after, [(draw(4, 9), channels, *draw((), (3,), (35,)))] * 3
 
 
 @case("attention")

@@ -80,6 +80,14 @@ def gated(lib, x, w):
     return lib.cat([outputs, c])
 
 
+def tracked(x, w):
+    """With a momentum of None, the running mean of three batches is the mean of their means."""
+    mean, variance, count = x.new_zeros(3), x.new_ones(3), tinytorch.tensor(0)
+    for row in w.detach():
+        OPS["track_statistics"](mean, variance, count, row[:3, None].repeat(1, 3), momentum=None)
+    return mean
+
+
 def definite(lib, x):
     return x.double() @ x.double().mT + lib.eye(3)
 
@@ -228,6 +236,7 @@ SAMPLES = {
     # Activations and losses
     "relu": on_difference("relu"),
     "leaky_relu": on_difference("leaky_relu", 0.2),
+    "hardtanh": on_difference("hardtanh", -0.3, 0.7),
     "sigmoid": on_difference("sigmoid"),
     "tanh": on_difference("tanh"),
     "silu": on_difference("silu"),
@@ -265,6 +274,9 @@ SAMPLES = {
     "adaptive_avg_pool2d": on_images("adaptive_avg_pool2d", (2, 3)),
     "batch_norm": lambda lib, x, w: functional("batch_norm", training=True)(
         lib, x, None, None, w[:, 0], w[:, 1]
+    ),
+    "scale_shift": lambda lib, x, w: functional("batch_norm")(
+        lib, x, x.new_full((3,), 0.4), x.new_full((3,), 2), w[:, 0], w[:, 1]
     ),
     "instance_norm": lambda lib, x, w: lib.nn.functional.instance_norm(
         x, weight=w[:, 0], bias=w[:, 1]
@@ -309,6 +321,7 @@ SAMPLES = {
     "sgd_momentum_update": trained("SGD", momentum=0.9),
     "adam_update": trained("Adam"),
     "rule_update": trained("RMSprop", momentum=0.9),
+    "track_statistics": ours(tracked, lambda lib, x, w: w.detach().mean(0)[:3]),
     "cache_append": ours(cached, lambda lib, x, w: -x.detach()[:, None]),
     # Random draws, of which PyTorch gives only the shape and dtype
     "rand": lambda lib, x, w: x * lib.rand_like(x),

@@ -9,6 +9,7 @@ from tinytorch._support.fast import (  # noqa: F401
     int8_products,
     layout,
     llama,
+    norm_fusions,
     norms,
     pooling,
     products,

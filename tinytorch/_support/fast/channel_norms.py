@@ -12,7 +12,7 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, inlined
 from tinytorch._support.fast.clamping import UNLIMITED, Limits, clamped, gated
-from tinytorch._support.fast.copying import dense, flat, new
+from tinytorch._support.fast.copying import copy_into, dense, flat, new
 from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run, set_run
@@ -28,16 +28,20 @@ def _is_short(shape: Shape, dims: Shape) -> bool:
     return 0 in dims and math.prod(shape[2:]) < SHORT
 
 
+def _swapped(x: Array) -> Array:
+    return copy_into(new(x.shape[1], len(x), *x.shape[2:]), x.swapaxes(0, 1))
+
+
 def _channels(x: Array, dims: Shape) -> Array:
     """As (N, C, L). Instance norm is batch norm of one image, which has every image's channels."""
     if _is_short(x.shape, dims):  # as for (N, C): each channel is gathered into one run
-        return dense(x.swapaxes(0, 1)).reshape(1, x.shape[1], -1)
+        return _swapped(x).reshape(1, x.shape[1], -1)
     return dense(x).reshape(len(x) if 0 in dims else 1, -1, math.prod(x.shape[2:]))
 
 
 def _restored(channels: Array, shape: Shape, dims: Shape) -> Array:
     if _is_short(shape, dims):
-        return dense(channels.reshape(shape[1], shape[0], *shape[2:]).swapaxes(0, 1))
+        return _swapped(channels.reshape(shape[1], shape[0], *shape[2:]))
     return channels.reshape(shape)
 
 
@@ -182,3 +186,26 @@ def gradients(
 
 replaces(given.BATCH_NORM, backward=gradients)(normalised)
 replaces(given.INSTANCE_NORM, backward=gradients)(normalised)
+
+
+@replaces(given.SCALE_SHIFT, lambda x, *others: all(each.dtype == x.dtype for each in others))
+def _scale_shift(x: Array, scale: Array, shift: Array) -> Array:
+    return normalised(x, scale, shift, dims=(0,), eps=None)[0]
+
+
+@fused
+def _track_block(
+    block: int, mean: Array, variance: Array, count: Array, kept: Array, momentum: float
+) -> None:
+    count[0] += 1
+    fraction = f32(1 / count[0] if math.isnan(momentum) else momentum)
+    for c in range(len(kept)):
+        mean[c] += fraction * (kept[c, 0] - mean[c])
+        variance[c] += fraction * (kept[c, 2] - variance[c])
+
+
+@replaces(given.TRACK_STATISTICS, lambda *inputs, momentum: all(x.flags.carray for x in inputs))
+def _track(mean: Array, variance: Array, count: Array, kept: Array, momentum: Any) -> Array:
+    fraction = math.nan if momentum is None else float(momentum)
+    launch(_track_block, 1, mean, variance, count.reshape(1), kept, fraction)
+    return mean

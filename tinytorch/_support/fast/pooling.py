@@ -128,6 +128,9 @@ def _bins(image: Shape, window: Window | None = None, size: Shape = ()) -> list[
 
 def _averaging(x: Array, means: Array, bins: list[Array], backward: bool) -> None:
     x, means = (dense(each).reshape(-1, *each.shape[2:]) for each in (x, means))
+    if all(each.tolist() == [[0, n, n]] for each, n in zip(bins, x.shape[1:])):
+        x = x.reshape(len(x), 1, -1)  # one bin, so a plane may as well be one run
+        bins = _bins(x.shape[1:], size=(1, 1))
     launch(_average, *pieces(len(x), x[0].size), x, *map(fixed, bins), means, backward)
 
 

@@ -150,6 +150,22 @@ def batch_dims(x: Tensor, mean: Tensor | None, variance: Tensor | None, training
     return (0, *range(2, x.ndim))
 
 
+def tracked_from_kernel(
+    out: Tensor, mean: Any, variance: Any, momentum: Any, count: Any = None
+) -> bool:
+    """If a fast kernel made `out`, update the running statistics from those that it found."""
+    node = out.grad_fn
+    if node is None or node.op != given.BATCH_NORM or node.op.backend != "fast":
+        return False
+    if any(v is None or v._shape != out._shape[1:2] or v.requires_grad for v in (mean, variance)):
+        return False
+    if not isinstance(momentum, int | float) and (momentum is not None or count is None):
+        return False
+    count = zeros((), dtype=np.int64) if count is None else count
+    given.TRACK_STATISTICS(mean, variance, count, out.wrap(node.saved[0]), momentum=momentum)
+    return True
+
+
 def instance_dims(x: Tensor) -> Shape:
     """The dimensions that instance norm averages over: all after the channels'."""
     if math.prod(x.shape[2:]) == 1:

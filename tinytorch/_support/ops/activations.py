@@ -31,6 +31,17 @@ LEAKY_RELU = Op(
     wide_forward=True,
     wide_gradient=True,
 )
+HARDTANH = Op(
+    "hardtanh",
+    lambda x, low, high: np.clip(x, x.dtype.type(low), x.dtype.type(high)),
+    gradient=lambda grad, out, x, low, high: where((out <= low) | (out >= high), 0, grad),
+    result=of_numbers,
+    scalar="{type}({low}) if {0} < {low} else {type}({high}) if {0} > {high} else {0}",
+    onnx=lambda graph, x, low, high: graph.node(
+        "Clip", x, np.array(low, x.dtype), np.array(high, x.dtype)
+    ),
+    wide_forward=True,
+)
 SIGMOID = Op(
     "sigmoid",
     result=of_floats,

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tinytorch import nn
+from tinytorch._support import ops as given
+from tinytorch._support.base.arguments import fitting
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.lessons import names_from
 from tinytorch._support.nn.module import Module
@@ -68,8 +72,10 @@ def hardtanh(
     if min_val > max_val:
         raise ValueError(f"min_val, {min_val}, is above max_val, {max_val}")
     if inplace:
-        return overwrite(input, hardtanh, min_val, max_val)
-    return input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
+        return overwrite(input, hardtanh, min_val, max_val, needs_old=False)
+    dtype = np.dtype(input.dtype)  # the ends are rounded to it, so that outputs can equal them
+    low, high = (np.array(fitting(end, dtype)).astype(dtype).item() for end in (min_val, max_val))
+    return given.HARDTANH(input, low=low, high=high)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
