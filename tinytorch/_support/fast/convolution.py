@@ -7,7 +7,7 @@ from typing import Any
 
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.fast import banded, depthwise, pointwise
+from tinytorch._support.fast import banded, depthwise, pointwise, winograd
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.copying import dense, flat
 from tinytorch._support.fast.launching import launch, pieces
@@ -16,11 +16,7 @@ from tinytorch._support.fast.table import replaces
 from tinytorch._support.nn.windows import Pair, Window
 from tinytorch.core.tensor import Shape
 
-METHODS = (
-    depthwise,
-    pointwise,
-    banded,
-)  # the first that suits is used
+METHODS = (depthwise, pointwise, winograd, banded)  # the first that suits is used
 
 
 def method_for(filters: Shape, window: Window, groups: int, outputs: Shape) -> Any:

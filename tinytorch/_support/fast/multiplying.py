@@ -143,7 +143,7 @@ def _by_rows(a: Array, b: Array, start: Array, c: Array) -> None:
 
 
 @inner
-def _copy(target: Array, source: Array) -> None:
+def copy_matrix(target: Array, source: Array) -> None:
     """To the top left of `target`, whose rows are contiguous. Both come from `part`."""
     rows, columns = source.shape
     if _has_runs(source):
@@ -185,13 +185,13 @@ def _by_tiles(a: Array, b: Array, start: Array, c: Array) -> None:
             for top in range(0, m, HEIGHT):
                 band = part((a, top, p), min(HEIGHT, m - top), deep)
                 if not _has_runs(band):
-                    _copy(part((copies, 0, 0), len(band), deep), band)
+                    copy_matrix(part((copies, 0, 0), len(band), deep), band)
                     band = part((copies, 0, 0), len(band), deep)
                 for i in range(0, len(band), ROWS):
                     high = min(ROWS, len(band) - i)
                     rows = part((band, i, 0), high, deep)
                     if high < ROWS:
-                        _copy(part((copies, i, 0), high, deep), rows)
+                        copy_matrix(part((copies, i, 0), high, deep), rows)
                         set_run((copies, i + high, 0), 0.0, (ROWS - high) * pitch)
                         rows = part((copies, i, 0), ROWS, deep)
                     for number in range(used):
@@ -227,7 +227,7 @@ def _pack(panel: Array, block: Array) -> None:
     if columns < _width_for(columns):  # leftovers could be denormal, which is slow
         for p in range(len(panel)):
             set_run((panel, p, 0), 0.0, _width_for(columns))
-    _copy(panel, block)
+    copy_matrix(panel, block)
 
 
 @inlined

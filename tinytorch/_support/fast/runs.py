@@ -48,7 +48,7 @@ class Narrow(types.Array):
 register_model(Narrow)(models.ArrayModel)
 
 
-def _open(context: Any, builder: Any, kind: Any, place: Any) -> tuple[Any, Any]:
+def open_place(context: Any, builder: Any, kind: Any, place: Any) -> tuple[Any, Any]:
     """The array of a place, and the address that the place names."""
     value, *index = cgutils.unpack_tuple(builder, place, len(kind))
     array = context.make_array(kind[0])(context, builder, value)
@@ -69,7 +69,7 @@ def part(typing: Any, place: Any, rows: Any, columns: Any) -> Any:
     kind = types.Array(place[0].dtype, 2, "A")
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, data = _open(context, builder, place, args[0])
+        array, data = open_place(context, builder, place, args[0])
         strides = cgutils.unpack_tuple(builder, array.strides)[-2:]
         return _view(context, builder, kind, data, args[1:], strides)
 
@@ -83,7 +83,7 @@ def run(typing: Any, place: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _view(
-            context, builder, kind, _open(context, builder, place, args[0])[1], args[1:], ()
+            context, builder, kind, open_place(context, builder, place, args[0])[1], args[1:], ()
         )
 
     return kind(place, types.intp), emit
@@ -107,7 +107,7 @@ def prefetch(typing: Any, place: Any, ahead: Any) -> Any:
     """Start to fetch what lies `ahead` bytes past a place. Any address is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        here = builder.bitcast(_open(context, builder, place, args[0])[1], cgutils.voidptr_t)
+        here = builder.bitcast(open_place(context, builder, place, args[0])[1], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(hint, [builder.gep(here, [args[1]]), _INT(0), _INT(2), _INT(1)])
@@ -124,7 +124,9 @@ def pair_sums(typing: Any, shorts: Any, codes: Any) -> Any:
         wide = []
         for kind, place, bits in zip((shorts, codes), args, (16, 8)):
             vector = ir.VectorType(ir.IntType(bits), 2 * SIDE)
-            address = builder.bitcast(_open(context, builder, kind, place)[1], vector.as_pointer())
+            address = builder.bitcast(
+                open_place(context, builder, kind, place)[1], vector.as_pointer()
+            )
             wide.append(builder.sext(builder.load(address, align=1), ir.VectorType(_INT, 2 * SIDE)))
         products = builder.mul(*wide)
         picks = (_INTS(list(range(first, 2 * SIDE, 2))) for first in (0, 1))
@@ -167,8 +169,8 @@ def _writer(adding: bool) -> Any:
         number = isinstance(source, types.Number)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            to, step = _open(context, builder, target, args[0])[1], args[2].type(SIDE)
-            origin = args[1] if number else _open(context, builder, source, args[1])[1]
+            to, step = open_place(context, builder, target, args[0])[1], args[2].type(SIDE)
+            origin = args[1] if number else open_place(context, builder, source, args[1])[1]
             with cgutils.for_range_slice(builder, step.type(0), args[2], step) as (at, _):
                 left = _splat(builder, builder.trunc(builder.sub(args[2], at), _INT))
                 mask = builder.icmp_unsigned("<", _INTS(list(range(SIDE))), left)
@@ -195,12 +197,26 @@ set_run, add_to_run = _writer(adding=False), _writer(adding=True)
 
 
 @intrinsic
+def every_other(typing: Any, target: Any, source: Any) -> Any:
+    """Fill a run of SIDE elements from the even ones of a run of 2 * SIDE - 1."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to, origin = (open_place(context, builder, *each)[1] for each in zip(signature.args, args))
+        halves = (_load(builder, builder.gep(origin, [_INT(n)])) for n in (0, SIDE - 1))
+        picks = _INTS([n + (n >= SIDE) for n in range(0, 2 * SIDE, 2)])
+        _store(builder, to, builder.shuffle_vector(*halves, picks))
+        return context.get_dummy_value()
+
+    return types.none(target, source), emit
+
+
+@intrinsic
 def transpose_square(typing: Any, target: Any, source: Any) -> Any:
     """Copy SIDE x SIDE elements, to contiguous rows from contiguous columns."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def lines(kind: Any, place: Any, axis: int) -> list[Any]:
-            array, first = _open(context, builder, kind, place)
+            array, first = open_place(context, builder, kind, place)
             stride = cgutils.unpack_tuple(builder, array.strides)[axis]
             start = builder.bitcast(first, cgutils.voidptr_t)
             return [builder.gep(start, [builder.mul(stride, stride.type(n))]) for n in range(SIDE)]

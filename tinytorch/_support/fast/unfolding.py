@@ -6,8 +6,8 @@ import numpy as np
 from numba.extending import overload
 
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.fast.arithmetic import all_float32, helper, inner
-from tinytorch._support.fast.runs import add_to_run, keep, part, set_run
+from tinytorch._support.fast.arithmetic import all_float32, helper, inlined, inner
+from tinytorch._support.fast.runs import SIDE, add_to_run, every_other, keep, part, run, set_run
 from tinytorch._support.nn.windows import Window
 from tinytorch.core.spatial import im2col
 
@@ -25,6 +25,18 @@ def inside(count: int, stride: int, offset: int, length: int) -> tuple[int, int]
     """The range of those n below `count` for which n * stride + offset is from 0 up to `length`."""
     first = min(max(-(offset // stride), 0), count)
     return first, max(min(-((offset - length) // stride), count), first)
+
+
+@inlined
+def _gather(target: Array, source: Array, step: int) -> None:
+    count = len(target)
+    if step == 2 and count >= SIDE:
+        for n in range(0, count, SIDE):
+            at = min(n, count - SIDE)  # the last ones overlap
+            every_other((target, at), (source, 2 * at))
+    else:
+        for n in range(count):
+            target[n] = source[np.uintp(n * step)]  # unsigned, so with no test for a negative
 
 
 @inner
@@ -55,16 +67,16 @@ def move_band(
                     set_run((columns, k, 0), 0.0, rows * across)
                 for row in range(first_row, last_row):
                     line, at = y + row * down_step, row * across + first
+                    pixels, mine = run((image, c, line, x), width), run((columns, k, at), count)
                     if step == 1 and backward:
-                        add_to_run((image, c, line, x), (columns, k, at), count)
+                        add_to_run((pixels, 0), (mine, 0), count)
                     elif step == 1:
-                        set_run((columns, k, at), (image, c, line, x), count)
+                        set_run((mine, 0), (pixels, 0), count)
                     elif backward:
                         for n in range(count):
-                            image[c, line, x + n * step] += columns[k, at + n]
+                            pixels[np.uintp(n * step)] += mine[n]
                     else:
-                        for n in range(count):
-                            columns[k, at + n] = image[c, line, x + n * step]
+                        _gather(mine, pixels, step)
 
 
 def unfold(image: Array, geometry: Geometry, top: int, across: int, columns: Array) -> None:
