@@ -1,13 +1,18 @@
-"""Every fast kernel gives its NumPy op's results and gradients, on awkward shapes and values."""
+"""Every fast kernel gives its NumPy op's results and gradients, on awkward shapes and values.
+
+Every other case runs as in a captured step, which also shows that the kernel needs no Python.
+"""
 
 import numpy as np
 import pytest
 
 import tinytorch as torch
+from tests.library.fast.listing import listed
 from tests.library.ops.samples import library_ops
 from tinytorch import nn
 from tinytorch._support.base.registry import OPS
 from tinytorch._support.fast.backend import FAST
+from tinytorch._support.fast.table import CAPTURED
 from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.generation.kv_cache import CACHE_APPEND
 from tinytorch.models.llama import RMS_NORM, Int8Linear, apply_rope
@@ -17,6 +22,7 @@ from tinytorch.optimization.quantization import QuantizedLinear
 from tinytorch.profiling.profiler import OpMetrics
 
 CASES = {}
+NEED_PYTHON = {"int8_matmul", "quantized_linear"}
 LAYOUTS = [
     np.asarray,
     np.asarray,
@@ -42,6 +48,10 @@ class Draw:
     def size(self):
         return self(1, 2, 5, 6, 7, 16, 17, 33, 48, 64, 65, 130, 301)
 
+    def broadcasting(self, count):
+        shape = self((), (40001,), (self.size(), self.size()), (3, 2, 4, 2, 3, 5))
+        return [[self(n, n, 1) for n in shape[self(0, 0, 1, 9) :]] for _ in range(count)]
+
     def pair(self, *options):
         return self(*options), self(*options)
 
@@ -55,7 +65,34 @@ def activations(draw, name):
 
 @case("add", "sub", "mul", "div")
 def arithmetic(draw, name):
+    if draw.is_listed:
+        return lambda a, b: getattr(a, name)(b), draw.broadcasting(2)
     return lambda a, b: getattr(a.contiguous(), name)(b.contiguous()), [(draw(129, 257), 259)] * 2
+
+
+@case("neg", "where", "keep_where")
+def choices(draw, name):
+    def choose(x, a, b):
+        return torch.where(x > 0, -a, b)
+
+    return choose, draw.broadcasting(3)
+
+
+@case("cast", "cat", "assign", "accumulate")
+def copies(draw, name):
+    dim, dtype = draw(0, 1, -1), draw(torch.bool, torch.int16, torch.int64)
+
+    def copied(a, b):
+        joined = torch.cat([a, b, a], dim).clone()
+        joined[1:, ::2] = joined[:-1, ::2]
+        joined[0] = b[0, 0, 0]
+        leaf = a.detach().clone().requires_grad_()
+        for seed in (a, b):
+            leaf.clone().backward(seed.detach())
+        signs = torch.cat([(x > 0).to(dtype).mT for x in (a, b, a)], {0: 0, 1: 2, -1: 1}[dim]).mT
+        return joined + signs.clone() + torch.cat([leaf.grad] * 3, dim)
+
+    return copied, [(draw(2, 3), draw.size(), draw.size())] * 2
 
 
 @case("rms_norm")
@@ -78,7 +115,8 @@ def cache_append(draw, name):
 
     def appended(x):
         store = torch.ones(2, 3, 7, shape[3], dtype=x.dtype)
-        return CACHE_APPEND(store, x.detach(), filled=filled) + x.sum(2, keepdim=True)
+        held = CACHE_APPEND(store, x.detach(), filled=filled)[:, :, : filled + shape[2]]
+        return held + x.sum(2, keepdim=True)
 
     return appended, [shape]
 
@@ -108,6 +146,9 @@ def int8_matmul(draw, name):
 def sums(draw, name):
     shape = draw((3, 70, 161), (70, 161, 3), (2, 3, 7001), (1, 40001, 1))
     dims = draw(0, 2, (0, 2), (0, 1), (1, 2), None)
+    if draw.is_listed:
+        dims = draw(dims, 1)
+        return lambda x: x.sum(dims), [draw(shape, (1, 1, 1), (2, 5, 3))]
     return lambda x: x.contiguous().sum(dims), [shape]
 
 
@@ -122,6 +163,14 @@ def cross_entropy(draw, name):
     rows, classes = draw.size(), draw.size()
     labels = torch.tensor(draw.rng.integers(classes, size=rows))
     return lambda x: F.cross_entropy(x * 9, labels, reduction="none"), [(rows, classes)]
+
+
+@case("usable_labels", "counted_total")
+def counted_losses(draw, name):
+    rows, classes, ignored = draw.size(), draw(2, 17), draw(-100, 1)
+    labels = torch.tensor(draw.rng.choice([0, ignored, classes - 1], rows))
+    how = {"weight": draw(None, torch.rand(classes)), "reduction": draw("mean", "sum")}
+    return lambda x: F.cross_entropy(x, labels, ignore_index=ignored, **how), [(rows, classes)]
 
 
 @case("linear")
@@ -235,27 +284,37 @@ def heads(draw, name):
     shape = (6, 10, 44, 34)
     half = shape[dim] // 2
     key = (*[slice(None)] * dim, slice(part * half, (part + 1) * half))
+    if draw.is_listed:
+        return lambda x: x[key][::2, 1].transpose(0, 2).flatten(), [shape]
     return lambda x: x.contiguous()[key].transpose(1, 2).flatten(2), [shape]
 
 
-@case("embedding_backward")
+@case("embedding", "embedding_backward")
 def embedding(draw, name):
     ids, padding = torch.tensor(draw.rng.integers(5, size=(3, draw.size())))[:, ::2], draw(None, 2)
     return lambda table: F.embedding(ids, table, padding), [(7, draw.size())]
 
 
-@case("adam_update")
-def adam(draw, name):
-    kind, decay = draw(torch.optim.Adam, torch.optim.AdamW), draw(0, 0.3)
+@case("adam_update", "sgd_update", "sgd_momentum_update", "clip_grad_norm")
+def updates(draw, name):
+    kind, how = draw(torch.optim.Adam, torch.optim.AdamW), {"eps": 0.01}
+    if "sgd" in name:
+        moving = {"momentum": 0.9, "nesterov": draw(True, False)}
+        kind, how = torch.optim.SGD, moving if "momentum" in name else {}
+    decay, limit = draw(0, 0.3), draw(0.5, 1e9)
 
     def trained(start, *gradients):
-        parameter = nn.Parameter(start.detach().clone())
-        optimizer = kind([parameter], lr=0.1, eps=0.01, weight_decay=decay)
+        parameter, other = nn.Parameter(start.detach().clone()), nn.Parameter(start.new_ones(3))
+        optimizer = kind([parameter], lr=0.1, weight_decay=decay, **how)
         for parameter.grad in gradients:
+            if name == "clip_grad_norm":
+                parameter.grad, other.grad = parameter.grad.detach().clone(), start.new_ones(3)
+                start = start + nn.utils.clip_grad_norm_([parameter, other], limit)
             optimizer.step()
         return start + parameter.detach()
 
-    return trained, [draw((), (draw.size(), draw.size()))] * 4
+    small = draw.is_listed or "sgd" not in name
+    return trained, [draw((), (draw.size(), draw.size())) if small else (129, 259)] * 4
 
 
 def observed(function, arrays):
@@ -270,13 +329,14 @@ def observed(function, arrays):
 def drawn(name, seed):
     torch.manual_seed(seed)
     draw = Draw([seed, *name.encode()])
+    draw.is_listed = (seed % 2 and name not in NEED_PYTHON) or FAST[name].least == CAPTURED
     function, shapes = CASES[name](draw, name)
     return draw, function, [np.array(draw.rng.normal(size=shape), np.float32) for shape in shapes]
 
 
 def on_kernels(name, draw, function, arrays):
     views = [draw(*LAYOUTS)(x) if x.ndim else x for x in arrays]
-    with accelerate(draw(1, 2, 3)), OpMetrics() as metrics:
+    with (listed if draw.is_listed else accelerate)(draw(1, 2, 3)), OpMetrics() as metrics:
         results = observed(function, views)
     assert any(label.endswith(f"{name} [fast]") for label in metrics.ops)
     for view, array in zip(views, arrays):
@@ -318,3 +378,17 @@ def test_nan_and_infinity_spread_as_they_do_on_numpy(name, value):
             require_close(
                 *([np.where(np.isfinite(x), x, np.nan) for x in each] for each in (found, expected))
             )
+
+
+@pytest.mark.parametrize("index", [-1, 3, 2**40])
+def test_an_id_or_a_label_out_of_range_raises(index):
+    x, ids = np.ones((3, 3), np.float32), np.array([0, index, 1])
+    calls = {
+        "embedding": lambda kernel: kernel(ids, x),
+        "embedding_backward": lambda kernel: kernel(x, ids, x, None, None),
+        "usable_labels": lambda kernel: kernel(ids, 3, -100),
+        "cross_entropy": lambda kernel: kernel(x, ids),
+    }
+    for name, call in calls.items():
+        with pytest.raises(IndexError, match="negative, or too large"):
+            call(FAST[name].op.forward)

@@ -8,7 +8,8 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import dot, exp, f32, fused, helper
-from tinytorch._support.fast.copying import new
+from tinytorch._support.fast.copying import dense, new
+from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import View, launch
 from tinytorch._support.fast.multiplying import ZERO, multiply
 from tinytorch._support.fast.products import as_stack
@@ -94,9 +95,9 @@ def _operands(
     batch, (queries, keys) = q.shape[:-2], (q.shape[-2], k.shape[-2])
     q, k, v = as_stack(q, batch), as_stack(k, batch), as_stack(v, batch)
     if allowed:
-        mask = as_stack(np.broadcast_to(allowed[0], (*batch, queries, keys)), batch)
+        mask = as_stack(np.broadcast_to(allowed[0], (*batch, queries, keys), subok=True), batch)
     else:
-        mask = np.empty((*q.shape[:2], 0, 0), np.bool_)
+        mask = fixed(np.empty((*q.shape[:2], 0, 0), np.bool_))
     return q, k, v, mask, f32(scale), keys if diagonal is None else diagonal
 
 
@@ -112,7 +113,7 @@ def _attention_backward(
 ) -> tuple[Array, ...]:
     batch = out.shape[:-2]
     input_grads = tuple(_empty_gradient(x, batch) for x in inputs[:3])
-    grad = grad if grad.strides[-1] == grad.itemsize else np.ascontiguousarray(grad)
+    grad = grad if grad.strides[-1] == grad.itemsize else dense(grad)
     arrays = as_stack(grad, batch), as_stack(out, batch), kept, *_operands(*inputs, **how)
     launch(
         _attention_backward_block,

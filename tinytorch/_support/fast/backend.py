@@ -2,6 +2,7 @@
 
 from tinytorch._support.fast import (  # noqa: F401
     attention,
+    broadcasting,
     cache,
     channel_norms,
     convolution,
@@ -9,8 +10,10 @@ from tinytorch._support.fast import (  # noqa: F401
     int8_products,
     layout,
     llama,
+    lookups,
     norm_fusions,
     norms,
+    optimizers,
     pooling,
     products,
     quantized,

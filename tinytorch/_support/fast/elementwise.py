@@ -1,10 +1,7 @@
-"""Activations, arithmetic and Adam's update: kernels in which each element stands alone."""
+"""Activations: kernels in which each element stands alone."""
 
-import functools
 import math
 from typing import Any
-
-import numpy as np
 
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
@@ -12,14 +9,13 @@ from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exp, f32, fused, helper, portion
 from tinytorch._support.fast.copying import flat, new
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.table import LARGE, lesson, replaces
+from tinytorch._support.fast.table import lesson, replaces
 from tinytorch.core.activations import TAIL_B, TAIL_P
 
 TAIL = tuple(map(f32, reversed(TAIL_B)))
 TANH_SERIES = tuple(map(f32, (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)))
 BELL = f32(1 / math.sqrt(2 * math.pi))
 SIGMOID, TANH, SILU, GELU = range(4)
-ADD, SUB, MUL, DIV = range(4)
 
 
 def each_element(kernel: Any, arrays: tuple[Array, ...], *settings: Any) -> Array:
@@ -128,53 +124,6 @@ def _gelu_tanh(x: Array) -> Array:
     return each_element(lesson.gelu_block, (x,))
 
 
-@fused
-def _combine(block: int, size: int, a: Array, b: Array, out: Array, kind: int) -> None:
-    a, b, out = portion(a, block, size), portion(b, block, size), portion(out, block, size)
-    if kind == DIV:
-        for n in range(len(a)):
-            out[n] = a[n] / b[n]
-    else:
-        for n in range(len(a)):
-            out[n] = a[n] * b[n] if kind == MUL else a[n] + b[n] if kind == ADD else a[n] - b[n]
-
-
-def _alike(a: Array, b: Array) -> bool:
-    return a.shape == b.shape and a.flags.c_contiguous and b.flags.c_contiguous
-
-
-def _enter_arithmetic(op: Op, kind: int) -> None:
-    replaces(op, _alike, LARGE)(lambda a, b: each_element(_combine, (a, b), kind))
-
-
-def _updatable(
-    param: Array, grad: Array, mean: Array, square: Array, *_: Array, **attrs: Any
-) -> bool:
-    alike = param.shape == grad.shape == mean.shape == square.shape
-    return alike and param.flags.carray and mean.flags.carray and square.flags.carray
-
-
-@functools.lru_cache(16)  # a group's parameters all have the same
-def _adam_settings(
-    step: int, lr: float, beta1: float, beta2: float, eps: float, decay: float
-) -> Array:
-    root = math.sqrt(1 - beta2**step)
-    rate = lr * root / (1 - beta1**step)
-    return np.array([1 - beta1, 1 - beta2, rate, eps * root, 1 - lr * decay], f32)
-
-
-@replaces(given.ADAM_UPDATE, _updatable, numbers=6)
-def _adam_update(*inputs: Array, decoupled: bool) -> Array:
-    (param, grad, mean, square), count = map(flat, inputs[:4]), inputs[4]
-    step, (lr, beta1, beta2, eps, weight_decay) = int(count) + 1, map(float, inputs[5:])
-    if weight_decay and not decoupled:
-        grad = grad + f32(weight_decay) * param
-    settings = _adam_settings(step, lr, beta1, beta2, eps, weight_decay if decoupled else 0)
-    launch(lesson.adam_block, *pieces(len(param), 4), param, grad, mean, square, settings)
-    count[()] = step
-    return inputs[0]
-
-
 _enter_rectifier(given.RELU, leaky=False)
 _enter_rectifier(given.LEAKY_RELU, leaky=True)
 for _op, _kind in {
@@ -184,5 +133,3 @@ for _op, _kind in {
     given.GELU: GELU,
 }.items():
     _enter_smooth(_op, _kind)
-for _op, _kind in {given.ADD: ADD, given.SUB: SUB, given.MUL: MUL, given.DIV: DIV}.items():
-    _enter_arithmetic(_op, _kind)

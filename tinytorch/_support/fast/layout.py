@@ -1,6 +1,8 @@
-"""Ops that mostly move elements about, which a transformer runs often enough to matter."""
+"""Ops that only move elements about."""
 
 import math
+import operator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,25 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
-from tinytorch._support.fast.copying import FLOAT32, as_rows, new
+from tinytorch._support.fast.copying import as_rows, copy_into, dense, new, zeros
 from tinytorch._support.fast.launching import View, launch, pieces
-from tinytorch._support.fast.runs import add_to_run, set_run
-from tinytorch._support.fast.table import LARGE, replaces
+from tinytorch._support.fast.runs import set_run
+from tinytorch._support.fast.table import CAPTURED, LARGE, replaces
 from tinytorch.core.tensor import Shape
+
+
+def _can_view(x: Array, shape: Shape) -> bool:
+    """Whether each two axes of `x` that the shape joins lie evenly in memory."""
+    axes = [(length, stride) for length, stride in zip(x.shape, x.strides) if length > 1]
+    ends, new_ends = accumulate((n for n, _ in axes), operator.mul), accumulate(shape, operator.mul)
+    breaks = {end for end, a, b in zip(ends, axes, axes[1:]) if a[1] != b[0] * b[1]}
+    return breaks <= set(new_ends)
+
+
+def reshaped(x: Array, *shape: int) -> Array:
+    """A view if there is one, or else a copy. No size may be -1."""
+    is_view = x.flags.c_contiguous or x.shape == shape or _can_view(x, shape)
+    return (x if is_view else dense(x)).reshape(shape)
 
 
 @replaces(given.PERMUTE)
@@ -30,18 +46,21 @@ def _place_block(block: int, size: int, values: Array, left: int, out: Array) ->
         set_run((out, row, right), 0.0, out.shape[1] - right)
 
 
-def _is_one_slice(values: Array, *indices: Array, key: Any, shape: Shape) -> bool:
+def _is_one_slice(values: Array, key: Any, shape: Shape) -> bool:
     """Whether the key is some `:`, then a slice with no step, and then `...`."""
-    if indices or len(key) < 2 or key[-1] is not ...:
+    if len(key) < 2 or key[-1] is not ...:
         return False
     *whole, part, _ = key
     plain = isinstance(part, slice) and part.step in (None, 1)
     return plain and all(each == slice(None) for each in whole)
 
 
-@replaces(given.SCATTER, _is_one_slice, LARGE)
+@replaces(given.SCATTER, lambda values, *indices, **attrs: not indices, LARGE, worth=_is_one_slice)
 def _scatter(values: Array, key: Any, shape: Shape) -> Array:
-    """The gradient of one part of a `split`."""
+    """The gradient of plain indexing."""
+    if not _is_one_slice(values, key, shape):
+        copy_into((out := zeros(*shape))[key], values)
+        return out
     dim, out = len(key) - 2, new(*shape)
     inner, count = math.prod(shape[dim + 1 :]), math.prod(shape[:dim])
     left = key[dim].indices(shape[dim])[0] * inner
@@ -59,37 +78,53 @@ def _gather_block(block: int, size: int, x: View, out: Array) -> None:
 
 
 def _merges_heads(x: Array, shape: Shape) -> bool:
-    """Whether it joins the last two of four dimensions, which only a copy can do."""
-    if x.ndim != 4 or shape[-1:] != (x.shape[2] * x.shape[3],):
-        return False
-    apart = x.strides[2] != x.shape[3] * x.itemsize and min(x.shape[2:]) > 1
-    return apart and x.strides[3] == x.itemsize
+    """Whether it joins the last two of four dimensions, whose rows are contiguous."""
+    joins = x.ndim == 4 and shape[-1:] == (x.shape[2] * x.shape[3],)
+    return joins and x.dtype == np.float32 and x.strides[3] == x.itemsize
 
 
-@replaces(given.RESHAPE, _merges_heads, LARGE)
+def _copies(x: Array, shape: Shape) -> bool:
+    return not (x.flags.c_contiguous or -1 in shape or _can_view(x, shape))
+
+
+@replaces(given.RESHAPE, _copies, LARGE, worth=_merges_heads, floats=False)
 def _reshape(x: Array, shape: Shape) -> Array:
+    if not _merges_heads(x, shape):
+        return dense(x).reshape(shape)
     out = new(*shape)
     blocks = pieces(x.shape[0] * x.shape[1], shape[-1])
     launch(_gather_block, *blocks, x, out.reshape(x.shape))
     return out
 
 
-@fused
-def _by_token_block(block: int, ids: Array, grad: Array, grad_table: Array) -> None:
-    for n in range(len(ids)):
-        add_to_run((grad_table, ids[n], 0), (grad, n, 0), grad.shape[1])
+def _is_movable(*arrays: Array, **attrs: Any) -> bool:
+    return all(x.dtype == arrays[0].dtype for x in arrays)
 
 
-def _known_tokens(grad: Array, ids: Array, table: Array, **attrs: Any) -> bool:
-    return ids.dtype == np.int64 and ids.view(np.uint64).max() < len(table)
+@replaces(given.CAST, lambda x, dtype: x.dtype == np.dtype(dtype), CAPTURED, floats=False)
+def _clone(x: Array, dtype: Any) -> Array:
+    return copy_into(new(*x.shape, dtype=x.dtype), x)
 
 
-@replaces(given.EMBEDDING.backward, _known_tokens)
-def _embedding_backward(
-    grad: Array, ids: Array, table: Array, needs: Any, padding_idx: int | None
-) -> tuple[None, Array]:
-    grad_table = np.zeros(table.shape, FLOAT32)
-    launch(_by_token_block, 1, ids.ravel(), as_rows(grad, table.shape[1]), grad_table)
-    if padding_idx is not None:
-        grad_table[padding_idx] = 0
-    return None, grad_table
+@replaces(given.CAT, _is_movable, CAPTURED, floats=False)
+def _cat(*parts: Array, dim: int) -> Array:
+    shape, end = list(parts[0].shape), 0
+    shape[dim] = sum(x.shape[dim] for x in parts)
+    out = new(*shape, dtype=parts[0].dtype)
+    for x in parts:
+        start, end = end, end + x.shape[dim]
+        copy_into(out.swapaxes(0, dim)[start:end], x.swapaxes(0, dim))
+    return out
+
+
+def _is_plain(target: Array, values: Array, *indices: Array, view: Any, key: Any) -> bool:
+    if indices or not (target.flags.writeable and _is_movable(target, values)):
+        return False
+    return values.ndim <= target[view].ndim
+
+
+@replaces(given.ASSIGN, _is_plain, CAPTURED, floats=False)
+def _assign(target: Array, values: Array, view: Any, key: Any) -> Array:
+    overlaps = np.may_share_memory(target, values)
+    copy_into(target[view], _clone(values, values.dtype) if overlaps else values)
+    return target

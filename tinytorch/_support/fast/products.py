@@ -10,7 +10,9 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
 from tinytorch._support.fast.copying import FLOAT32, as_rows, new
+from tinytorch._support.fast.dry_runs import dry_run, fixed
 from tinytorch._support.fast.launching import View, launch, pieces, threads
+from tinytorch._support.fast.layout import reshaped
 from tinytorch._support.fast.multiplying import HEIGHT, WIDTH, ZERO, multiply
 from tinytorch._support.fast.runs import part
 from tinytorch._support.fast.sums import added_up, middle_sums
@@ -43,17 +45,27 @@ def _grid(m: int, k: int, n: int, most: int) -> tuple[int, int, int]:
     return -(-m // height) * -(-n // width), height, width
 
 
+@functools.lru_cache(64)
+def _no_bias(length: int) -> Array:
+    return np.zeros((1, length), FLOAT32)
+
+
+def as_matrix(x: Array) -> Array:
+    return reshaped(x, x.size // x.shape[-1], x.shape[-1])
+
+
 def product(a: Array, b: Array, bias: Array | None = None, shape: Any = None) -> Array:
     """a @ b + bias, in memory of its own, which has `shape` if that is given."""
     (m, k), n = a.shape, b.shape[1]
     out = new(*(shape or (m, n)))
-    start = np.zeros((1, n), FLOAT32) if bias is None else as_rows(bias, n)
+    start = fixed(_no_bias(n)) if bias is None else as_rows(bias, n)
     launch(lesson.product_block, *_grid(m, k, n, threads.get()), a, b, start, out.reshape(m, n))
     return out
 
 
 def _column_sums(rows: Array) -> Array:
-    return np.add.reduce(rows) if rows.size <= LARGE else middle_sums(rows[:, :, None])
+    is_small = rows.size <= LARGE and not dry_run.get()
+    return np.add.reduce(rows) if is_small else middle_sums(rows[:, :, None])
 
 
 @fused
@@ -80,9 +92,9 @@ def _backward_by_rows(
 def _gradients_by_rows(rows: Array, x: Array, weight: Array) -> tuple[Array, ...]:
     blocks, size = pieces(len(rows), weight.size, each=1)
     grad_x, parts, sums = new(*x.shape), new(blocks, *weight.shape), new(blocks, len(weight))
-    inputs = rows, x.reshape(len(rows), -1), weight
+    inputs = rows, as_matrix(x), weight
     launch(_backward_by_rows, blocks, size, *inputs, grad_x.reshape(len(rows), -1), parts, sums)
-    return grad_x, added_up(parts), np.add.reduce(sums)
+    return grad_x, added_up(parts), added_up(sums)
 
 
 def _linear_backward(
@@ -93,7 +105,7 @@ def _linear_backward(
         return _gradients_by_rows(rows, x, weight)
     return (
         product(rows, weight, shape=x.shape) if needs[0] else None,
-        product(rows.T, x.reshape(len(rows), -1)) if needs[1] else None,
+        product(rows.T, as_matrix(x)) if needs[1] else None,
         _column_sums(rows) if bias is not None and needs[2] else None,
     )
 
@@ -101,7 +113,7 @@ def _linear_backward(
 @replaces(given.LINEAR, backward=_linear_backward)
 def _linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     shape = (*x.shape[:-1], len(weight))
-    return product(x.reshape(-1, x.shape[-1]), weight.T, bias, shape)
+    return product(as_matrix(x), weight.T, bias, shape)
 
 
 @fused
@@ -116,16 +128,21 @@ def _stack_block(block: int, size: int, a: View, b: View, c: View) -> None:
 
 def as_stack(x: Array, batch: tuple[int, ...]) -> Array:
     """With exactly two batch dimensions. It is a view, unless there were more."""
-    if x.shape[:-2] != batch:
-        x = np.broadcast_to(x, batch + x.shape[-2:])
-    return x if x.ndim == 4 else x.reshape(-1, math.prod(batch[-1:]), *x.shape[-2:])
+    if x.ndim == 4 and x.shape[:2] == batch:
+        return x
+    outer, last = batch[:-1], x.shape[-3:] if x.ndim > 2 else (1, *x.shape)
+    if x.shape[:-3] != outer:
+        x = np.broadcast_to(x, (*outer, *last), subok=True)
+    x = reshaped(x, math.prod(outer), *last)  # first, so that shared keys are copied only once
+    inner = math.prod(batch[-1:])
+    return x if last[0] == inner else np.broadcast_to(x, (len(x), inner, *last[1:]), subok=True)
 
 
 @replaces(given.MATMUL, lambda a, b: min(a.ndim, b.ndim) > 1)
 def _matmul(a: Array, b: Array) -> Array:
     (m, k), n = a.shape[-2:], b.shape[-1]
     if b.ndim == 2:
-        return product(a.reshape(-1, k), b, shape=(*a.shape[:-1], n))
+        return product(as_matrix(a), b, shape=(*a.shape[:-1], n))
     if (batch := a.shape[:-2]) != b.shape[:-2]:
         batch = np.broadcast_shapes(batch, b.shape[:-2])
     out, count = new(*batch, m, n), math.prod(batch)
@@ -137,7 +154,7 @@ def _matmul(a: Array, b: Array) -> Array:
                 *_grid(m, k, n, threads.get()),
                 a[at],
                 b[at],
-                np.zeros((1, n), FLOAT32),
+                fixed(_no_bias(n)),
                 c[at],
             )
     else:

@@ -9,8 +9,9 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
 from tinytorch._support.fast.arithmetic import exactly, exp, f32, fused, largest
-from tinytorch._support.fast.copying import as_rows, flat, new
+from tinytorch._support.fast.copying import as_rows, dense, flat, new
 from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.lookups import checked, usable_labels
 from tinytorch._support.fast.runs import run
 from tinytorch._support.fast.table import lesson, replaces
 
@@ -64,7 +65,7 @@ def _by_rows(kernel: Any, arrays: tuple[Array, ...], dim: int, logarithm: bool) 
     out = new(*arrays[0].shape)
     rows = [as_rows(x, out.shape[-1]) for x in (*arrays, out)]
     launch(kernel, *pieces(len(rows[0]), EXP_WORK * out.shape[-1]), *rows, logarithm)
-    return out if last else np.ascontiguousarray(out.swapaxes(dim, -1))
+    return out if last else dense(out.swapaxes(dim, -1))
 
 
 def _enter_softmax(op: Op, logarithm: bool) -> None:
@@ -91,28 +92,27 @@ def _cross_entropy_backward_block(
         peak, factor = kept[row, 0], grad[row] / kept[row, 1]
         for n in range(length):
             out[n] = exp(xs[n] - peak) * factor
-        out[labels[row]] -= grad[row]
+        out[checked(labels[row], length)] -= grad[row]
 
 
 def _cross_entropy_backward(
     grad: Array, kept: Array, logits: Array, labels: Array, needs: Any
 ) -> Array:
     grad_x, blocks = new(*logits.shape), pieces(len(logits), EXP_WORK * logits.shape[1])
-    arrays = flat(grad), kept, np.ascontiguousarray(logits), flat(labels), grad_x
+    arrays = flat(grad), kept, dense(logits), flat(labels), grad_x
     launch(_cross_entropy_backward_block, *blocks, *arrays)
     return grad_x
 
 
-def _checked(logits: Array, labels: Array) -> bool:
-    """The op can be called with labels that no loss has checked."""
-    fits = logits.ndim == 2 and labels.shape == logits.shape[:1] and labels.dtype == np.int64
-    return fits and labels.view(np.uint64).max() < logits.shape[1]
+def _has_labels(logits: Array, labels: Array) -> bool:
+    return logits.ndim == 2 and labels.shape == logits.shape[:1] and labels.dtype == np.int64
 
 
-@replaces(given.CROSS_ENTROPY, _checked, backward=_cross_entropy_backward)
+@replaces(given.CROSS_ENTROPY, _has_labels, backward=_cross_entropy_backward)
 def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, ...]:
+    """The op can be called with labels that no loss has checked."""
     losses, kept = new(len(logits)), new(len(logits), 2)
     blocks = pieces(len(logits), EXP_WORK * logits.shape[1])
-    arrays = np.ascontiguousarray(logits), flat(labels), losses, kept
+    arrays = dense(logits), usable_labels(labels, logits.shape[1], 0), losses, kept
     launch(lesson.cross_entropy_block, *blocks, *arrays)
     return losses, kept

@@ -1,4 +1,4 @@
-"""Sums over any dimensions that leave one unbroken group of dimensions standing."""
+"""Sums over any dimensions."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused, portion
-from tinytorch._support.fast.copying import FLOAT32, new
+from tinytorch._support.fast.copying import dense, new
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import add_to_run, run, set_run
 from tinytorch._support.fast.table import LARGE, replaces
@@ -24,6 +24,7 @@ def _sum_block(block: int, size: int, axis: int, x: Array, totals: Array) -> Non
         min(size, x.shape[2] - first[2]) if axis == 2 else x.shape[2],
     )
     mine = run((totals, 0 if axis == 1 else block, first[1]), kept)
+    mine[:] = 0
     for a in range(first[0], first[0] + outer):
         if x.shape[2] == 1:
             row = run((x, a, first[1], 0), kept)
@@ -37,14 +38,25 @@ def _sum_block(block: int, size: int, axis: int, x: Array, totals: Array) -> Non
                 mine[k] += total
 
 
-def middle_sums(x: Array) -> Array:
-    """Contiguous (A, K, B) -> (K,), added up in float64."""
+@fused
+def _round_totals(block: int, size: int, totals: Array, out: Array) -> None:
+    for k in range(block * size, min((block + 1) * size, len(out))):
+        total = 0.0
+        for row in range(len(totals)):
+            total += totals[row, k]
+        out[k] = total
+
+
+def middle_sums(x: Array, shape: Shape | None = None) -> Array:
+    """Contiguous (A, K, B) -> (K,), or that many in `shape`, added up in float64."""
     outer, kept, length = x.shape
-    axis = 0 if outer >= 64 else 1 if kept >= 64 else int(np.argmax(x.shape))
+    axis = 0 if outer >= 64 else 1 if kept >= 64 else x.shape.index(max(x.shape))
     blocks, size = pieces(x.shape[axis], x.size // x.shape[axis])
-    totals = np.zeros((1 if axis == 1 else blocks, kept))
+    totals = new(1 if axis == 1 else blocks, kept, dtype=np.float64)
     launch(_sum_block, blocks, size, axis, x, totals)
-    return np.add.reduce(totals).astype(FLOAT32)
+    out = new(*((kept,) if shape is None else shape))
+    launch(_round_totals, *pieces(kept, len(totals)), totals, out.ravel())
+    return out
 
 
 @fused
@@ -66,14 +78,17 @@ def _standing(x: Array, dims: Shape) -> list[int]:
     return [dim for dim in range(x.ndim) if dim not in dims]
 
 
-def _suits(x: Array, dims: Shape, shape: Shape) -> bool:
+def _in_order(x: Array, dims: Shape, shape: Shape) -> bool:
+    """Whether `x` is contiguous, and the dimensions that stay are next to each other."""
     if not x.flags.c_contiguous:
         return False
     kept = _standing(x, dims)
     return not kept or kept[-1] - kept[0] == len(kept) - 1
 
 
-@replaces(given.SUM, _suits, LARGE)
+@replaces(given.SUM, least=LARGE, worth=_in_order)
 def _sum(x: Array, dims: Shape, shape: Shape) -> Array:
+    if not _in_order(x, dims, shape):
+        x, dims = dense(x.transpose(*dims, *_standing(x, dims))), tuple(range(len(dims)))
     outer = math.prod(x.shape[: min(_standing(x, dims), default=0)])
-    return middle_sums(x.reshape(outer, math.prod(shape), -1)).reshape(shape)
+    return middle_sums(x.reshape(outer, math.prod(shape), -1), shape)

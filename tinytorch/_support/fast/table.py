@@ -1,5 +1,6 @@
 """Which ops have a compiled kernel, and for which inputs."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,18 +16,27 @@ from tinytorch._support.lessons import Deferred
 lesson: Any = None if TYPE_CHECKING else Deferred("tinytorch.optimization.acceleration")
 
 LARGE = 2**15  # elements. For fewer, one NumPy call is as fast as a kernel of one operation.
+CAPTURED = sys.maxsize  # as `least`: NumPy is as fast, but a captured step would have to call it
 Function = Callable[..., Any]
 
 
 class Kernel(NamedTuple):
     op: Op
     when: Function | None  # takes what the op takes
-    least: int  # elements in the first input
+    least: int  # elements in the first input, for the kernel to pay outside a captured step
     others: slice  # the inputs after the first, but for any single numbers at the end
+    worth: Function | None  # like `least`, for inputs of that size
+    floats: bool  # whether the first input must be float32
 
     def suits(self, inputs: Inputs, attrs: dict[str, Any]) -> bool:
+        """Whether the kernel takes these inputs, and is faster on them than NumPy."""
+        if inputs[0].size < self.least or not self.takes(inputs, attrs):
+            return False
+        return self.worth is None or self.worth(*inputs, **attrs)
+
+    def takes(self, inputs: Inputs, attrs: dict[str, Any]) -> bool:
         """Whether the inputs are float32 and not empty, and are of a form that the kernel takes."""
-        if inputs[0].size < self.least or inputs[0].dtype != FLOAT32:
+        if not inputs[0].size or (self.floats and inputs[0].dtype != FLOAT32):
             return False
         for x in inputs[self.others]:
             if not x.size or (x.dtype != FLOAT32 and x.dtype.kind not in "biu"):
@@ -43,6 +53,8 @@ def replaces(
     least: int = 1,
     numbers: int = 0,
     backward: Function | None = None,
+    worth: Function | None = None,
+    floats: bool = True,
 ) -> Callable[[Function], Function]:
     """Decorates a kernel, which takes what the op's own forward function takes.
 
@@ -51,7 +63,7 @@ def replaces(
 
     def register(function: Function) -> Function:
         fast = op.with_kernel(function, backward=backward or op.backward, backend="fast")
-        FAST[op.name] = Kernel(fast, when, least, slice(1, -numbers or None))
+        FAST[op.name] = Kernel(fast, when, least, slice(1, -numbers or None), worth, floats)
         return function
 
     return register
