@@ -1,4 +1,4 @@
-"""Batch and instance norm, a channel at a time, so that the second pass finds it in the cache.
+"""Batch and instance norm. A block has few channels, so its second pass finds them in the cache.
 
 They keep (mean, r, unbiased variance) for each channel, and not the standardised input.
 """
@@ -20,6 +20,7 @@ from tinytorch._support.fast.table import replaces
 from tinytorch.core.tensor import Shape
 
 SPAN = 2**12  # elements that are added up in float32. Those sums are added up in float64.
+CACHED = 2**17  # about the most elements in a block
 SHORT = 8  # pixels. With fewer, a channel's runs are not worth a vector.
 NO_BIAS = np.zeros(1, f32)
 
@@ -45,23 +46,43 @@ def _restored(channels: Array, shape: Shape, dims: Shape) -> Array:
     return channels.reshape(shape)
 
 
+def _blocks(channels: Array) -> tuple[int, int]:
+    count, work = channels.shape[1], channels.size // channels.shape[1]
+    size = min(pieces(count, work)[1], -(-CACHED // work))
+    return -(-count // size), size
+
+
 @inlined
-def _moments(x: Array, c: int) -> tuple[float, float]:
-    """A channel's mean and variance in one pass, from an origin so near that little cancels."""
-    images, _, length = x.shape
-    xs, origin, total, squares = run((x, 0, c, 0), length), f32(0), 0.0, 0.0
-    for n in range(length):
-        origin += xs[n]
-    origin = origin / f32(length) if abs(origin) < np.inf else f32(0)
+def _cycled(values: Array, c: int) -> Any:
+    return values[c if c < len(values) else c % len(values)]  # a division is slow
+
+
+@inlined
+def _measure(x: Array, first: int, last: int, eps: float, kept: Array) -> None:
+    """Means and variances in one pass, from an origin so near the mean that little cancels."""
+    (images, _, length), sums = x.shape, np.empty((last - first, 2))
+    for c in range(first, last):
+        xs, total = run((x, 0, c, 0), length), f32(0)
+        for n in range(length):
+            total += xs[n]
+        kept[c, 0] = total / f32(length) if abs(total) < np.inf else 0
+        sums[c - first, 0] = sums[c - first, 1] = 0
     for image in range(images):
-        for start in range(0, length, SPAN):
-            xs, first, second = run((x, image, c, start), min(SPAN, length - start)), f32(0), f32(0)
-            for n in range(len(xs)):
-                first += xs[n] - origin
-                second += (xs[n] - origin) * (xs[n] - origin)
-            total, squares = total + first, squares + second
-    total, squares = total / (images * length), squares / (images * length)
-    return origin + total, abs(squares - total * total)
+        for c in range(first, last):
+            for start in range(0, length, SPAN):
+                xs, origin = run((x, image, c, start), min(SPAN, length - start)), kept[c, 0]
+                total = squares = f32(0)
+                for n in range(len(xs)):
+                    total += xs[n] - origin
+                    squares += (xs[n] - origin) * (xs[n] - origin)
+                sums[c - first, 0] += total
+                sums[c - first, 1] += squares
+    for c in range(first, last):
+        count = images * length
+        offset = sums[c - first, 0] / count
+        variance = abs(sums[c - first, 1] / count - offset * offset)
+        kept[c, 0] += offset
+        kept[c, 1], kept[c, 2] = 1 / math.sqrt(variance + eps), variance * count / (count - 1)
 
 
 @fused
@@ -81,14 +102,13 @@ def _channel_block(
 ) -> None:
     """out = clamp(x̂ · weight + bias + residual), where x̂ is x itself if it is not `measuring`."""
     (images, channels, length), (low, high) = x.shape, limits
-    for c in range(block * size, min((block + 1) * size, channels)):
-        mean, gain, shift = f32(0), weight[c % len(weight)], bias[c % len(bias)]
-        if measuring:
-            (exact, variance), count = _moments(x, c), images * length
-            mean, r = f32(exact), f32(1 / math.sqrt(variance + eps))
-            kept[c, 0], kept[c, 1], kept[c, 2] = mean, r, variance * count / (count - 1)
-            gain *= r
-        for image in range(images):
+    first, last = block * size, min((block + 1) * size, channels)
+    if measuring:
+        _measure(x, first, last, eps, kept)
+    for image in range(images):
+        for c in range(first, last):
+            mean, r = (kept[c, 0], kept[c, 1]) if measuring else (f32(0), f32(1))
+            gain, shift = r * _cycled(weight, c), _cycled(bias, c)
             xs, results = run((x, image, c, 0), length), run((out, image, c, 0), length)
             if adding:
                 others = run((residual, image, c, 0), length)
@@ -115,7 +135,7 @@ def normalised(
     kept, shifts = new(count, 3), fixed(NO_BIAS) if bias is None else flat(bias)
     adding = (channels, False) if residual is None else (_channels(residual, dims), True)
     inputs = channels, flat(weight), shifts, *adding, limits, eps is not None, eps or 0.0
-    launch(_channel_block, *pieces(count, x.size // count), *inputs, out, kept)
+    launch(_channel_block, *_blocks(out), *inputs, out, kept)
     return _restored(out, x.shape, dims), kept
 
 
@@ -136,24 +156,31 @@ def _channel_backward_block(
 ) -> None:
     """`gate` is a clamp's output. If it is `sharing`, `passed` gets that clamp's gradient too."""
     (images, channels, length), (low, high) = x.shape, limits
-    for c in range(block * size, min((block + 1) * size, channels)):
-        mean, r, of_weight, of_bias = kept[c, 0], kept[c, 1], 0.0, 0.0
-        for image in range(images):
+    first, last = block * size, min((block + 1) * size, channels)
+    totals = np.empty((last - first, 2))
+    for c in range(last - first):
+        totals[c, 0] = totals[c, 1] = 0
+    for image in range(images):
+        for c in range(first, last):
             for start in range(0, length, SPAN):
-                span, along, total = min(SPAN, length - start), f32(0), f32(0)
+                span, mean, along, total = min(SPAN, length - start), kept[c, 0], f32(0), f32(0)
                 xs, grads = run((x, image, c, start), span), run((grad, image, c, start), span)
                 ys, out = run((gate, image, c, start), span), run((grad_x, image, c, start), span)
                 for n in range(span):
                     out[n] = upstream = gated(grads[n], ys[n], low, high)
                     along += upstream * (xs[n] - mean)
                     total += upstream
-                of_weight, of_bias = of_weight + along, of_bias + total
-            if sharing:
-                set_run((passed, image, c, 0), (grad_x, image, c, 0), length)
-        sums[0, c], sums[1, c] = of_weight * r, of_bias
-        level, slope = f32(of_bias / (images * length)), f32(of_weight * r * r / (images * length))
-        gain = r * weight[c % len(weight)]
-        for image in range(images):
+                totals[c - first, 0] += along
+                totals[c - first, 1] += total
+        if sharing:
+            set_run((passed, image, first, 0), (grad_x, image, first, 0), (last - first) * length)
+    for c in range(first, last):
+        sums[0, c], sums[1, c] = totals[c - first, 0] * kept[c, 1], totals[c - first, 1]
+    share = f32(1 / (images * length))
+    for image in range(images):
+        for c in range(first, last):
+            mean, r = kept[c, 0], kept[c, 1]
+            gain, level, slope = r * _cycled(weight, c), sums[1, c] * share, sums[0, c] * share * r
             xs, out = run((x, image, c, 0), length), run((grad_x, image, c, 0), length)
             for n in range(length):
                 out[n] = gain * (out[n] - level - (xs[n] - mean) * slope)
@@ -177,7 +204,7 @@ def gradients(
     passed = new(*grads.shape) if sharing else grad_x
     inputs = grads, _channels(x, dims), kept, flat(weight)
     clamp = grads if gate is None else _channels(gate, dims), limits, sharing, passed
-    launch(_channel_backward_block, *pieces(count, x.size // count), *inputs, *clamp, grad_x, sums)
+    launch(_channel_backward_block, *_blocks(grads), *inputs, *clamp, grad_x, sums)
     # Batch norm's have the weight's own shape, which leaves autograd nothing to add up.
     sums = sums.reshape(2, *x.shape[0 in dims : 2], *[1] * (x.ndim - 2))
     shared = [_restored(passed, x.shape, dims)] if sharing else []

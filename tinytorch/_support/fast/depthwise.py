@@ -1,9 +1,4 @@
-"""Depthwise convolution, where each channel has one filter of its own, without any product.
-
-A few channels of one image are transposed into *lanes*: a scratch matrix whose every row is a
-register, with one pixel of each. Then a window's sum is the same few instructions whatever the
-stride, the dilation or the width.
-"""
+"""Depthwise convolution, in which each channel has one filter of its own, on `lanes`."""
 
 import functools
 import math
@@ -11,11 +6,12 @@ import math
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.fast.arithmetic import f32, fused, inlined, inner
+from tinytorch._support.fast.arithmetic import f32, fused, inlined
 from tinytorch._support.fast.copying import as_rows, flat, new, zeros
 from tinytorch._support.fast.dry_runs import fixed
+from tinytorch._support.fast.lanes import FIRST_ROW, as_lanes, move
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.runs import SIDE, keep, narrow, part, run, set_run, transpose_square
+from tinytorch._support.fast.runs import SIDE, keep, run, set_run
 from tinytorch._support.fast.sums import added_up
 from tinytorch._support.kernels.simd import broadcast, fma, load, store
 from tinytorch._support.nn.windows import Window
@@ -45,28 +41,6 @@ def _layout(window: Window, image: Shape, size: Shape) -> tuple[Array, ...]:
     extra = np.full(4 - math.prod(size) % 4, height * width)
     corners = np.concatenate([grid(size, window.stride), extra])
     return pixels, corners, grid(window.kernel, window.dilation)
-
-
-@inner
-def _move(planes: Array, first: int, lanes: Array, top: int, rows: Array, inward: bool) -> None:
-    """Between SIDE planes and the lanes. Pixel n has row `top + rows[n]`; or with none, top + n."""
-    count, square = planes.shape[1], part((lanes, 0, 0), SIDE, SIDE)
-    for start in range(0, count if count >= SIDE else 0, SIDE):
-        at = min(start, count - SIDE)  # the last square overlaps
-        if inward:
-            transpose_square((square, 0, 0), (planes.T, at, first))
-        for n in range(SIDE):
-            row = top + (rows[at + n] if len(rows) else at + n)
-            set_run((lanes, row if inward else n, 0), (lanes, n if inward else row, 0), SIDE)
-        if not inward:
-            transpose_square((planes, first, at), (square.T, 0, 0))
-    for n in range(count if count < SIDE else 0):
-        row = top + (rows[n] if len(rows) else n)
-        for lane in range(SIDE):
-            if inward:
-                lanes[row, lane] = planes[first + lane, n]
-            else:
-                planes[first + lane, n] = lanes[row, lane]
 
 
 @inlined
@@ -125,37 +99,35 @@ def _depthwise_block(
 ) -> None:
     """Planes and results have N·C rows. So do the filters if they are wanted: a set per image."""
     channels, in_order = len(bias), taps[:0]
-    # The lanes hold a square for `_move`, the bias, the filters, the results and the padded image.
-    weights, bundles = SIDE + 1, -(-channels // SIDE)
+    # The lanes hold the bias, the filters, the results and the padded image.
+    weights, bundles = np.intp(FIRST_ROW + 1), -(-channels // SIDE)
     outputs = weights + len(taps)
     image = outputs + len(corners)
     height = image + corners[-1] + taps[-1] + 1
     memory = np.empty((height + 1) * SIDE, f32)
-    aligned = np.intp(-memory.ctypes.data % (4 * SIDE) // 4)
-    lanes = run((memory, aligned), height * SIDE).reshape(height, SIDE)
-    vectors = narrow(part((lanes, 0, 0), height, SIDE), 1)
-    set_run((lanes, 0, 0), 0.0, lanes.size)
+    lanes = as_lanes(memory)
+    set_run((lanes, 0, 0), 0.0, height * SIDE)
     for item in range(block * size, min((block + 1) * size, len(planes) // channels * bundles)):
         channel = min(item % bundles * SIDE, channels - SIDE)  # the last bundle overlaps
         plane = item // bundles * channels + channel
         if wanted != IMAGE:
-            _move(planes, plane, lanes, image, pixels, np.bool_(True))
+            move(planes, plane, memory, image, pixels, np.bool_(True))
         if wanted != OUTPUT:
-            _move(results, plane, lanes, outputs, in_order, np.bool_(True))
+            move(results, plane, memory, outputs, in_order, np.bool_(True))
         if wanted != FILTER:
-            _move(filters, channel, lanes, weights, in_order, np.bool_(True))
+            move(filters, channel, memory, weights, in_order, np.bool_(True))
         if wanted == OUTPUT:
             set_run((lanes, weights - 1, 0), (bias, channel), SIDE)
-            _gather(vectors, corners, taps, image, weights, outputs)
-            _move(results, plane, lanes, outputs, in_order, np.bool_(False))
+            _gather(lanes, corners, taps, image, weights, outputs)
+            move(results, plane, memory, outputs, in_order, np.bool_(False))
         elif wanted == IMAGE:
             set_run((lanes, image, 0), 0.0, corners[-1] * SIDE)
-            _scatter(vectors, corners, taps, image, weights, outputs)
-            _move(planes, plane, lanes, image, pixels, np.bool_(False))
+            _scatter(lanes, corners, taps, image, weights, outputs)
+            move(planes, plane, memory, image, pixels, np.bool_(False))
         else:
             set_run((lanes, weights, 0), 0.0, len(taps) * SIDE)
-            _weigh(vectors, corners, taps, image, weights, outputs)
-            _move(filters, plane, lanes, weights, in_order, np.bool_(False))
+            _weigh(lanes, corners, taps, image, weights, outputs)
+            move(filters, plane, memory, weights, in_order, np.bool_(False))
     keep(memory)
 
 

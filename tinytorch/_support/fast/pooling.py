@@ -21,12 +21,12 @@ from tinytorch.core.tensor import Shape
 MAX_TABLE = 2**23  # entries
 
 
-def _planes(x: Array) -> Array:
+def as_planes(x: Array) -> Array:
     return as_rows(x, x.shape[2] * x.shape[3])
 
 
 @functools.lru_cache(16)
-def _window_pixels(window: Window, height: int, width: int) -> Array:
+def window_pixels(window: Window, height: int, width: int) -> Array:
     """(OH·OW, kh·kw): where each window's pixels are in a flat plane, or empty if there is no
     such table. In place of padding it repeats a neighbour, which changes no winner."""
     size = window.output_size((height, width))
@@ -45,33 +45,41 @@ def _window_pixels(window: Window, height: int, width: int) -> Array:
 
 
 @fused
-def _max_pool_backward_block(
-    block: int, size: int, grad: Array, winners: Array, grad_x: Array
+def _route_block(
+    block: int, size: int, grad: Array, winners: Array, gate: Array, gating: bool, grad_x: Array
 ) -> None:
     for plane in range(block * size, min((block + 1) * size, len(grad))):
         set_run((grad_x, plane, 0), 0.0, grad_x.shape[1])
         for n in range(grad.shape[1]):
-            grad_x[plane, winners[plane, n]] += grad[plane, n]
+            at = winners[plane, n]
+            passes = not (gating and gate[plane, at] <= 0)  # applied to the bits, with no jump
+            grad_x[plane, at] += np.int32(f32(grad[plane, n]).view(np.int32) * passes).view(f32)
+
+
+def routed(grad: Array, winners: Array, shape: Shape, gate: Array | None = None) -> Array:
+    """Each window's gradient goes to its winner, unless a ReLU's `gate` is shut there."""
+    grads, grad_x = as_planes(grad), new(*shape)
+    gating = (grads, False) if gate is None else (as_planes(gate), True)
+    blocks = pieces(len(winners), grad_x.size // len(winners))
+    launch(_route_block, *blocks, grads, winners, *gating, as_planes(grad_x))
+    return grad_x
 
 
 def _max_pool_backward(grad: Array, winners: Array, x: Array, needs: Any, window: Window) -> Array:
-    grad_x = new(*x.shape)
-    blocks = pieces(len(winners), x.size // len(winners))
-    launch(_max_pool_backward_block, *blocks, _planes(grad), winners, _planes(grad_x))
-    return grad_x
+    return routed(grad, winners, x.shape)
 
 
 @replaces(
     given.MAX_POOL2D,
-    lambda x, window: len(_window_pixels(window, *x.shape[2:])),
+    lambda x, window: len(window_pixels(window, *x.shape[2:])),
     backward=_max_pool_backward,
 )
 def _max_pool(x: Array, window: Window) -> tuple[Array, ...]:
-    pixels = fixed(_window_pixels(window, *x.shape[2:]))
+    pixels = fixed(window_pixels(window, *x.shape[2:]))
     out = new(*x.shape[:2], *window.output_size(x.shape))
-    winners = new(*_planes(out).shape, dtype=np.uint32)
+    winners = new(*as_planes(out).shape, dtype=np.uint32)
     blocks = pieces(len(winners), pixels.size)
-    launch(lesson.max_pool_block, *blocks, _planes(x), pixels, _planes(out), winners)
+    launch(lesson.max_pool_block, *blocks, as_planes(x), pixels, as_planes(out), winners)
     return out, winners
 
 
