@@ -252,6 +252,11 @@ def batch_norm_in_eval_mode(draw, name):
     return norm, [(draw(1, 9), channels, *pixels), *[(channels,)] * draw(2, 3, 4)]
 
 
+@case("sqrt")
+def roots(draw, name):
+    return lambda x: (x * x + 0.1).sqrt(), [(draw.size(), draw.size())]
+
+
 @case("track_statistics")
 def running_statistics(draw, name):
     channels, momentum, affine = draw(1, 3, 40), draw(0.1, 1, None), draw(True, False)

@@ -10,13 +10,14 @@ import numpy as np
 
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.fast.arithmetic import f32, fused, inlined
+from tinytorch._support.fast.arithmetic import f32, fused, inlined, portion
 from tinytorch._support.fast.clamping import UNLIMITED, Limits, clamped, gated
 from tinytorch._support.fast.copying import copy_into, dense, flat, new
 from tinytorch._support.fast.dry_runs import fixed
+from tinytorch._support.fast.elementwise import each_element
 from tinytorch._support.fast.launching import launch, pieces
 from tinytorch._support.fast.runs import run, set_run
-from tinytorch._support.fast.table import replaces
+from tinytorch._support.fast.table import CAPTURED, replaces
 from tinytorch.core.tensor import Shape
 
 SPAN = 2**12  # elements that are added up in float32. Those sums are added up in float64.
@@ -218,6 +219,17 @@ replaces(given.INSTANCE_NORM, backward=gradients)(normalised)
 @replaces(given.SCALE_SHIFT, lambda x, *others: all(each.dtype == x.dtype for each in others))
 def _scale_shift(x: Array, scale: Array, shift: Array) -> Array:
     return normalised(x, scale, shift, dims=(0,), eps=None)[0]
+
+
+@fused
+def _root_block(block: int, size: int, x: Array, out: Array) -> None:
+    x, out = portion(x, block, size), portion(out, block, size)
+    for n in range(len(x)):
+        out[n] = np.sqrt(x[n])
+
+
+# For the scale, from the running variance
+replaces(given.SQRT, least=CAPTURED)(lambda x: each_element(_root_block, (x,)))
 
 
 @fused
