@@ -35,6 +35,7 @@ def test_it_agrees_with_numpy(name, method, build, spoiler, monkeypatch):
     monkeypatch.setattr(convolution, "METHODS", (method,))
     for seed in range(6 if spoiler else 24):
         draw = Draw(seed)
+        draw.is_listed = seed % 2
         how, shapes = build(draw, name)
         arrays = [draw.rng.normal(size=shape).astype(np.float32) for shape in shapes]
         if spoiler:
