@@ -78,6 +78,7 @@ if TYPE_CHECKING:
     from tinytorch._support.tensor.elementwise import where
     from tinytorch.core.tensor import Tensor, manual_seed, no_grad
     from tinytorch.core.training import load, save
+    from tinytorch.optimization.capture import capture
     from tinytorch.optimization.compiler import compile
 else:
     __getattr__, __dir__ = deferred_names(__name__, "tinytorch._support.tensor.function_forms")

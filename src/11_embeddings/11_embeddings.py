@@ -160,6 +160,7 @@ assert uses(
 #| export
 from typing import Any, Self
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import also_spelled, as_indices, at_least
 from tinytorch._support.nn.conventions import copy_parameters
 from tinytorch._support.nn.embedding_options import limit_norms
@@ -398,6 +399,8 @@ class Positions(Layer):
                 f"a sequence of {end} tokens is past the context length, max_seq_len="
                 f"{self.max_seq_len}: keep only the last {self.max_seq_len}"
             )
+        if isinstance(start, replays.Position):  # lesson 30 will replay this from other starts
+            return add_positions(x, replays.rows_from(start, self.weight, end - start), 0)
         return add_positions(x, self.weight, start)
 
 

@@ -582,7 +582,8 @@ class LanguageModel(Layer):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         decoding.watch_caches(self, [*args, *kwargs.values()])
-        return super().__call__(*args, **kwargs)
+        logits = decoding.replayed(self, args, kwargs)  # lesson 30 builds this shortcut
+        return super().__call__(*args, **kwargs) if logits is None else logits
 
     def stream(
         self,

@@ -172,6 +172,7 @@ class CacheSizes:
     dtype: np.dtype[Any]
     seq_pos: int  # the number of tokens that are stored
     watch: WeightWatch | None = None  # notices when the weights that filled the cache change
+    replays = False  # whether its steps may be captured, as lesson 30 will show
 
     def require_fit(self, layer_idx: int, *parts: Tensor) -> None:
         """Raise unless the cache has this layer, and these keys or values fit into it."""
@@ -444,7 +445,7 @@ assert python_steps(shared_prefix, long, long) < 100, "This runs for every token
 
 # %%
 #| export
-from tinytorch._support.pretrained.decoding import as_batch
+from tinytorch._support.pretrained.decoding import as_batch, can_replay, room_for
 from tinytorch.models.transformer import LanguageModel
 
 
@@ -498,7 +499,8 @@ class CachedDecoder:
 
     def start(self, batch_size: int) -> None:
         """Begin again, with an empty cache."""
-        self.cache = new_cache(self.model, batch_size, self.length)
+        self.cache = new_cache(self.model, batch_size, room_for(self.length))
+        self.cache.replays = can_replay()
         self.watch = self.cache.watch = WeightWatch(self.model)
         self.cached = np.zeros((batch_size, 0), np.int64)  # the tokens that are in the cache
 

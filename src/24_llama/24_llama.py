@@ -75,6 +75,7 @@ expect_close(
 
 # %%
 #| export
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import as_sizes, at_least, require_one_float_dtype
 from tinytorch._support.nn import norms
 from tinytorch.core.activations import silu
@@ -261,8 +262,12 @@ def rope_tables(
     start: int, length: int, head_dim: int, theta: float = 10000.0, dtype: Any = np.float32
 ) -> tuple[Tensor, Tensor]:
     """The cosines and sines for `length` positions from `start` on. Every layer can share them."""
-    angles = rope_angles(np.arange(start, start + length), head_dim, float(theta))
-    return Tensor(np.cos(angles), dtype=dtype), Tensor(np.sin(angles), dtype=dtype)
+
+    def tables(start: int) -> Array:
+        angles = rope_angles(np.arange(start, start + length), head_dim, float(theta))
+        return np.array([np.cos(angles), np.sin(angles)], dtype)
+
+    return replays.at_position(tables, start)  # so that lesson 30 can replay it from other starts
 
 
 def apply_rope(x: Tensor, cos: Tensor | None = None, sin: Tensor | None = None) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import tinytorch as torch
+from tinytorch._support.base import replays
 from tinytorch.core.tensor import Shape, Tensor
 
 
@@ -107,9 +108,8 @@ class Distribution:
         return getattr(self, f"_{name}")(*arguments)
 
     def _require(self, is_valid: Tensor, what: str, values: Tensor) -> None:
-        if self._validate_args and not is_valid.all():
-            found = values.detach()[~is_valid][0].tolist()
-            raise ValueError(f"{type(self).__name__} needs {what}, but one is {found}")
+        if self._validate_args:
+            replays.require(is_valid, values, f"{type(self).__name__} needs {what}")
 
     def __repr__(self) -> str:
         values = {name: getattr(self, name) for name in self._shown}

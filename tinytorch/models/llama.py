@@ -32,6 +32,7 @@ def rms_norm_forward(x: Array, weight: Array, eps: float) -> Array:
 RMS_NORM = given.RMS_NORM.with_kernel(rms_norm_forward)
 
 # %% ../../modules/24_llama/24_llama.ipynb #imports-2
+from .._support.base import replays
 from .._support.base.arguments import as_sizes, at_least, require_one_float_dtype
 from .._support.nn import norms
 from ..core.activations import silu
@@ -135,8 +136,12 @@ def rope_tables(
     start: int, length: int, head_dim: int, theta: float = 10000.0, dtype: Any = np.float32
 ) -> tuple[Tensor, Tensor]:
     """The cosines and sines for `length` positions from `start` on. Every layer can share them."""
-    angles = rope_angles(np.arange(start, start + length), head_dim, float(theta))
-    return Tensor(np.cos(angles), dtype=dtype), Tensor(np.sin(angles), dtype=dtype)
+
+    def tables(start: int) -> Array:
+        angles = rope_angles(np.arange(start, start + length), head_dim, float(theta))
+        return np.array([np.cos(angles), np.sin(angles)], dtype)
+
+    return replays.at_position(tables, start)  # so that lesson 30 can replay it from other starts
 
 
 def apply_rope(x: Tensor, cos: Tensor | None = None, sin: Tensor | None = None) -> Tensor:

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import at_least
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ class LRScheduler:
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def _set(self, rates: Iterable[float]) -> None:
+        if recorder := replays.recorder.get():
+            recorder.refuse("it steps a schedule, which is Python: do that between the calls")
         for group, rate in zip(self.optimizer.param_groups, rates):
             group["lr"] = rate
         self._last_lr = self._rates()

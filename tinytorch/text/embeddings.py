@@ -48,6 +48,7 @@ def sum_by_token(ids: Array, grad: Array, vocab_size: int) -> Array:
 # %% ../../modules/11_embeddings/11_embeddings.ipynb #imports-2
 from typing import Any, Self
 
+from .._support.base import replays
 from .._support.base.arguments import also_spelled, as_indices, at_least
 from .._support.nn.conventions import copy_parameters
 from .._support.nn.embedding_options import limit_norms
@@ -191,6 +192,8 @@ class Positions(Layer):
                 f"a sequence of {end} tokens is past the context length, max_seq_len="
                 f"{self.max_seq_len}: keep only the last {self.max_seq_len}"
             )
+        if isinstance(start, replays.Position):  # lesson 30 will replay this from other starts
+            return add_positions(x, replays.rows_from(start, self.weight, end - start), 0)
         return add_positions(x, self.weight, start)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinytorch._support import ops
-from tinytorch._support.base import hooks, storage
+from tinytorch._support.base import replays, storage
 from tinytorch._support.base.op import Node
 from tinytorch.core.tensor import Array, Tensor
 
@@ -79,7 +79,7 @@ def guarded(find_rule: Callable[[tuple[Tensor, ...]], Any], node: Node) -> Calla
     def rule(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) -> Any:
         inputs = tuple([as_recorded(x, node) for x in inputs])
         if node.op in RECOMPUTED and all(map(operator.is_, inputs, node.inputs)):
-            results = hooks.compute(node.op, tuple([x._array for x in inputs]), attrs)
+            results = replays.compute(node.op, tuple([x._array for x in inputs]), attrs)
             out, node.saved = Tensor.wrap(results[0]), results[1:]
             node.op.record(out, inputs, attrs, node.saved)
         else:

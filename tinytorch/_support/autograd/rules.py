@@ -14,7 +14,7 @@ from tinytorch._support.autograd.second_derivatives import (
     formula_rule,
     linear_rule,
 )
-from tinytorch._support.base import hooks
+from tinytorch._support.base import hooks, replays
 from tinytorch._support.base.grad_mode import grad_mode, is_recorded
 from tinytorch._support.base.op import InputGradients, Node, Op, unwritten
 from tinytorch._support.base.precision import is_narrow
@@ -34,7 +34,7 @@ def choose_rule(
             return partial(_fused, op.backward, node)
         # A second derivative needs the usual rule, and that may need the usual intermediates.
         if usual.backward or all(map(operator.is_, inputs, node.inputs)):  # none has changed
-            node.saved = hooks.compute(usual, tuple([x._array for x in inputs]), node.attrs)[1:]
+            node.saved = replays.compute(usual, tuple([x._array for x in inputs]), node.attrs)[1:]
         else:
             node.saved = ()
         node.op, node.called = usual, None
@@ -111,10 +111,9 @@ def _routing(rule: Rule, grad: Tensor, /, *tensors: Tensor, **attrs: Any) -> Inp
         result = rule(values, *tensors, **attrs)
         return result[0] if isinstance(result, tuple) else result
 
-    finite = np.isfinite(grad._array)
-    if finite.all():
+    if not replays.recorder.get() and np.isfinite(grad._array).all():
         return routed(grad)
-    total = routed(grad.masked_fill(~finite, 0))
+    total = routed(grad.masked_fill(~grad.isfinite(), 0))
     for value in (np.inf, -np.inf, np.nan):
         counts = routed((grad.isnan() if np.isnan(value) else grad.eq(value)).to(grad.dtype))
         total = total + counts.masked_fill(counts > 0, value)

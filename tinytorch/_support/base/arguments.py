@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tinytorch._support.base import type_info
+from tinytorch._support.base import replays, type_info
 from tinytorch._support.base.devices import require_cpu
 from tinytorch._support.base.type_info import FLOATS
 
@@ -114,6 +114,7 @@ def as_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
     return tuple(found) if found and ndim else tuple(range(ndim))
 
 
+@replays.repeated
 def as_indices(values: NDArray[Any], count: int, what: str) -> NDArray[np.int64]:
     """Whole numbers from 0 to `count - 1`, which may have been stored as floats."""
     valid = (values >= 0) & (values < count)

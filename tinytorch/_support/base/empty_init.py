@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.switch import Switched
 
@@ -31,6 +32,7 @@ class Draws(np.random.Generator):
     def seed(self) -> int:
         return self.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]
 
+    @replays.repeated
     def restart(self, seed: int) -> None:
         """Go to the start of this seed's stream. As in PyTorch, a negative seed wraps around."""
         self.seed = int(seed) % 2**64 if seed < 0 else int(seed)

@@ -38,6 +38,7 @@ Table = dict[RemovableHandle, StepHook]
 _pre_hooks: Table = {}
 _early_post_hooks: Table = {}
 _post_hooks: Table = {}
+GLOBAL = [_pre_hooks, _early_post_hooks, _post_hooks]
 _stepping: set[int] = set()  # the ids of optimizers that are in the middle of a step
 
 

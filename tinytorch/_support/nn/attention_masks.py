@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import require_one_float_dtype
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Array, Shape, Tensor, broadcast_shape
@@ -55,6 +56,7 @@ def as_allowed(mask: Any, scores: Shape) -> Tensor | None:
     return allowed.bool()
 
 
+@replays.repeated
 def _require_ones_and_zeros(values: Array) -> None:
     if (other := values[(values != 0) & (values != 1)]).size:
         raise ValueError(
@@ -71,6 +73,7 @@ def for_heads(mask: Any, scores: Shape) -> Tensor | None:
     return None if allowed is None else allowed.unsqueeze(1)
 
 
+@replays.repeated
 def require_our_convention(mask: Array, queries: int) -> None:
     """Raise if the mask seems to be true where looking is forbidden, and not where allowed."""
     if mask.size and _seems_inverted(np.atleast_2d(mask), queries):

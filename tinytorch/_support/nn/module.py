@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Self
 
+from tinytorch._support.base import replays
 from tinytorch._support.lessons import Deferred, from_lesson
 from tinytorch._support.nn import conventions
 from tinytorch._support.nn.module_conversion import ModuleConversion
@@ -60,6 +61,8 @@ class Module(ModuleHooks, ModuleState, ModuleConversion):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "input" in kwargs:
             args = conventions.by_position(self.forward, args, kwargs)
+        if recorder := replays.recorder.get():
+            recorder.uses(self)
         if self._is_hooked:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, cast
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import Function
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.ops.losses import COUNTED_TOTAL, USABLE_LABELS
@@ -75,6 +76,7 @@ def require_probabilities(values: Tensor, what: str, advice: str = "") -> None:
     _require_from_0_to_1(values._array, what, advice)
 
 
+@replays.repeated
 def _require_from_0_to_1(array: Array, what: str, advice: str) -> None:
     valid = (array >= 0) & (array <= 1)
     if not valid.all():

@@ -68,7 +68,7 @@ def _usable_labels(labels: Array, classes: int, ignore_index: int) -> Array:
     """Checked, flat and int64, with some class in place of each ignored label."""
     # The usual case in one pass: seen as unsigned, a negative label is too large as well.
     if labels.dtype == np.int64 and labels.view(np.uint64).max(initial=0) < classes:
-        return labels.reshape(-1)
+        return labels.flatten()
     return as_indices(np.where(labels == ignore_index, 0, labels).reshape(-1), classes, "label")
 
 
@@ -95,7 +95,7 @@ def _total_gradient(grad: Tensor, out: Tensor, *inputs: Tensor, **attrs: Any) ->
 
 
 # No `result`, so that a bad label raises at once
-USABLE_LABELS = Op("usable_labels", _usable_labels, is_view=True)
+USABLE_LABELS = Op("usable_labels", _usable_labels)
 COUNTED_TOTAL = Op(
     "counted_total",
     _counted_total,

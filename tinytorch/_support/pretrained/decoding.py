@@ -5,12 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from tinytorch._support.base import hooks, replays
 from tinytorch._support.base.arguments import as_indices, at_least
-from tinytorch._support.base.grad_mode import no_grad
+from tinytorch._support.base.grad_mode import grad_mode, no_grad
+from tinytorch._support.lessons import LessonNotBuilt, from_lesson
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_watch import WeightWatch
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Tensor
+
+CAPTURE = "tinytorch.optimization.capture"
+MIN_ROOM = 256  # tokens
 
 
 class ModelCache(Protocol):
@@ -35,7 +40,40 @@ def position_in(cache: ModelCache | None, model: Module) -> int:
                 "Call cache.reset(), and give the model the whole text again"
             )
         vars(cache)["watch"] = WeightWatch(model)
-    return cache.seq_pos
+    recorder = replays.recorder.get()
+    return recorder.position_in(cache, model) if recorder else cache.seq_pos
+
+
+def can_replay() -> bool:
+    """Whether decoding steps would be captured: inside `accelerate()`, once that lesson is done."""
+    if not any(hook.outermost for hook in hooks.active()):
+        return False
+    try:
+        from_lesson(CAPTURE, "decoding_step", "capture")
+    except LessonNotBuilt:
+        return False
+    return True
+
+
+def room_for(length: int) -> int:
+    """A captured step fits caches of one size, so there are only a few sizes."""
+    return max(MIN_ROOM, 1 << (length - 1).bit_length()) if can_replay() else length
+
+
+def replayed(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
+    """The logits, if this is a decoder's call for one more token, and it can be captured."""
+    if len(args) != 2 or kwargs != {"last_only": True} or not getattr(args[1], "replays", False):
+        return None
+    (tokens, cache), active = args, hooks.active()
+    is_one_token = isinstance(tokens, Tensor) and tokens._shape[1:] == (1,)
+    if not (is_one_token and len(active) == 1 and active[0].outermost) or grad_mode.get():
+        return None
+    step, start = from_lesson(CAPTURE, "decoding_step", "capture")(model), cache.seq_pos
+    try:
+        return step(Tensor.wrap(tokens._array.copy()), cache)  # whose strides are always the same
+    except NotImplementedError:  # that lesson is begun, and must not break this one
+        cache.seq_pos, cache.replays = start, False
+        return None
 
 
 def watch_caches(model: Module, arguments: Iterable[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinytorch._support.base import arguments
+from tinytorch._support.base import arguments, replays
 from tinytorch._support.base.empty_init import Draws
 from tinytorch._support.tensor.lesson import core
 
@@ -52,6 +52,7 @@ class Generator:
                 f"a generator's state is a dict from get_state, not a {type(new_state).__name__}. "
                 "One that PyTorch saved is for its own generator: call manual_seed instead"
             )
+        replays.decline("it puts a random generator back to an earlier state")
         self._draws.bit_generator.state = new_state
         return self
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import empty_init, type_info
+from tinytorch._support.base import empty_init, replays, type_info
 from tinytorch._support.base.arguments import also_spelled, fitting
 from tinytorch._support.base.arrays import Array, DType, Shape
 from tinytorch._support.base.grad_mode import is_recorded
@@ -346,8 +346,7 @@ class RandomFills:
     def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Source = None) -> Tensor:
         """Fill this tensor with 1 at probability `p`, a number or a tensor, and otherwise 0."""
         chances = as_tensor(p, np.dtype(np.float64)).detach()
-        if (outside := ~((chances._array >= 0) & (chances._array <= 1))).any():
-            raise ValueError(f"a probability is from 0 to 1, not {chances._array[outside][0]:g}")
+        replays.require((chances >= 0) & (chances <= 1), chances, "a probability is from 0 to 1")
         return self.copy_(_fine_noise(self, generator) < chances)
 
     def exponential_(self: Tensor, lambd: float = 1, *, generator: Source = None) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import Dims, as_dim, as_dims, numpy_spellings, takes_dtype
 from tinytorch._support.base.arrays import Array, Shape
 from tinytorch._support.base.op import InputGradients, Op
@@ -444,6 +445,8 @@ def _with_room(x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
         return spread(x.float()).to(x.dtype)
     if x.dtype != np.float32:
         return spread(x)
+    if replays.recorder.get():  # later values may overflow
+        return spread(x.double()).float()
     with np.errstate(over="ignore"):
         result = spread(x)
     return spread(x.double()).float() if np.isinf(result._array).any() else result

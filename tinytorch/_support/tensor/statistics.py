@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.arguments import Dims, as_dim, at_least, numpy_spellings, takes_dtype
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import Op
@@ -77,8 +78,9 @@ def _quantile(
     if not x.is_floating_point() or not x.numel():
         raise ValueError(f"a quantile needs some floats, not {x.dtype} of shape {x.shape}")
     q = as_tensor(q, x.dtype)
-    if q.ndim > 1 or not ((q._array >= 0) & (q._array <= 1)).all():
+    if q.ndim > 1:
         raise ValueError(f"q is a number from 0 to 1, or a vector of those, not {q!r:.80}")
+    replays.require((q >= 0) & (q <= 1), q, "q is a number from 0 to 1, or a vector of those")
     rows = (x.flatten() if dim is None else atleast_1d(x).movedim(dim, -1)).sort().values
     last, nans = rows.size(-1) - 1, rows.isnan().sum(-1, keepdim=True)
     rank = q * (last - nans).clamp(min=0).to(x.dtype)  # (..., quantiles)

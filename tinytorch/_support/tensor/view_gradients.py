@@ -11,7 +11,7 @@ import numpy as np
 
 from tinytorch._support.base.arrays import Array, strides_of
 from tinytorch._support.base.op import Op
-from tinytorch._support.tensor.indexing import Key, filled
+from tinytorch._support.tensor.indexing import INDEX, Key
 from tinytorch._support.tensor.lesson import core
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ def _put_rule(
     whole: Array,
     key: Key,
 ) -> tuple[Tensor | None, Tensor | None]:
-    chosen = _positions(part, whole)[filled(key, [index._array for index in indices])]
-    positions, flat = core.Tensor.wrap(np.asarray(chosen)), grad.flatten()
+    positions, flat = core.Tensor.wrap(np.asarray(_positions(part, whole))), grad.flatten()
+    positions = INDEX(positions, *indices, key=key) if key else positions
     old_grad = values_grad = None
     if old.requires_grad:
         kept = flat.clone()

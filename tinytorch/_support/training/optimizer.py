@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.step_hooks import StepHooks
 from tinytorch._support.nn.module import clear_gradients
 from tinytorch.core.tensor import Tensor
@@ -148,7 +149,16 @@ def _checked(group: Group) -> Group:
 
 def as_inputs(group: Group, *settings: Any) -> tuple[Tensor, ...]:
     """A group's settings as 0-d tensors, which its parameters share until a setting changes."""
-    return _scalars(id(group), *map(float, settings))
+    tensors = _scalars(id(group), *map(float, settings))
+    if replays.recorder.get():
+        pairs = zip(settings, tensors)
+        return tuple(x.as_input() if isinstance(x, replays.Setting) else _copy(y) for x, y in pairs)
+    return tensors
+
+
+def _copy(number: Tensor) -> Tensor:
+    """One that does not outlast a captured step is a constant of it, which kernels may look at."""
+    return Tensor.wrap(np.broadcast_to(number._array.copy(), ()))
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from tinytorch._support.base import replays
 from tinytorch._support.base.precision import in_float32
 from tinytorch._support.lessons import names_from
 from tinytorch._support.nn.targets import as_items, old_reductions, paired, weighted
@@ -102,8 +103,7 @@ def gaussian_nll_loss(
     var = var.unsqueeze(-1) if input.ndim and var.shape == input.shape[:-1] else var
     if var.ndim != input.ndim or any(n not in (1, m) for n, m in zip(var.shape, input.shape)):
         raise ValueError(f"a var of shape {var.shape} does not fit an input of {input.shape}")
-    if (var < 0).any():
-        raise ValueError(f"a variance cannot be negative, but one is {var.min().item():g}")
+    replays.require(~(var < 0), var, "a variance cannot be negative")
     var = var + (eps - var.detach()).clamp(min=0)  # at least eps, and it still gets a gradient
     losses = (var.log() + (input - target).square() / var + full * math.log(2 * math.pi)) / 2
     return _reduced(losses, reduction)

@@ -1,0 +1,135 @@
+"""What must be as it was for a replay to be right, and what a replay must leave behind."""
+
+import operator
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinytorch._support.base import storage
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.capture.places import PLAIN, Place, Places
+from tinytorch._support.capture.sameness import lesson, same
+from tinytorch._support.nn import module
+from tinytorch._support.tensor.pytree import flatten
+from tinytorch.core.tensor import Tensor
+
+SWITCHES = ("training", "requires_grad")  # a replay sets these as the step did
+
+
+def value_at(place: Place) -> Any:
+    return _as_tensor(place, place.get(place.key))
+
+
+def _as_tensor(place: Place, value: Any) -> Any:
+    return Tensor.wrap(value) if type(place.key) is str and place.key == "_array" else value
+
+
+def store(place: Place, value: Any) -> None:
+    name = place.key if type(place.key) is str else None
+    if name == "_array":
+        place.holder.update(_array=value._array, _base=None, _data_version=storage.next_version())
+        return
+    place.holder[place.key] = value
+    module.changes += name not in ("grad", *SWITCHES)
+
+
+class Guards:
+    """Made before a step runs, and told by `settle` when it has."""
+
+    def __init__(self, places: Places) -> None:
+        self._found: Places | None = places
+        self._places = list({(id(x.holder), id(x.key)): x for x in places.found}.values())
+        self._values = [x.get(x.key) for x in self._places]
+        self._sized, self._lengths = places.sized, list(map(len, places.sized))
+        self._numbers = [x._array for x in places.numbers]
+        self._bytes = [x.tobytes() for x in self._numbers]
+        # Those that hold other tensors on each call, as a `.grad` does. Only their form is guarded.
+        self.carried: list[Place] = []
+        self.changed: list[Place] = []  # those that a replay must fill
+        self.refusal = ""
+
+    def settle(self, live: Container[tuple[int, str]] = ()) -> list[Array]:
+        """Stop guarding what the step itself changes. Returns the arrays that it was carried."""
+        found, self._found = self._found, None
+        assert found is not None
+        logs = {id(x) for x, n in zip(self._sized, self._lengths) if len(x) != n} & found.growing
+        steady, before = [], []
+        for place, old in zip(self._places, self._values):
+            name = place.key if type(place.key) is str else None
+            if id(place.holder) in logs or (id(place.holder), name) in live:
+                continue
+            new = place.get(place.key)
+            is_changed = new is not old and not (isinstance(old, PLAIN) and same(new, old))
+            if name == "grad" or (is_changed and _has_tensors(place, old, new)):
+                self.carried.append(place)
+                before.append(_as_tensor(place, old))
+                self.changed += [place] * is_changed
+            elif not is_changed or name in SWITCHES:
+                steady.append((place, old))
+                self.changed += [place] * is_changed
+            elif id(place.holder) in found.optimizers and not same(new, old):
+                self.refusal = (
+                    f"it changes {place} in Python. Change settings between the calls, and keep "
+                    "a count of steps in a tensor"
+                )
+        self._places, self._values = [x for x, _ in steady], [x for _, x in steady]
+        self._getters, self._keys = [x.get for x in self._places], [x.key for x in self._places]
+        sizes = [pair for pair in zip(self._sized, self._lengths) if id(pair[0]) not in logs]
+        self._sized, self._lengths = [x for x, _ in sizes], [n for _, n in sizes]
+        self._keep_numbers([x.tobytes() == old for x, old in zip(self._numbers, self._bytes)])
+        arrays, self._form = _form_of(before)
+        return arrays
+
+    def _keep_numbers(self, kept: Sequence[bool]) -> None:
+        self._numbers = [x for x, keep in zip(self._numbers, kept) if keep]
+        self._bytes = [x for x, keep in zip(self._bytes, kept) if keep]
+
+    def leave_to_ops(self, is_input: Any) -> None:
+        """A 0-d tensor that ops read needs no guard on its value."""
+        self._keep_numbers([not is_input(x) for x in self._numbers])
+
+    def check(self) -> list[Array] | None:
+        """The arrays that are carried into this call; or None, if something has changed."""
+        if list(map(len, self._sized)) != self._lengths:
+            return None
+        try:
+            now = map(operator.call, self._getters, self._keys)
+            if not all(map(operator.is_, now, self._values)) and self.changes():
+                return None
+        except ReferenceError:  # a module is no more
+            return None
+        if list(map(np.ndarray.tobytes, self._numbers)) != self._bytes:
+            return None
+        arrays, form = _form_of(list(map(value_at, self.carried)))
+        return arrays if form[0] == self._form[0] and same(form[1], self._form[1]) else None
+
+    def changes(self) -> list[tuple[Place, Any]]:
+        """Each place that has another value, with the one that it had."""
+        return [pair for pair in zip(self._places, self._values) if not _still_holds(*pair)]
+
+    def are_obsolete(self) -> bool:
+        """Whether they hold on to an object that has been replaced, such as an old weight."""
+        return any(not _is_plain(old) for _, old in self.changes())
+
+
+def _still_holds(place: Place, old: Any) -> bool:
+    try:
+        new = place.get(place.key)
+    except (ReferenceError, IndexError):
+        return False
+    return new is old or (_is_plain(old) and same(new, old))
+
+
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, PLAIN)
+
+
+def _has_tensors(place: Place, *values: Any) -> bool:
+    return bool(flatten([_as_tensor(place, x) for x in values])[0])
+
+
+def _form_of(values: list[Any]) -> tuple[list[Array], tuple[Any, Any]]:
+    tensors, tree = flatten(values)
+    arrays = [x._array for x in tensors]
+    return arrays, ((lesson.signature(arrays), [x.requires_grad for x in tensors]), tree)

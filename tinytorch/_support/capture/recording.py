@@ -1,0 +1,190 @@
+"""One run of a step, from its arguments to a recording that names no array."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.capture import cache as caches
+from tinytorch._support.capture.arguments import Arguments
+from tinytorch._support.capture.guards import Guards, value_at
+from tinytorch._support.capture.places import Places
+from tinytorch._support.capture.recorder import RecorderBase
+from tinytorch._support.capture.sameness import buffer_difference, lesson, same
+from tinytorch._support.capture.settings import Source
+from tinytorch._support.capture.slots import Buffer, Call, Kind, Memory, Slot, extent, whole
+from tinytorch._support.tensor.pytree import TreeSpec, flatten, unflatten
+from tinytorch.core.tensor import Tensor
+
+HAS_GRAPH = (
+    "it leaves a tensor whose backward pass is still to come, and a replay builds no graph. Call "
+    "backward() inside the step; or use no_grad(), or detach() the tensor"
+)
+
+
+@dataclass
+class Known:
+    """What earlier runs have used. Nothing here is kept alive."""
+
+    objects: weakref.WeakValueDictionary[int, Any] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+    arrays: dict[int, weakref.ref[Array]] = field(default_factory=dict)
+
+
+@dataclass
+class Recording:
+    guards: Guards
+    declined: str = ""  # why the step has to run as Python
+    calls: list[Call] = field(default_factory=list)
+    buffers: list[Buffer] = field(default_factory=list)
+    # By position among the arguments, carried tensors, settings, and a cache's stores and position
+    inputs: dict[int, Slot] = field(default_factory=dict)
+    outputs: list[Slot] = field(default_factory=list)
+    tree: TreeSpec = None  # of (what it returns, the values of `guards.changed`)
+    sources: list[Source] = field(default_factory=list)
+    cache: caches.CacheUse | None = None
+
+    def difference(self, later: "Recording") -> str | None:
+        """How a second recording differs, in words."""
+        if (at := lesson.first_difference(self.calls, later.calls)) is not None:
+            return _told_apart(at, self.calls[at : at + 1], later.calls[at : at + 1])
+        if not same((self.outputs, self.tree), (later.outputs, later.tree)):
+            return "it returned, or stored, something else that no op computes"
+        return buffer_difference(self.buffers, later.buffers, later.calls, later.outputs)
+
+
+def _told_apart(at: int, first: list[Call], second: list[Call]) -> str:
+    old, new = (f"`{each[0]}`" if each else "nothing" for each in (first, second))
+    return f"op {at} was {old}, and then {new}"
+
+
+def record(
+    function: Callable[..., Any],
+    arguments: Arguments,
+    known: Known,
+    *,
+    is_warm_up: bool,
+    is_strict: bool,
+    objection: Callable[[Places], str],
+) -> tuple[Any, Recording]:
+    """Run the step, and return its result and what it did."""
+    places = Places([function, *arguments.objects, arguments.cache, *known.objects.values()])
+    reason = "a module, a tensor or an optimizer has hooks" * places.has_hooks or objection(places)
+    guards, memory = Guards(places), Memory(known.arrays, keeps_constants=not is_warm_up)
+    stand_ins, args, kwargs = arguments.stand_ins()
+    if reason:
+        result = function(*args, **kwargs)
+        arguments.note_writes(stand_ins)
+        guards.settle()
+        return result, Recording(guards, reason)
+    arrays = [x._array for x in stand_ins]
+    memory.expect([*arrays, *(x._array for x in places.tensors)])
+    positions = places.positions
+    del places
+    recorder = lesson.Recorder(memory, is_strict)
+    try:
+        with recorder.listening():
+            result = function(*args, **kwargs)
+    finally:
+        arguments.note_writes(stand_ins)
+    settings = recorder.settings.used()
+    carried = guards.settle({(id(source.group), source.name) for source, _ in settings})
+    guards.leave_to_ops(memory.find)
+    left = list(map(value_at, guards.changed))
+    tensors, tree = flatten((result, left))
+    if guards.refusal:
+        recorder.refuse(guards.refusal)
+    if any(x.requires_grad or x._array is not array for x, array in zip(stand_ins, arrays)):
+        recorder.refuse("it sets an argument's requires_grad, shape or .data: detach() it first")
+    returned, returned_tree = flatten(result)
+    if any(map(_has_graph, returned)) or any(
+        x.requires_grad and x.is_leaf for x in flatten(left)[0]
+    ):
+        recorder.refuse(HAS_GRAPH)
+    recording = Recording(guards, tree=tree, sources=[source for source, _ in settings])
+    inputs = [*arrays, *carried, *(array for _, array in settings)]
+    if use := recorder.cache:
+        use.is_argument = use.cache() is arguments.cache
+        if positions.get(id(use.cache()), use.position) != use.position:
+            recorder.refuse("it resets its KV cache: do that between the calls")
+    if arguments.cache is not None and not (use and use.is_argument):
+        recorder.refuse(caches.UNKNOWN)
+    if not (is_warm_up or recorder.declined):
+        _fill(recording, recorder, inputs, len(arrays), [x._array for x in tensors])
+    known.objects.update(recorder.used)
+    known.arrays = dict(memory.survivors())
+    if recorder.declined:
+        return result, Recording(guards, recorder.declined)
+    return unflatten(returned_tree, [x.detach() for x in returned]), recording
+
+
+def _has_graph(result: Tensor) -> bool:
+    """Whether it has one in which no backward pass has freed a node."""
+    found, seen = [result], set()
+    for x in found:  # which grows
+        if x.grad_fn and x not in seen:
+            if not x.grad_fn.inputs:
+                return False
+            seen.add(x)
+            found += x.grad_fn.inputs
+    return bool(seen)
+
+
+def _fill(
+    recording: Recording,
+    recorder: RecorderBase,
+    inputs: list[Array],
+    arguments: int,
+    outputs: list[Array],
+) -> None:
+    memory, calls = recorder.memory, [call for call in recorder.calls if not _is_view(call)]
+    if use := recorder.cache:
+        cache = use.cache()
+        rewritten = use.rewritten(calls, memory) if cache else None
+        if rewritten is None or cache.seq_pos != use.position + 1:  # type: ignore[union-attr]
+            return recorder.refuse(caches.UNKNOWN)
+        calls, recording.cache = rewritten, use
+        inputs += [*use.stores_of(cache), use.position.as_input()._array]
+    slots = list(map(memory.slot_of, outputs))
+    recording.buffers = buffers = list(memory.buffers)
+    sharing = defaultdict(list)  # the inputs that lie in each buffer
+    for at, array in enumerate(inputs):
+        old = memory.find(array)
+        if old and buffers[old.buffer].kind is Kind.TEMPORARY:
+            old = None
+        if old or at < arguments:  # so that no number depends on what else has a `.grad`
+            recording.inputs[at] = whole(array, len(buffers))
+            buffers.append(Buffer(Kind.INPUT, extent(array)[1]))
+        if old:
+            sharing[old.buffer].append((old, recording.inputs[at]))
+
+    def moved(x: Any) -> Any:
+        if type(x) is not Slot or x.buffer not in sharing:
+            return x
+        before, span = extent(x)
+        for old, new in sorted(sharing[x.buffer], key=lambda pair: pair[0] != x):
+            offset = x.offset - old.offset + new.offset
+            if 0 <= offset - before <= buffers[new.buffer].nbytes - span:
+                return x._replace(buffer=new.buffer, offset=offset)
+        return x
+
+    recording.calls = [call.with_slots(moved) for call in calls]
+    recording.outputs = list(map(moved, slots))
+    _drop_unused(recording)
+
+
+def _is_view(call: Call) -> bool:
+    """A slot already says all that it does."""
+    is_alone = call.op.is_view and not call.op.writes and len(call.inputs) == 1
+    return is_alone and not call.made
+
+
+def _drop_unused(recording: Recording) -> None:
+    """Or a recording would keep its batch and the old gradients alive."""
+    values = [x for call in recording.calls for x in call.inputs] + recording.outputs
+    used = {x.buffer for x in values if type(x) is Slot}
+    for number, buffer in enumerate(recording.buffers):
+        buffer.data = buffer.data if number in used else None
