@@ -7,7 +7,7 @@ from tinytorch._support.fast import (  # noqa: F401
     channel_norms,
     convolution,
     elementwise,
-    int8_products,
+    integer_products,
     layout,
     llama,
     lookups,

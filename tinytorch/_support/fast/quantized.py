@@ -8,7 +8,7 @@ import numpy as np
 from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32, fused, inner
-from tinytorch._support.fast.copying import FLOAT32
+from tinytorch._support.fast.copying import FLOAT32, as_rows, dense, flat, new, zeros
 from tinytorch._support.fast.launching import View, launch, threads
 from tinytorch._support.fast.multiplying import WIDTH
 from tinytorch._support.fast.runs import SIDE, narrow, part, prefetch, run
@@ -35,20 +35,18 @@ def _few_rows(
     whole = k - k % STEP if group % STEP == 0 or group >= k else 0
     inputs = narrow(part((x, 0, 0), *x.shape), 1)
     weights = narrow(part((codes, 0, 0), *codes.shape), 1)
-    zeros, count = (
-        load(narrow(part((ZEROS, 0, 0), 1, SIDE), 1), 0, 0),
-        min(size, len(codes) - first),
-    )
+    zero = load(narrow(part((ZEROS, 0, 0), 1, SIDE), 1), 0, 0)
+    count = min(size, len(codes) - first)
     for upper in range(first, first + (count + 1) // 2):
         lower = upper + count // 2
         prefetch((scales, upper, 0), AHEAD // 16)
         prefetch((scales, lower, 0), AHEAD // 16)
         for i in range(len(x)):
-            above, below, number, end = zeros, zeros, 0, group
+            above, below, number, end = zero, zero, 0, group
             for p in range(0, whole, STEP):
                 prefetch((codes, upper, p), AHEAD)
                 prefetch((codes, lower, p), AHEAD)
-                a, b = zeros, zeros
+                a, b = zero, zero
                 for register in range(4):
                     at = p + register * SIDE
                     values = load(inputs, i, at)
@@ -93,16 +91,16 @@ def fits_its_codes(x: Array, codes: Array, scales: Array, *bias: Array, group: i
 
 
 @replaces(given.QUANTIZED_LINEAR, fits_its_codes)
-def quantized_linear(x: Array, codes: Array, scales: Array, *bias: Array, group: Any) -> Array:
+def _quantized_linear(x: Array, codes: Array, scales: Array, *bias: Array, group: Any) -> Array:
     n, k = codes.shape
-    rows, codes = x.ravel().reshape(-1, k), np.ascontiguousarray(codes)
+    rows, codes = as_rows(x, k), dense(codes)
     if len(scales) != n:
-        scales = np.broadcast_to(scales, (n, scales.shape[1]))
-    out, start = np.empty((len(rows), n), FLOAT32), bias[0] if bias else np.zeros(n, FLOAT32)
+        scales = np.broadcast_to(scales, (n, scales.shape[1]), subok=True)
+    out, start = new(len(rows), n), bias[0] if bias else zeros(n)
     if len(rows) <= FEW_ROWS:
         blocks, size = weight_blocks(n, k, threads.get())
         launch(_few_rows, blocks, size, rows, codes, scales, group, start, out)
     else:
-        arrays = rows, codes, scales, group, start.ravel()[None], out
+        arrays = rows, codes, scales, group, flat(start)[None], out
         launch(lesson.int8_slab_block, -(-n // WIDTH), WIDTH, *arrays)
     return out.reshape(x.shape[:-1] + (n,))

@@ -1,0 +1,29 @@
+"""A row of an integer product has the same bits in any batch, so batching changes no reply."""
+
+import numpy as np
+import pytest
+
+import tinytorch as torch
+from tinytorch import nn
+from tinytorch.models.llama import Int8Linear
+from tinytorch.optimization.acceleration import accelerate
+
+LAYERS = {
+    "groups of 64": lambda: Int8Linear(nn.Linear(192, 37)),
+    "groups of two steps": lambda: Int8Linear(nn.Linear(192, 37), 128),
+    "uneven groups": lambda: Int8Linear(nn.Linear(100, 37), 40),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_row_does_not_depend_on_its_neighbours(name):
+    torch.manual_seed(0)
+    layer = LAYERS[name]().requires_grad_(False)
+    x = torch.randn(35, layer.in_features)
+    x[1, 0] = np.nan
+    with accelerate(1):
+        alone = np.concatenate([layer(row[None]).numpy() for row in x])
+    np.testing.assert_allclose(alone, layer(x).numpy(), atol=1e-5)
+    with accelerate(3):
+        for count in (2, 5, 8, 16, 35):
+            np.testing.assert_array_equal(layer(x[:count]).numpy(), alone[:count])

@@ -1,0 +1,170 @@
+"""Int8 or int4 weights times inputs that are quantized as they come, with the products in integers.
+
+A row's result has the same bits whatever rows are computed with it.
+"""
+
+import math
+
+import numpy as np
+
+from tinytorch._support import ops as given
+from tinytorch._support.base import hooks
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.fast.arithmetic import f32
+from tinytorch._support.fast.copying import as_rows, copy_into, dense, new, zeros
+from tinytorch._support.fast.integer_tiles import CHUNK, row_tile, square_tile, widen
+from tinytorch._support.fast.launching import View, launch, pieces, threads
+from tinytorch._support.fast.quantized import fits_its_codes, weight_blocks
+from tinytorch._support.fast.runs import SIDE, prefetch, run, transpose_square
+from tinytorch._support.fast.table import replaces
+from tinytorch._support.kernels.simd import compiled
+
+FEW_ROWS = 3 * SIDE // 4  # at most. More fill enough of a register's lanes to take one each.
+
+
+@compiled
+def _quantize_block(
+    block: int, size: int, x: Array, group: int, codes: Array, scales: Array
+) -> None:
+    """Into codes (rows, steps, width). Zeros fill up a group's last step, and any spare rows."""
+    steps, width = codes.shape[1:]
+    each = -(-group // width)
+    for row in range(block * size, min((block + 1) * size, len(codes))):
+        for number in range(-(-steps // each)):
+            first = number * group
+            length = max(min(group, x.shape[1] - first), 0) if row < len(x) else 0
+            values, peak = run((x, row, first), length), np.int32(0)
+            for n in range(length):  # as integers, so that it vectorises and a NaN wins
+                peak = max(peak, np.int32(f32(values[n]).view(np.int32) & 0x7FFFFFFF))
+            scale = np.int32(peak).view(f32) / f32(127)
+            for step in range(number * each, min((number + 1) * each, steps)):
+                scales[row, step] = scale if math.isfinite(scale) else math.nan
+            count = length if 0 < scale < math.inf else 0
+            target = run((codes, row, number * each, 0), min(each, steps - number * each) * width)
+            for n in range(count):
+                target[n] = np.int32(np.rint(values[n] / scale))
+            for n in range(count, len(target)):
+                target[n] = 0
+
+
+@compiled
+def _rows_block(
+    block: int,
+    size: int,
+    x: Array,
+    x_scales: Array,
+    codes: Array,
+    scales: View,
+    each: int,
+    chunks: tuple[int, ...],
+    out: Array,
+) -> None:
+    """It reads from two distant places at once, which keeps the memory busier than one would."""
+    first, last = block * size, min((block + 1) * size, len(codes)) - 1
+    half = (last - first + 4) // 4 * 2
+    for a in range(first, first + half, 2):
+        b, c, d = min(a + 1, last), min(a + half, last), min(a + half + 1, last)
+        weights = (codes, a, 0), (codes, b, 0), (codes, c, 0), (codes, d, 0)
+        factors = (scales, a, 0), (scales, b, 0), (scales, c, 0), (scales, d, 0)
+        for i in range(len(x)):
+            places = (out, i, a), (out, i, b), (out, i, c), (out, i, d)
+            row_tile(
+                (x, i, 0, 0), (x_scales, i, 0), weights, factors, places, x.shape[1], each, chunks
+            )
+
+
+@compiled
+def _bands_block(block: int, pairs: Array, scales: Array, bands: Array, band_scales: Array) -> None:
+    """Turn SIDE rows, so that each is a lane. An element of `pairs` holds two codes."""
+    for step in range(pairs.shape[1]):
+        for n in range(0, pairs.shape[2], SIDE):
+            transpose_square((bands, block, step, n, 0), (pairs[:, step].T, n, block * SIDE))
+        for i in range(SIDE):
+            band_scales[block, step, i] = scales[block * SIDE + i, step]
+
+
+@compiled
+def _squares_block(
+    block: int,
+    size: int,
+    x: Array,
+    x_scales: Array,
+    codes: Array,
+    scales: View,
+    each: int,
+    out: Array,
+) -> None:
+    """SIDE rows of weights are widened once, for all the bands of inputs."""
+    steps, pairs = x.shape[1:3]
+    # A longer row keeps them from falling in one set of the cache.
+    wide = np.empty((SIDE, 2 * steps * pairs + CHUNK), np.int16)
+    factors, square = np.empty((steps, SIDE), f32), np.empty((SIDE, SIDE), f32)
+    sizes = steps, pairs, wide.shape[1], SIDE * codes.shape[1] // steps
+    for left in range(block * size, min((block + 1) * size, len(codes)), SIDE):
+        count = min(SIDE, len(codes) - left)
+        for j in range(SIDE):
+            row = left + min(j, count - 1)
+            widen((wide, j, 0), (codes, row, 0), 2 * steps * pairs)
+            prefetch((scales, row, 0), SIDE * scales.strides[0])
+            for step in range(steps):
+                scale = scales[row, step if each == 1 else step // each]
+                is_half = scales.itemsize == 2
+                factors[step, j] = np.uint32(int(scale) << 16).view(f32) if is_half else f32(scale)
+        for band in range(len(x)):
+            inputs, top = ((x, band, 0, 0, 0), (x_scales, band, 0, 0)), band * SIDE
+            weights = (wide, 0, 0), (factors, 0, 0)
+            square_tile(*inputs, *weights, (square, 0, 0), (codes, left + SIDE, 0), sizes)
+            if count == SIDE and top + SIDE <= len(out):
+                transpose_square((out, top, left), (square.T, 0, 0))
+            else:
+                for i in range(min(SIDE, len(out) - top)):
+                    for j in range(count):
+                        out[top + i, left + j] = square[j, i]
+
+
+def _product(x: Array, codes: Array, scales: Array, group: int, steps: int, width: int) -> Array:
+    """A row of codes holds `steps` steps of `width` weights."""
+    rows, n, weights = as_rows(x, x.shape[-1]), len(codes), (codes, scales, -(-group // width))
+    bands = -(-len(rows) // SIDE) if len(rows) > FEW_ROWS else 0
+    height, out = bands * SIDE or len(rows), new(len(rows), n)
+    with hooks.section("quantize"):
+        kind = np.int16 if bands or codes.dtype == np.int8 else np.int8  # as its tile multiplies it
+        inputs = new(height, steps, width, dtype=kind), new(height, steps)
+        launch(_quantize_block, *pieces(height, steps * width), rows, group, *inputs)
+        if bands:
+            turned = new(bands, steps, width // 2, SIDE), new(bands, steps, SIDE)
+            launch(_bands_block, bands, inputs[0].view(f32), inputs[1], *turned)
+    with hooks.section("dot"):
+        if bands:
+            blocks, size = pieces(-(-n // SIDE), SIDE * steps * width, each=min(2 * bands, 8))
+            launch(_squares_block, blocks, size * SIDE, *turned, *weights, out)
+        else:
+            blocks, size = weight_blocks(-(-n // 4), 4 * steps * width, threads.get())
+            launch(_rows_block, blocks, 4 * size, *inputs, *weights, (0,) * (width // CHUNK), out)
+    return out.reshape(x.shape[:-1] + (n,))
+
+
+def _in_whole_chunks(codes: Array, group: int) -> Array:
+    """A copy in which zeros fill each group up."""
+    (n, k), whole = codes.shape, codes.shape[1] // group
+    out = zeros(n, -(-k // group), -(-group // CHUNK) * CHUNK, dtype=codes.dtype)
+    copy_into(out[:, :whole, :group], codes[:, : whole * group].reshape(n, whole, group))
+    copy_into(out[:, -1, : k % group], codes[:, whole * group :])
+    return out.reshape(n, -1)
+
+
+def _suits_int8(x: Array, codes: Array, scales: Array, group: int) -> bool:
+    """Tiny groups would be nearly all padding."""
+    return fits_its_codes(x, codes, scales, group=group) and group >= min(8, x.shape[-1])
+
+
+@replaces(given.INT8_MATMUL, _suits_int8)
+def _int8_matmul(x: Array, codes: Array, scales: Array, group: int) -> Array:
+    n, k = codes.shape
+    group = min(group, k)
+    width = CHUNK if (group | k) % (2 * CHUNK) else 2 * CHUNK
+    codes = _in_whole_chunks(codes, group) if (group | k) % CHUNK else dense(codes)
+    scales = dense(scales)
+    if len(scales) != n:
+        scales = np.broadcast_to(scales, (n, scales.shape[1]), subok=True)
+    return _product(x, codes, scales, group, codes.shape[1] // width, width)

@@ -1,0 +1,178 @@
+"""The innermost loops of the int8 and int4 products. Their arguments are *places*: see `runs`.
+
+A row is cut into *steps*, each within one group. Every tile sums a step exactly, in integers, and
+adds the scaled sums in order, so they all round alike. Int4 codes come as uint8, and their
+bfloat16 scales as uint16.
+"""
+
+from functools import partial, reduce
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from tinytorch._support.fast import instructions as op
+from tinytorch._support.fast.instructions import FLOAT, I8, I16, I32, I64, Vector
+from tinytorch._support.fast.runs import SIDE, open_place
+from tinytorch._support.kernels.numba_internals import cgutils
+
+CHUNK, HALF = 32, 16  # codes in a group of int4, whose byte n holds codes n and n + HALF
+AHEAD = 3072  # bytes
+FLOATS, INTS, SHORTS = Vector(FLOAT, SIDE), Vector(I32, SIDE), Vector(I16, 2 * SIDE)
+
+
+def _emitting(write: Any, *kinds: Any) -> Any:
+    """`write` gets the builder, then an address for each place, and any other value as it is."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def opened(kind: Any, value: Any) -> Any:
+            if not isinstance(kind, types.BaseTuple):
+                return value
+            if isinstance(kind[0], types.Array):
+                return open_place(context, builder, kind, value)[1]
+            return list(map(opened, kind, cgutils.unpack_tuple(builder, value)))
+
+        write(builder, *map(opened, kinds, args))
+        return context.get_dummy_value()
+
+    return types.none(*kinds), emit
+
+
+def _widened(b: Any, codes: Any, offset: int, packed: bool = False) -> list[Any]:
+    """A chunk of codes, in registers of int16."""
+    low, high = (op.load(b, codes, offset + n, Vector(I8, HALF)) for n in (0, HALF * (not packed)))
+    if packed:
+        nibbles = b.and_(low, op.filled(low, 15)), b.lshr(low, op.filled(low, 4))
+        low, high = (b.sub(each, op.filled(low, 8)) for each in nibbles)
+    low, high = (b.sext(each, Vector(I16, HALF)) for each in (low, high))
+    return [op.pick(b, low, high, range(n, n + 2 * SIDE)) for n in range(0, CHUNK, 2 * SIDE)]
+
+
+def _add_scaled(b: Any, total: Any, sums: Any, scales: Any, address: Any) -> None:
+    """total += sums * (scales * the number at the address)"""
+    both = b.fmul(scales, op.vector_of(b, [b.load(address)] * sums.type.count))
+    terms = b.sitofp(sums, both.type), both, b.load(total)
+    b.store(op.call(b, f"fmuladd.v{both.type.count}f32", both.type, *terms), total)
+
+
+def _int8_step(b: Any, x: Any, codes: Any, scales: Any, width: int) -> list[Any]:
+    inputs, sums = [op.load(b, x, n, SHORTS) for n in range(0, width, 2 * SIDE)], []
+    for row in codes:
+        weights = [each for n in range(0, width, CHUNK) for each in _widened(b, row, n)]
+        sums.append(reduce(b.add, map(partial(op.pair_sums, b), weights, inputs)))
+    four = op.four_sums(b, sums)
+    exact = reduce(b.add, (op.pick(b, four, four, range(n, n + 4)) for n in range(0, SIDE, 4)))
+    return [(exact, op.vector_of(b, [b.load(each) for each in scales]))]
+
+
+def _two_int4_steps(b: Any, x: Any, codes: Any, scales: Any, width: int) -> list[Any]:
+    """Each takes half of a vector of bytes. The codes are so small that int16 holds the sums."""
+    halves = [op.load(b, x, n, Vector(I8, HALF)) for n in range(0, width, HALF)]
+    inputs = [op.pick(b, halves[n], halves[n + 2], range(CHUNK)) for n in (0, 1)]
+    eight, four, fifteen = (op.filled(inputs[0], n) for n in (8, 4, 15))
+
+    def dot(*weights: Any) -> Any:
+        return b.add(*map(partial(op.pair_sums, b), weights, inputs))
+
+    offset, rows = dot(eight, eight), (op.load(b, row, 0, eight.type) for row in codes)
+    sums = [b.sub(dot(b.and_(row, fifteen), b.lshr(row, four)), offset) for row in rows]
+    exact, both = op.four_sums(b, sums), op.vector_of(b, [op.load(b, s, 0, I32) for s in scales])
+    # A bfloat16 is the upper half of a float32.
+    bits = b.shl(both, op.filled(both, 16)), b.and_(both, op.filled(both, -(2**16)))
+    parts = (op.pick(b, exact, exact, range(n, n + 4)) for n in (0, 4))
+    return [(part, b.bitcast(each, Vector(FLOAT, 4))) for part, each in zip(parts, bits)]
+
+
+@intrinsic
+def row_tile(
+    typing: Any,
+    x: Any,
+    x_scales: Any,
+    codes: Any,
+    scales: Any,
+    out: Any,
+    steps: Any,
+    each: Any,
+    chunks: Any,
+) -> Any:
+    """One row of inputs times four of weights, which have a place each in codes, scales and out.
+
+    A group has `each` steps. `chunks` has an item for each in a step, so its type has their count.
+    """
+    packed = codes[0][0].dtype == types.uint8
+    write_step, width = (
+        (_two_int4_steps, 2 * CHUNK) if packed else (_int8_step, len(chunks) * CHUNK)
+    )
+
+    def write(
+        b: Any, x: Any, x_scales: Any, codes: Any, scales: Any, out: Any, *sizes: Any
+    ) -> None:
+        total = cgutils.alloca_once_value(b, Vector(FLOAT, 4)(None))
+        for row in scales:
+            op.prefetch(b, row, AHEAD // (16 if packed else 64))
+        with cgutils.for_range(b, b.lshr(sizes[0], I64(int(packed)))) as turn:
+            step, at = (b.mul(turn.index, I64(n)) for n in (1 + packed, width >> packed))
+            group = step if packed else b.udiv(*(b.trunc(n, I32) for n in (step, sizes[1])))
+            for row in codes[::2]:  # each is followed in memory by the next
+                for line in range(0, 2 * width >> packed, 64):
+                    op.prefetch(b, b.gep(row, [b.add(at, at)]), AHEAD + line)
+            here = [b.gep(row, [at]) for row in codes], [b.gep(row, [group]) for row in scales]
+            parts = write_step(b, b.gep(x, [b.mul(turn.index, I64(width))]), *here, width)
+            for n, part in enumerate(parts):
+                _add_scaled(b, total, *part, b.gep(x_scales, [b.add(step, I64(n))]))
+        for lane, place in enumerate(out):
+            b.store(b.extract_element(b.load(total), I32(lane)), place)
+
+    return _emitting(write, x, x_scales, codes, scales, out, types.intp, types.intp, chunks)
+
+
+@intrinsic
+def widen(typing: Any, target: Any, codes: Any, count: Any) -> Any:
+    """Whole chunks of codes, into a run of int16."""
+    packed = codes[0].dtype == types.uint8
+
+    def write(b: Any, target: Any, codes: Any, count: Any) -> None:
+        with cgutils.for_range_slice(b, I64(0), count, I64(CHUNK)) as (at, _):
+            source = b.gep(codes, [b.lshr(at, I64(int(packed)))])
+            for n, each in enumerate(_widened(b, source, 0, packed)):
+                b.store(each, op.pointer(b, b.gep(target, [at]), n * 2 * SIDE, SHORTS), align=1)
+
+    return _emitting(write, target, codes, types.intp)
+
+
+@intrinsic
+def square_tile(
+    typing: Any, x: Any, x_scales: Any, wide: Any, scales: Any, out: Any, coming: Any, sizes: Any
+) -> Any:
+    """SIDE rows of inputs times SIDE rows of widened weights, into `out`, transposed.
+
+    A lane is a row of inputs: x is (steps, pairs, SIDE), with two codes in each element. Both
+    scales are (steps, SIDE). `sizes` has steps, pairs, `wide`'s width, and how many bytes of the
+    `coming` weights to fetch in each step.
+    """
+
+    def write(
+        b: Any, x: Any, x_scales: Any, wide: Any, scales: Any, out: Any, coming: Any, sizes: Any
+    ) -> None:
+        steps, pairs, stride, fetched = sizes
+        totals = [cgutils.alloca_once_value(b, FLOATS(None)) for _ in range(SIDE)]
+        rows = [b.gep(wide, [b.mul(stride, I64(j))]) for j in range(SIDE)]
+        with cgutils.for_range(b, steps) as step:
+            for line in range(SIDE):
+                op.prefetch(b, b.gep(coming, [b.mul(step.index, fetched)]), 64 * line)
+            sums = [cgutils.alloca_once_value(b, INTS(None)) for _ in rows]
+            with cgutils.for_range(b, pairs) as pair:
+                at = b.add(b.mul(step.index, pairs), pair.index)
+                inputs = op.load(b, x, b.mul(at, I64(SIDE)), SHORTS)
+                for row, exact in zip(rows, sums):
+                    weights = op.vector_of(b, [op.load(b, row, b.add(at, at), I32)] * SIDE)
+                    products = op.pair_sums(b, b.bitcast(weights, SHORTS), inputs)
+                    b.store(b.add(b.load(exact), products), exact)
+            first = b.mul(step.index, I64(SIDE))
+            for j, (total, exact) in enumerate(zip(totals, sums)):
+                scale = b.gep(scales, [b.add(first, I64(j))])
+                _add_scaled(b, total, b.load(exact), op.load(b, x_scales, first, FLOATS), scale)
+        for j, total in enumerate(totals):
+            b.store(b.load(total), op.pointer(b, out, j * SIDE, FLOATS), align=1)
+
+    return _emitting(write, x, x_scales, wide, scales, out, coming, sizes)
