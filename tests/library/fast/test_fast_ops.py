@@ -22,7 +22,6 @@ from tinytorch.optimization.quantization import QuantizedLinear
 from tinytorch.profiling.profiler import OpMetrics
 
 CASES = {}
-NEED_PYTHON = {"int8_matmul", "quantized_linear"}
 LAYOUTS = [
     np.asarray,
     np.asarray,
@@ -334,7 +333,7 @@ def observed(function, arrays):
 def drawn(name, seed):
     torch.manual_seed(seed)
     draw = Draw([seed, *name.encode()])
-    draw.is_listed = (seed % 2 and name not in NEED_PYTHON) or FAST[name].least == CAPTURED
+    draw.is_listed = seed % 2 or FAST[name].least == CAPTURED
     function, shapes = CASES[name](draw, name)
     return draw, function, [np.array(draw.rng.normal(size=shape), np.float32) for shape in shapes]
 

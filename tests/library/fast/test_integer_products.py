@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 import tinytorch as torch
+from tests.library.fast.listing import listed
 from tinytorch import nn
 from tinytorch.models.llama import Int8Linear
 from tinytorch.optimization.acceleration import accelerate
+from tinytorch.optimization.quantization import QuantizedEmbedding
+from tinytorch.profiling.profiler import OpMetrics
 
 LAYERS = {
     "groups of 64": lambda: Int8Linear(nn.Linear(192, 37)),
@@ -27,3 +30,12 @@ def test_a_row_does_not_depend_on_its_neighbours(name):
     with accelerate(3):
         for count in (2, 5, 8, 16, 35):
             np.testing.assert_array_equal(layer(x[:count]).numpy(), alone[:count])
+
+
+def test_a_quantized_lookup_can_be_replayed():
+    table, ids = QuantizedEmbedding(nn.Embedding(9, 72)), torch.tensor([[8, 0, 3], [1, 1, 2]])
+    with listed(2), OpMetrics() as metrics:
+        found = table(ids)
+    np.testing.assert_array_equal(found.numpy(), table.weight[ids].numpy())
+    views = {"expand", "index", "reshape"}
+    assert all(name.endswith("[fast]") or name in views for name in metrics.ops), metrics.ops

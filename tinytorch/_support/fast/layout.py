@@ -101,9 +101,23 @@ def _is_movable(*arrays: Array, **attrs: Any) -> bool:
     return all(x.dtype == arrays[0].dtype for x in arrays)
 
 
-@replaces(given.CAST, lambda x, dtype: x.dtype == np.dtype(dtype), CAPTURED, floats=False)
-def _clone(x: Array, dtype: Any) -> Array:
-    return copy_into(new(*x.shape, dtype=x.dtype), x)
+@fused
+def _convert_block(block: int, size: int, x: Array, out: Array) -> None:
+    for n in range(block * size, min((block + 1) * size, len(x))):
+        out[n] = x[n]
+
+
+def _copies_or_converts_codes(x: Array, dtype: Any) -> bool:
+    return x.dtype == np.dtype(dtype) or (x.dtype, np.dtype(dtype)) == (np.int8, np.float32)
+
+
+@replaces(given.CAST, _copies_or_converts_codes, CAPTURED, floats=False)
+def _cast(x: Array, dtype: Any) -> Array:
+    out = new(*x.shape, dtype=dtype)
+    if x.dtype == out.dtype:
+        return copy_into(out, x)
+    launch(_convert_block, *pieces(x.size), dense(x).reshape(-1), out.reshape(-1))
+    return out
 
 
 @replaces(given.CAT, _is_movable, CAPTURED, floats=False)
@@ -126,5 +140,5 @@ def _is_plain(target: Array, values: Array, *indices: Array, view: Any, key: Any
 @replaces(given.ASSIGN, _is_plain, CAPTURED, floats=False)
 def _assign(target: Array, values: Array, view: Any, key: Any) -> Array:
     overlaps = np.may_share_memory(target, values)
-    copy_into(target[view], _clone(values, values.dtype) if overlaps else values)
+    copy_into(target[view], _cast(values, values.dtype) if overlaps else values)
     return target

@@ -30,12 +30,19 @@ def _has_rows(ids: Array, table: Array, **attrs: Any) -> bool:
     return ids.dtype == np.int64 and table.dtype == FLOAT32 and table.ndim == 2
 
 
-@replaces(given.EMBEDDING, _has_rows, CAPTURED, floats=False)
+def _has_words(ids: Array, table: Array, **attrs: Any) -> bool:
+    """A quantized table's codes are moved four at a time."""
+    are_codes = table.dtype == np.int8 and table.ndim == 2 and table.shape[1] % 4 == 0
+    return _has_rows(ids, table) or (are_codes and ids.dtype == np.int64)
+
+
+@replaces(given.EMBEDDING, _has_words, CAPTURED, floats=False)
 def _embedding(ids: Array, table: Array, padding_idx: int | None = None) -> Array:
-    width = table.shape[1]
+    words = dense(table).view(FLOAT32)
+    width = words.shape[1]
     out = new(*ids.shape, width)
-    launch(_embedding_block, *pieces(ids.size, width), flat(ids), dense(table), as_rows(out, width))
-    return out
+    launch(_embedding_block, *pieces(ids.size, width), flat(ids), words, as_rows(out, width))
+    return out.view(table.dtype)
 
 
 @fused

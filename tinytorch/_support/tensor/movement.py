@@ -356,6 +356,10 @@ class Movement:
         places = np.arange(source.size(dim)).repeat(np.asarray(repeats))
         if output_size not in (None, len(places)):
             raise ValueError(f"output_size is {output_size}, but the repeats make {len(places)}")
+        if isinstance(repeats, int) and len(places):  # a plain copy is quicker than indexing
+            dim, shape = as_dim(dim, source.ndim), source._shape
+            copies = source.unsqueeze(dim + 1).expand(*shape[: dim + 1], repeats, *shape[dim + 1 :])
+            return copies.clone().flatten(dim, dim + 1)
         return source._along(dim, places)
 
     def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
