@@ -30,13 +30,16 @@ glossary: $(VENV)/.installed
 	$(BIN)/python -m tito.site.glossary_page > docs/glossary.md
 
 bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mpi $(VENV)/.installed-classroom
-	$(BIN)/python benchmarks/accelerated.py
+	$(BIN)/python -m pip install --quiet gguf llama-cpp-python  # which pip compiles for this processor
+	$(BIN)/python benchmarks/against_llama_cpp.py $(if $(TEXT),--text $(TEXT))
+	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/steps.py --torch-compile MLP CNN GPT LSTM MobileNet ResNet-18 "*eval mode"
+	$(BIN)/python benchmarks/steps.py --numpy MLP CNN GPT
+	$(BIN)/python benchmarks/step_costs.py
 	$(BIN)/python benchmarks/compiled_chain.py
 	$(BIN)/python benchmarks/llama_decode.py $(TEXT)
 	$(BIN)/python benchmarks/two_ranks.py
 	$(BIN)/python benchmarks/matmul_ladder.py
-	$(BIN)/python benchmarks/mlp_step.py
-	$(BIN)/python benchmarks/cnn_gpt_steps.py
 	$(BIN)/python benchmarks/tokenizer.py $(TEXT)
 	$(BIN)/python benchmarks/decode.py
 	$(BIN)/python benchmarks/compressed_kernels.py
@@ -48,6 +51,7 @@ bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mp
 	$(BIN)/python benchmarks/notebook_commands.py
 	$(BIN)/python benchmarks/grading.py
 	$(BIN)/python benchmarks/copying.py
+	$(BIN)/python benchmarks/publish.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'

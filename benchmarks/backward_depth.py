@@ -3,7 +3,8 @@
 import statistics
 from collections.abc import Callable
 
-from harness import seconds, verdict
+from harness import seconds
+from results import quartiles, record
 
 from tinytorch import Tensor, ones, stack
 
@@ -28,20 +29,14 @@ def unbind_seconds(rows: int) -> float:
 
 def report(what: str, timer: Callable[[int], float], size: int) -> None:
     pairs = [(timer(10 * size), timer(size)) for _ in range(ROUNDS)]
-    low, ratio, high = statistics.quantiles([large / small for large, small in pairs], n=4)
-    large, small = (statistics.median(times) * 1e3 for times in zip(*pairs))
-    print(
-        f"backward {what} {10 * size:,} against {size:,}: {ratio:.1f}x "
-        f"(quartiles {low:.1f} to {high:.1f}); "
-        f"{large:.1f} ms against {small:.1f} ms{verdict(ratio, 12)}"
-    )
-
-
-def main() -> None:
-    for depth in (1_000, 10_000):
-        report("at depth", backward_seconds, depth)
-    report("through unbind, with rows", unbind_seconds, 1_000)
+    figures = {
+        "Time (ms)": 1e3 * statistics.median(large for large, _ in pairs),
+        "Against a tenth of the size": quartiles([large / small for large, small in pairs]),
+    }
+    record("deep_graphs", what.format(10 * size), figures)
 
 
 if __name__ == "__main__":
-    main()
+    for depth in (1_000, 10_000):
+        report("{:,} deep", backward_seconds, depth)
+    report("`unbind` of {:,} rows", unbind_seconds, 1_000)

@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from harness import Work, compare, own_process, seconds
+from harness import Work, alone, compare, seconds
+from results import record
 
 SIZE = 4_000_000
 
@@ -33,21 +34,18 @@ def side(chain: Callable[..., Any], library: str, compiled: bool, threaded: bool
     return lambda block=block: np.asarray(function(*inputs))[::997].copy()  # type: ignore[misc]
 
 
-def first_call(chain: Callable[..., Any], library: str) -> float:
-    return seconds(side(chain, library, compiled=True))
+def first_call(chain: Callable[..., Any]) -> float:
+    return seconds(side(chain, "tinytorch", compiled=True))
 
 
 if __name__ == "__main__":
-    for chain in (arithmetic, activation):
-        for name, threaded, peer, target in [
-            ("eager NumPy", True, ("numpy", False), 1 / 4),
-            ("eager PyTorch", True, ("torch", False), 1 / 2),
-            ("torch.compile", True, ("torch", True), None),
-            ("eager NumPy, with ours on one thread", False, ("numpy", False), None),
+    for name, chain in [("arithmetic", arithmetic), ("GELU", activation)]:
+        for against, threaded, peer in [
+            ("eager NumPy", True, ("numpy", False)),
+            ("eager PyTorch", True, ("torch", False)),
+            ("`torch.compile`", True, ("torch", True)),
+            ("eager NumPy, ours on one thread", False, ("numpy", False)),
         ]:
             sides = partial(side, chain, "tinytorch", True, threaded), partial(side, chain, *peer)
-            print(compare(f"{chain.__name__}, against {name}", *sides, target, starts=2, calls=10))
-        with own_process() as process:
-            print(
-                f"our first call: {process.submit(first_call, chain, 'tinytorch').result():.1f} s"
-            )
+            record("chains", f"{name}, against {against}", compare(*sides, starts=2))
+        record("first_calls", f"the {name} chain", {"Compiling (s)": alone(first_call, chain)})

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from harness import Work, compare
+from results import record
 
 
 def int8_product(side: str, by_rows: bool) -> Work:
@@ -49,7 +50,7 @@ def convolution(side: str) -> Work:
         rng.standard_normal(s, dtype=np.float32) for s in [(64, 32, 14, 14), (64, 32, 3, 3)]
     )
     weight[rng.permutation(64)[:48]] = 0
-    if side == "im2col":
+    if side == "conv2d":
         tensors = tinytorch.from_numpy(x), tinytorch.from_numpy(weight)
         return lambda: tinytorch.nn.functional.conv2d(*tensors, padding=1).numpy()
     return partial(getattr(kernels, side), x, weight, padding=1)
@@ -58,15 +59,13 @@ def convolution(side: str) -> Work:
 def main() -> None:
     for by_rows, layout in [(True, "as a layer keeps it"), (False, "transposed")]:
         sides = partial(int8_product, "ours", by_rows), partial(int8_product, "blas", by_rows)
-        print(compare(f"quantized_matmul, {layout}", *sides, 1 / 3, starts=3, calls=10), flush=True)
-    for peer, target in [("blas", 1 / 1.5), ("scipy", 1)]:
-        sides = partial(sparse_product, "ours"), partial(sparse_product, peer)
-        print(compare(f"sparse_matmul against {peer}", *sides, target, starts=3), flush=True)
-    for peer in ("conv2d_custom", "im2col"):
+        record("compressed", f"`quantized_matmul`, {layout}, against BLAS", compare(*sides))
+    for peer in ("BLAS", "SciPy"):
+        sides = partial(sparse_product, "ours"), partial(sparse_product, peer.lower())
+        record("compressed", f"`sparse_matmul` against {peer}", compare(*sides))
+    for peer in ("conv2d_custom", "conv2d"):
         sides = partial(convolution, "pruned_conv2d"), partial(convolution, peer)
-        print(
-            compare(f"pruned_conv2d against {peer}", *sides, 1 / 2, starts=3, calls=8), flush=True
-        )
+        record("compressed", f"`pruned_conv2d` against `{peer}`", compare(*sides))
 
 
 if __name__ == "__main__":

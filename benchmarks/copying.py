@@ -2,12 +2,12 @@
 
 import random
 import time
-from collections import Counter
+from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 
-from harness import verdict
 from made_up_classes import ANSWERS, disguised, written_apart
+from results import record
 
 from tito.course.course import open_course
 from tito.course.lesson import Lesson
@@ -17,7 +17,7 @@ from tito.notebooks.migration.migrate import migration_for
 from tito.notebooks.notebook import Cell
 
 COURSE = open_course(Path(__file__).resolve().parents[1])
-SIZE, TARGET_SECONDS = 500, 60
+SIZE, TUNED_ON = 500, ("04", "06", "10")
 Class = dict[str, list[Cell]]
 
 
@@ -36,11 +36,11 @@ def with_longest(own: list[Cell], source: list[Cell], blank: list[Cell], count: 
 
 
 def rates() -> None:
-    found, tried = Counter[str](), Counter[str]()
+    outcomes = defaultdict[str, dict[str, list[bool]]](lambda: defaultdict(list))
 
     def note(kind: str, is_listed: bool) -> None:
-        found[kind] += is_listed
-        tried[kind] += 1
+        sets = "Of the first sets" if lesson.name.startswith(TUNED_ON) else "Of the later ones"
+        outcomes[kind][sets].append(is_listed)
 
     for path in sorted(ANSWERS.glob("*.txt")):
         lesson = COURSE.lesson(path.stem)
@@ -49,19 +49,18 @@ def rates() -> None:
         apart = written_apart(lesson.name, blank)
         sources, together = apart | {SOLUTION: solved}, listed(lesson, apart)
         for pair in combinations(sources, 2):
-            note("written apart, in their class", set(pair) in together)
             alone = {name: apart[name] for name in pair if name in apart}
-            note("written apart, with no class to compare", set(pair) in listed(lesson, alone))
+            note("written apart", set(pair) in together + listed(lesson, alone))
         for seed, (name, cells) in enumerate(sources.items()):
             pairs = listed(lesson, apart | {"copy": disguised(cells, seed)})
-            note("disguised copies", {name, "copy"} in pairs)
+            note("a disguised copy", {name, "copy"} in pairs)
             copier = next(other for other in apart if other != name)
-            for count in (5, 1):
+            for count, part in [(5, "five longest answers"), (1, "longest answer")]:
                 partly = disguised(with_longest(apart[copier], cells, blank, count), seed)
                 pairs = listed(lesson, apart | {copier: partly})
-                note(f"disguised copies of the longest {count} answers", {name, copier} in pairs)
-    for kind in tried:
-        print(f"{kind}: {found[kind]} of {tried[kind]} pairs listed")
+                note(f"a disguised copy of the {part}", {name, copier} in pairs)
+    for kind, columns in outcomes.items():
+        record("copying", kind, {sets: f"{sum(x)} of {len(x)}" for sets, x in columns.items()})
 
 
 def speed() -> None:
@@ -73,13 +72,10 @@ def speed() -> None:
         f"Student {number}": disguised([rng.choice(each) for each in zip(*writers)], number)
         for number in range(SIZE)
     }
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     report = copying_report(lesson, blanked(solved), solved, submissions)
-    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
-    print(
-        f"{SIZE} submissions: {seconds:.1f} s{verdict(seconds, TARGET_SECONDS)}; {cpu:.1f} s of "
-        f"CPU; {len(report.pairs)} pairs, on a page of {len(report.page) / 1e6:.1f} MB"
-    )
+    figures = {"Time (s)": time.perf_counter() - start, "Its page (MB)": len(report.page) / 1e6}
+    record("copying_time", str(SIZE), figures)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from harness import verdict
+from results import record
 
 from tito.authoring.mutations import mutants
 from tito.course.course import open_course
@@ -18,7 +18,7 @@ from tito.notebooks.handout import blanked, exercises, handout
 from tito.notebooks.notebook import notebook_text
 
 ROOT = Path(__file__).resolve().parents[1]
-SIZES = {50: None, 100: None, 200: 180}  # each with its target in seconds
+SIZES = (50, 100, 200)
 
 
 def write_class(folder: Path, size: int) -> None:
@@ -73,7 +73,7 @@ def grade(folder: Path, out: Path) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    for size, target in SIZES.items():
+    for size in SIZES:
         with tempfile.TemporaryDirectory() as name:
             folder, out = Path(name) / "class", Path(name) / "out"
             write_class(folder, size)
@@ -81,13 +81,9 @@ def main() -> None:
             rows = json.loads((out / "grades.json").read_text(encoding="utf-8"))["students"]
             full = sum(set(row["outcomes"].values()) == {"passed"} for row in rows)
             assert len(rows) == size and full >= size // 2 and not any(row["error"] for row in rows)
-            print(
-                f"{size} submissions, {full} with all their code right: "
-                f"{seconds:.0f} s{verdict(seconds, target)}; "
-                f"peak {own:.0f} MB in tito, {together:.0f} MB in all; "
-                f"{grade(folder, out)[0]:.1f} s to resume with nothing left",
-                flush=True,
-            )
+            figures = {"Time (s)": seconds, "Peak of `tito` (MB)": own}
+            figures |= {"With its workers (MB)": together, "Again (s)": grade(folder, out)[0]}
+            record("grading", str(size), figures)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import tempfile
 from functools import partial
 
 import numpy as np
-from harness import Work, compare, own_process, seconds
+from harness import Work, alone, compare, seconds
+from results import record
 
 SQUARE, ODD = (1024, 1024, 1024), (1000, 777, 1013)
 
@@ -26,22 +27,20 @@ def first_call(cache: str) -> float:
 
 
 def main() -> None:
-    for kernel, shape, target, starts, calls in [
-        ("matmul_vectorized", SQUARE, 1.05, 7, 20),
-        ("matmul_parallel", SQUARE, 1.25, 7, 20),
-        ("matmul_parallel", ODD, 1.25, 7, 20),
-        ("matmul_cache_optimized", SQUARE, None, 2, 10),
-        ("matmul_simd", SQUARE, None, 2, 10),
-        ("matmul_custom", SQUARE, None, 1, 1),
+    for kernel, shape, starts in [
+        ("matmul_custom", SQUARE, 1),
+        ("matmul_simd", SQUARE, 2),
+        ("matmul_cache_optimized", SQUARE, 2),
+        ("matmul_parallel", SQUARE, 7),
+        ("matmul_parallel", ODD, 7),
+        ("matmul_vectorized", SQUARE, 7),
     ]:
-        name = f"{kernel} {'x'.join(map(str, shape))}"
+        name = f"`{kernel}`" + ("" if shape == SQUARE else f", {' x '.join(map(str, shape))}")
         sides = partial(product, kernel, *shape), partial(product, "numpy", *shape)
-        print(compare(name, *sides, target, starts=starts, calls=calls), flush=True)
+        record("matmul", name, compare(*sides, starts=starts))
     with tempfile.TemporaryDirectory() as cache:
-        for start in ("compiling", "from the cache"):
-            with own_process() as process:
-                taken = process.submit(first_call, cache).result()
-            print(f"matmul_parallel's first call, {start}: {taken:.2f} s")
+        times = {x: alone(first_call, cache) for x in ("Compiling (s)", "From the cache (s)")}
+    record("first_calls", "`matmul_parallel`", times)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
-from harness import verdict
 from jupyter_client.manager import start_new_kernel
+from results import record
 from tito_commands import ENVIRONMENT, ROOT, tito
 
 from tito.course.course import open_course
@@ -21,7 +21,6 @@ from tito.notebooks.set_up_cell import is_set_up
 
 LAST_LESSON = 8
 RUNS = 3
-TARGET = 1
 
 
 class Timing(NamedTuple):
@@ -67,13 +66,9 @@ def solved_notebook(folder: Path, cells: list[Cell]) -> Iterator[Notebook]:
 
 
 def report(subject: str, timings: list[Timing]) -> None:
-    worst, hungriest = max(timings), max(timings, key=lambda timing: timing.cpu_seconds)
-    print(
-        f"{subject} ({len(timings)}): median {statistics.median(x.seconds for x in timings):.2f} s,"
-        f" worst {worst.seconds:.2f} s ({worst.exercise}){verdict(worst.seconds, TARGET)}; "
-        f"in CPU time {statistics.median(x.cpu_seconds for x in timings):.2f} s, and "
-        f"{hungriest.cpu_seconds:.2f} s ({hungriest.exercise})",
-        flush=True,
+    times = [timing.seconds for timing in timings]
+    record(
+        "notebook", subject, {"Median (s)": statistics.median(times), "Worst (s)": max(times)}, 2
     )
 
 
@@ -95,10 +90,9 @@ def main() -> None:
                     notebook.test(max(timings, key=lambda x: x.cpu_seconds).exercise)
                 )
                 assert "recorded as passed" in notebook.run("%tito test")
-            report(lesson.name, timings)
             later_calls += timings
-    report("every exercise", later_calls)
-    report("a kernel's first call", first_calls)
+    report("a kernel's first", first_calls)
+    report("any later one", later_calls)
 
 
 if __name__ == "__main__":

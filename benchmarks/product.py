@@ -10,7 +10,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from harness import seconds, verdict
+from harness import seconds
+from results import quartiles, record
 
 sys.path.append(str(Path(__file__).parents[1] / "milestones"))
 from helpers.text_data import read_text
@@ -26,7 +27,7 @@ from tinytorch.utils.profiler import trace_memory
 RUNS, STEPS = 100, 20
 
 
-def verdicts(name: str, model: Any, x: torch.Tensor) -> None:
+def verdicts(model: Any, x: torch.Tensor) -> Counter[tuple[str, str]]:
     models = {
         "model": model.eval(),
         "itself": copy.deepcopy(model),
@@ -37,9 +38,7 @@ def verdicts(name: str, model: Any, x: torch.Tensor) -> None:
         benchmark = Benchmark(models)
         rows = benchmark.compare_models("latency", benchmark.run_latency_benchmark(x))
         counts.update((row["model"], row["verdict"]) for row in rows)
-    false, missed = RUNS - counts["itself", "not told apart"], RUNS - counts["twice", "higher"]
-    print(f"{name}: told from its copy in {false} of {RUNS} runs{verdict(false, RUNS / 10)}")
-    print(f"{name}: twice the work was missed in {missed} of {RUNS} runs{verdict(missed, 0)}")
+    return counts
 
 
 def training_overhead(text: str) -> None:
@@ -67,11 +66,7 @@ def training_overhead(text: str) -> None:
     for number in range(min(len(loader) // STEPS, 16)):
         times = {work: seconds(work) for work in ((ours, bare) if number % 2 else (bare, ours))}
         ratios.append(times[ours] / times[bare])
-    low, ratio, high = statistics.quantiles(ratios, n=4)
-    print(
-        f"The pipeline against the bare loop: {ratio:.2f}x "
-        f"(quartiles {low:.2f} to {high:.2f}){verdict(ratio, 1.1)}"
-    )
+    record("pipeline", "training, against a bare loop", {"Ratio": quartiles(ratios)})
 
 
 def preparing(text: str) -> None:
@@ -81,17 +76,18 @@ def preparing(text: str) -> None:
 
         return statistics.median(seconds(prepare) for _ in range(5)), trace_memory(prepare)[0]
 
-    for unit, tenth, whole in zip(("s", "MB"), costs(text[: len(text) // 10]), costs(text)):
-        ratio = whole / tenth
-        print(
-            f"Preparing ten times the text: {ratio:.1f}x; "
-            f"{whole:.2f} against {tenth:.2f} {unit}{verdict(ratio, 10)}"
-        )
+    for unit, tenth, whole in zip(("time", "memory"), costs(text[: len(text) // 10]), costs(text)):
+        record("pipeline", f"preparing the text, against a tenth: {unit}", {"Ratio": whole / tenth})
 
 
 if __name__ == "__main__":
-    verdicts("MLP", mlp(64, 256, 10), torch.randn(16, 64))
-    verdicts("CNN", SimpleCNN(10, 1), torch.randn(8, 1, 8, 8))
+    for name, network, shape in [
+        ("MLP", mlp(64, 256, 10), (16, 64)),
+        ("CNN", SimpleCNN(10, 1), (8, 1, 8, 8)),
+    ]:
+        counts = verdicts(network, torch.randn(*shape))
+        figures = {"From its copy": RUNS - counts["itself", "not told apart"]}
+        record("verdicts", name, figures | {"From twice the work": counts["twice", "higher"]})
     corpus = read_text(sys.argv[1] if sys.argv[1:] else "shakespeare")
     training_overhead(corpus)
     preparing(corpus)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from results import record
 
 sys.path.append(str(Path(__file__).parents[1] / "milestones"))
 from helpers.text_data import read_text
@@ -27,16 +28,16 @@ def main() -> None:
     )
     judged, typical = ids[: TOKENS + 1], np.array([ids[-1024:]])
     size, before = model_bytes(model), perplexity(model, judged)
-    print(f"float32: {size / 2**20:.0f} MB, perplexity {before:.2f}")
-    for granularity, data in [(64, None), ("channel", None), ("tensor", None), (64, typical)]:
+    record("gpt2_int8", f"float32, {size / 2**20:.0f} MB", {"Perplexity": before}, digits=4)
+    for name, granularity, data in [
+        ("groups of 64, the default", 64, None),
+        ("the same, calibrated on 1,024 other tokens", 64, typical),
+        ("a scale for each channel", "channel", None),
+        ("a scale for each tensor", "tensor", None),
+    ]:
         small = quantize_model(model, data, granularity=granularity)  # type: ignore[arg-type]
-        after = perplexity(small, judged)
-        print(
-            f"granularity={granularity!r}{'' if data is None else ', and calibrated inputs'}: "
-            f"{size / model_bytes(small):.2f}x smaller, "
-            f"perplexity {after:.2f} ({after / before - 1:+.2%})",
-            flush=True,
-        )
+        after, smaller = perplexity(small, judged), round(size / model_bytes(small), 2)
+        record("gpt2_int8", name, {"Perplexity": after, "Smaller by": smaller}, digits=4)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import seconds, verdict
+from harness import seconds
+from results import record
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = 9
@@ -22,14 +23,12 @@ def tito(folder: Path, *arguments: str) -> None:
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, env=ENVIRONMENT)
 
 
-def report(folder: Path, command: str, target: float, before: Callable[[], object]) -> None:
+def report(folder: Path, command: str, before: Callable[[], object]) -> None:
     times = []
     for _ in range(RUNS):
         before()
         times.append(seconds(lambda: tito(folder, *command.split())))
-    low, median, high = statistics.quantiles(times, n=4)
-    spread = f"{median:.2f} s (quartiles {low:.2f} to {high:.2f})"
-    print(f"tito {command}, in a {folder.name}: {spread}{verdict(median, target)}", flush=True)
+    record("tito", f"`tito {command}`", {"Time (s)": statistics.median(times)}, digits=2)
 
 
 def main() -> None:
@@ -45,12 +44,12 @@ def main() -> None:
                 if path.read_text(encoding="utf-8").startswith("# Generated"):
                     path.unlink()
 
-        report(course, "export --all", 3, forget_exports)
+        report(course, "export --all", forget_exports)
 
         tito(course, "init", str(workspace))
         shutil.copytree(course / "modules", workspace / "modules", dirs_exist_ok=True)
         tito(workspace, "test", "--all")
-        report(workspace, "status", 0.3, lambda: None)
+        report(workspace, "status", lambda: None)
 
         (notebook,) = workspace.glob("modules/01_*/*.ipynb")
 
@@ -58,7 +57,7 @@ def main() -> None:
             text = notebook.read_text(encoding="utf-8")
             notebook.write_text(text.replace("SOLUTION", "SOLUTION.", 1), encoding="utf-8")
 
-        report(workspace, "test 01", 2.5, edit)
+        report(workspace, "test 01", edit)
 
 
 if __name__ == "__main__":

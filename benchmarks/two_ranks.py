@@ -6,6 +6,7 @@ import time
 from contextlib import nullcontext
 from typing import Any
 
+from results import quartiles, record
 from threadpoolctl import threadpool_limits
 
 import tinytorch as torch
@@ -13,7 +14,7 @@ from tinytorch import nn
 from tinytorch._support.distributed.launching import on_ranks
 from tinytorch.distributed.parallel import DistributedDataParallel
 
-ROUNDS, SECONDS, TARGET = 5, 1.5, 1.6
+ROUNDS, SECONDS = 5, 1.5
 
 
 def samples_per_second(comm: Any, batch: int, fast: bool) -> float:
@@ -49,12 +50,9 @@ if __name__ == "__main__":
         for _ in range(ROUNDS):
             for (ranks, batch), found in rates.items():
                 found += on_ranks(ranks, samples_per_second, batch, fast)[:1]
-        one = rates.pop((1, 64))
-        print(f"{'accelerated' if fast else 'NumPy'}: {statistics.median(one):,.0f} on one rank")
-        for (_, batch), found in rates.items():
-            low, ratio, high = statistics.quantiles([a / b for a, b in zip(found, one)], n=4)
-            print(
-                f"  two ranks of {batch}: {statistics.median(found):,.0f}, {ratio:.2f}x (quartiles "
-                f"{low:.2f} to {high:.2f}); "
-                f"target {TARGET}, {'met' if ratio >= TARGET else 'MISSED'}"
-            )
+        for (ranks, batch), found in rates.items():
+            figures: dict[str, Any] = {"Samples/s": statistics.median(found)}
+            if ranks > 1:
+                figures["Speed-up"] = quartiles([a / b for a, b in zip(found, rates[1, 64])])
+            name = f"{'accelerated' if fast else 'NumPy'}, {ranks} x {batch}"
+            record("two_ranks", name, figures)
