@@ -5,7 +5,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from fnmatch import fnmatch
@@ -65,7 +65,7 @@ def compare(
     ours: SetUp,
     peer: SetUp,
     *,
-    also: dict[str, SetUp] | None = None,
+    also: Mapping[str, SetUp] | None = None,
     starts: int = 3,
     rounds: int = 8,
     checked_calls: int = 1,

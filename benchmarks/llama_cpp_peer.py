@@ -7,6 +7,7 @@ from typing import Any
 import llama_cpp as cpp
 import numpy as np
 from platformdirs import user_cache_path
+from results import FEATURES
 
 # As NumPy and llama.cpp name them
 VECTORS = {"AVX2": "AVX2", "AVX512F": "AVX512", "ASIMD": "NEON", "ASIMDDP": "DOTPROD"}
@@ -16,11 +17,9 @@ cpp.llama_backend_init()
 
 
 def require_vectors() -> None:
-    from numpy._core._multiarray_umath import __cpu_features__ as present
-
     built = cpp.llama_print_system_info().decode()
     if lacking := [
-        x for name, x in VECTORS.items() if present.get(name) and f" {x} = 1" not in built
+        x for name, x in VECTORS.items() if FEATURES.get(name) and f" {x} = 1" not in built
     ]:
         raise SystemExit(
             f"This llama.cpp was built without {lacking[0]}, which the processor has, so it would "
@@ -84,6 +83,6 @@ class Peer:
         for start in range(0, len(ids) - 1, context):
             self.forget()
             piece = ids[start : start + context + 1]
-            for row, target in zip(self.logits(piece[:-1], len(piece) - 1), piece[1:]):
-                losses.append(np.log(np.exp(row - row.max()).sum()) + row.max() - row[target])
+            for row, token in zip(self.logits(piece[:-1], len(piece) - 1), piece[1:]):
+                losses.append(np.log(np.exp(row - row.max()).sum()) + row.max() - row[token])
         return float(np.exp(np.mean(losses, dtype=np.float64)))

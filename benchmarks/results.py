@@ -6,7 +6,7 @@ import re
 import statistics
 from contextlib import suppress
 from datetime import date
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import psutil
 
 FOLDER = Path(__file__).with_name("results")
 PACKAGES = ("numpy", "numba", "torch", "transformers", "llama-cpp-python")
+FEATURES = import_module("numpy._core._multiarray_umath").__cpu_features__  # the processor's
 Figures = dict[str, Any]  # by column: a number, a few words, or what `quartiles` gives
 
 
@@ -65,10 +66,8 @@ def _rounded(x: Any, digits: int) -> Any:
 
 
 def _machine() -> str:
-    from numpy._core._multiarray_umath import __cpu_features__ as present
-
     listing = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.+)", listing.read_text() if listing.exists() else "")
     name = (*names, platform.processor() or platform.machine())[0]
-    vectors = next((x for x in ("AVX512F", "AVX2", "NEON") if present.get(x)), "SSE")
+    vectors = next((x for x in ("AVX512F", "AVX2", "NEON") if FEATURES.get(x)), "SSE")
     return f"{name} with {vectors}, {psutil.cpu_count(logical=False)} cores, {platform.system()}"
