@@ -19,7 +19,8 @@ from tinytorch._support.fast.sums import added_up, middle_sums
 from tinytorch._support.fast.table import LARGE, lesson, replaces
 from tinytorch.core.kernels import ROWS
 
-PRODUCTS_IN_A_BLOCK = 2**18  # multiplications, at least. Reading an element counts as 16 of them.
+PRODUCTS_IN_A_BLOCK = 2**16  # multiplications, at least. Reading an element counts as 16 of them.
+MOVING = 64  # multiplications take as long as moving one element to another core
 # With fewer, adding up the threads' parts costs more than it saves. More would leave the cache.
 ROWS_FOR_A_THREAD = range(256, 2048)
 
@@ -29,6 +30,7 @@ def _grid(m: int, k: int, n: int, most: int) -> tuple[int, int, int]:
     """The blocks of an (m, n) result: how many, how high and how wide.
 
     Each block packs its own copy of what it needs of b, so there is only one for each thread.
+    Other kernels give each thread an equal share of the rows, and so find those in its cache.
     """
     count = min(most, max(m, 16) * k * n // PRODUCTS_IN_A_BLOCK) or 1
     if count == 1:
@@ -36,10 +38,12 @@ def _grid(m: int, k: int, n: int, most: int) -> tuple[int, int, int]:
     panels = -(-n // WIDTH)
 
     def shape(down: int) -> tuple[int, int]:
-        return -(-m // (down * ROWS)) * ROWS, min(-(-panels // (count // down)) * WIDTH, n)
+        return -(-m // down), min(-(-panels // (count // down)) * WIDTH, n)
 
-    def cost(sizes: tuple[int, int]) -> int:
-        return (sizes[0] + HEIGHT // 4) * (sizes[1] + WIDTH // 8)
+    def cost(sizes: tuple[int, int]) -> float:
+        height, width = -(-sizes[0] // ROWS) * ROWS, sizes[1]
+        moving = MOVING * height * width / k if width < n else 0
+        return (height + HEIGHT // 4) * (width + WIDTH // 8) + moving
 
     height, width = min((shape(down) for down in range(count, 0, -1) if not count % down), key=cost)
     return -(-m // height) * -(-n // width), height, width
@@ -147,7 +151,7 @@ def _matmul(a: Array, b: Array) -> Array:
         batch = np.broadcast_shapes(batch, b.shape[:-2])
     out, count = new(*batch, m, n), math.prod(batch)
     a, b, c = as_stack(a, batch), as_stack(b, batch), as_stack(out, batch)
-    if count < 4 * threads.get() and m * k * n >= 64 * PRODUCTS_IN_A_BLOCK:
+    if count < 4 * threads.get() and m * k * n >= 256 * PRODUCTS_IN_A_BLOCK:
         for at in np.ndindex(c.shape[:2]):
             launch(
                 lesson.product_block,
@@ -158,6 +162,6 @@ def _matmul(a: Array, b: Array) -> Array:
                 c[at],
             )
     else:
-        size = max(-(-count // (4 * threads.get())), PRODUCTS_IN_A_BLOCK // (m * k * n))
+        size = max(-(-count // (4 * threads.get())), 4 * PRODUCTS_IN_A_BLOCK // (m * k * n))
         launch(_stack_block, -(-count // size), size, a, b, c)
     return out
