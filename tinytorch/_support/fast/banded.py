@@ -39,7 +39,7 @@ def _plan(found: int, filters: Shape, outputs: Shape, in_parts: bool) -> tuple[i
     # Every share goes through all the pixels, and every run through all the filters.
     large = (filters[0] // 4 if found == OUTPUTS else depth) > pixels
     workers = 1 if large or (found == FILTERS and not in_parts) else threads.get()
-    images = min(max(most // (down * across), 1), -(-batch // workers))
+    images = min(max(8 * WIDTH // (down * across), 1), -(-batch // workers))
     cuts = max(-(-down // max(most // across, 1)), 1 if found == IMAGES else -(-workers // batch))
     rows = -(-down // cuts)
     count = -(-batch // images) * -(-down // rows)
