@@ -529,6 +529,32 @@ def convolution_block(
 
 
 # %% [markdown]
+# Your kernel can do any convolution, but no one method is the fastest for all of them. So the
+# backend looks at the shapes and chooses, as PyTorch's libraries do. Yours gets most first layers,
+# strides and large filters. Given kernels take these cases:
+#
+# | Case | Why another method is faster |
+# |---|---|
+# | small images | One image has too few columns to fill a product, so a band holds several images. |
+# | 1 × 1 filters | The image already is its own columns, so nothing needs to be unfolded. |
+# | one filter for each channel | There is no sum over channels, so there is no matrix product to gain from. |
+# | 3 × 3 filters on 8 or more channels, with stride 1 | Winograd's method needs a quarter of the multiplications. |
+#
+# Here is the idea of Winograd's method, in one dimension. Sliding the filter $(g_0, g_1, g_2)$ over
+# the pixels $(d_0, d_1, d_2, d_3)$ gives two outputs, and takes six multiplications. Four are enough:
+#
+# $$m_0 = (d_0 - d_2) \, g_0 \qquad m_1 = (d_1 + d_2) \, \frac{g_0 + g_1 + g_2}{2}$$
+#
+# $$m_3 = (d_1 - d_3) \, g_2 \qquad m_2 = (d_2 - d_1) \, \frac{g_0 - g_1 + g_2}{2}$$
+#
+# The outputs are $m_0 + m_1 + m_2$ and $m_1 - m_2 - m_3$. For the filter (1, 2, 3) and the pixels
+# (4, 5, 6, 7), the four products are -2, 33, 1 and -6, which give 32 and 38.
+#
+# This takes more additions, but they are shared: the pixels' sums serve every filter, and the
+# filter's sums serve every position. In two dimensions, the given kernel finds 4 × 4 outputs with 36
+# multiplications instead of 144. The price is a few times more rounding error.
+
+# %% [markdown]
 # ## Max pooling
 #
 # Max pooling needs no columns at all. Its backward pass only has to know *which* pixel was the
@@ -918,7 +944,8 @@ def accelerate(threads: int | None = None) -> Iterator[None]:
 # ## Use it
 #
 # Here are a GPT and a convolutional network, built from your ordinary layers. Each is trained twice
-# from the same seed: once on NumPy, and once inside `accelerate()`.
+# from the same seed: once on NumPy, and once inside `accelerate()`. The network's first convolution
+# runs on your `convolve_band`, and its second on Winograd's method.
 #
 # The first run has to compile the kernels, which can take a minute or more. The kernels in
 # `tinytorch/` are then saved on disk for next time.

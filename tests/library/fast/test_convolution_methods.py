@@ -9,6 +9,7 @@ from tinytorch._support.fast.dry_runs import Blank, DryRun
 from tinytorch._support.fast.launching import one_thread_pool
 from tinytorch._support.nn.windows import Window
 from tinytorch.core.spatial import col2im, im2col
+from tinytorch.optimization.acceleration import convolution_block
 
 # The images, the number of filters, and the padding
 TILED = {
@@ -91,6 +92,15 @@ def test_a_value_out_of_range_reaches_only_the_windows_that_hold_it(which, value
         found = results(winograd, window, *arrays)
     for ours, theirs in zip(found, exact(window, *arrays)):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3)
+
+
+def test_a_first_layer_runs_on_the_students_kernel():
+    window, listing = Window((3, 3), padding=(1, 1)), DryRun()
+    x, weight, bias, grad = drawn((64, 1, 24, 24), 32, window)
+    method = method_for(weight.shape, window, 1, grad.shape)
+    with one_thread_pool(2):
+        listing.call(method.convolved, x, weight, bias, window, 1, grad.shape[2:])
+    assert [each.kernel for each in listing.launches] == [convolution_block]
 
 
 @pytest.mark.parametrize("method", [winograd, banded])

@@ -3,6 +3,8 @@
 Here a band is some rows of one image or, where the images are small, several whole ones.
 """
 
+import functools
+
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
@@ -11,15 +13,16 @@ from tinytorch._support.fast.copying import FLOAT32, flat, new
 from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import launch, pieces, threads
 from tinytorch._support.fast.multiplying import WIDTH, ZERO, copy_matrix, multiply
-from tinytorch._support.fast.runs import keep, part, set_run
+from tinytorch._support.fast.runs import SIDE, keep, part, set_run
 from tinytorch._support.fast.sums import added_up
 from tinytorch._support.fast.table import lesson
 from tinytorch._support.fast.unfolding import Geometry, geometry_of, move_band
 from tinytorch._support.nn.windows import Window
+from tinytorch.core.kernels import ROWS
 from tinytorch.core.tensor import Shape
 
 BAND = 2**16  # about how many elements a band's columns have
-PRODUCTS = 2**19  # multiplications in a share, at least
+PRODUCTS = 2**19  # multiplications in a share, at least. Unfolding an element counts as 32.
 OUTPUTS, IMAGES, FILTERS = range(3)  # which array is found from the other two
 ALWAYS = np.ones(1, np.float32)
 Plan = tuple[int, int, int, int]
@@ -29,7 +32,10 @@ def suits(filters: Shape, window: Window, groups: int, outputs: Shape) -> bool:
     return True
 
 
-def _plan(found: int, filters: Shape, outputs: Shape, in_parts: bool) -> tuple[int, Plan]:
+@functools.lru_cache(1024)
+def _plan(
+    found: int, filters: Shape, groups: int, outputs: Shape, cores: int, in_parts: bool
+) -> tuple[int, Plan]:
     """A block has one run of bands, and one share of the channels.
 
     This gives the number of runs; and a band's images and rows, a run's bands, and the shares.
@@ -37,17 +43,20 @@ def _plan(found: int, filters: Shape, outputs: Shape, in_parts: bool) -> tuple[i
     (batch, _, down, across), depth = outputs, filters[1] * filters[2] * filters[3]
     pixels, most = batch * down * across, max(BAND // depth, 8 * WIDTH)
     # Every share goes through all the pixels, and every run through all the filters.
-    large = (filters[0] // 4 if found == OUTPUTS else depth) > pixels
-    workers = 1 if large or (found == FILTERS and not in_parts) else threads.get()
-    images = min(max(8 * WIDTH // (down * across), 1), -(-batch // workers))
-    cuts = max(-(-down // max(most // across, 1)), 1 if found == IMAGES else -(-workers // batch))
+    large = (filters[0] // groups // 4 if found == OUTPUTS else depth) > pixels
+    workers = 1 if large or (found == FILTERS and not in_parts) else cores
+    fit = 8 * WIDTH // (down * across) if filters[0] // groups >= ROWS else 1
+    images = min(max(fit, 1), -(-batch // workers))
+    least = 1 if found == IMAGES else -(-workers // batch)
+    cuts = max(-(-down // max(most // across, 1)), least)
     rows = -(-down // cuts)
     count = -(-batch // images) * -(-down // rows)
     whole = -(-down // rows) if found == IMAGES else 1  # an image's bands add to the same pixels
-    runs, length = pieces(count // whole, pixels * depth // count, 1 if found == FILTERS else 4)
+    work = pixels * depth * groups * whole // count
+    runs, length = pieces(count // whole, work, 1 if found == FILTERS else 4)
     if workers == 1:
         runs, length = 1, count // whole
-    shares = min(-(-threads.get() // runs), max(pixels * depth * filters[0] // PRODUCTS, 1))
+    shares = min(-(-cores // runs), max(pixels * depth * (filters[0] + 32) // PRODUCTS, 1))
     return runs, (images, rows, length * whole, shares)
 
 
@@ -80,6 +89,9 @@ def _band_block(
         channels = (share + 1) * channels // shares - c
     depth, each = channels * taps, -(-down // rows)
     scratch = np.empty((depth + count, together * rows * across), np.float32)
+    # A product packs its right operand. If the filters are few, their transpose is found instead.
+    turned = found == FILTERS and SIDE < count < min(depth, length * scratch.shape[1] // 4)
+    sums = np.empty((depth if turned else 0, count), np.float32)
     for group in range(groups if depth * count else 0):
         weights = part((filters, run if found == FILTERS else 0, group, o, c * taps), count, depth)
         for number in range(run * length, min((run + 1) * length, -(-batch // together) * each)):
@@ -107,11 +119,16 @@ def _band_block(
                     set_run((inputs, n, 0, 0, 0), 0.0, 0 if top else channels * height * width)
                     mine = part((columns, 0, n * size), depth, size)
                     move_band(inputs[n], geometry, top, high, across, mine, np.bool_(True))
-            elif number == run * length:
-                multiply(band, columns.T, ZERO, weights)
             else:
-                multiply(band, columns.T, weights, weights)
-    keep(scratch)
+                total = part((sums, 0, 0), depth, count) if turned else weights
+                left, right = (columns, band) if turned else (band, columns)
+                if number == run * length:
+                    multiply(left, right.T, ZERO, total)
+                else:
+                    multiply(left, right.T, total, total)
+        if turned:
+            copy_matrix(weights, part((sums, 0, 0), depth, count).T)
+    keep((scratch, sums))
 
 
 def find(
@@ -127,7 +144,7 @@ def find(
     Another method passes `wanted` to have its work done again, if that one number is not 0.
     """
     outputs, x, weight = arrays
-    runs, plan = _plan(found, weight.shape, outputs.shape, in_parts=wanted is None)
+    runs, plan = _plan(found, weight.shape, groups, outputs.shape, threads.get(), wanted is None)
     (together, rows, _, shares), parts = plan, runs if found == FILTERS else 1
     geometry, across, count = geometry_of(window), outputs.shape[3], len(weight) // groups
     images = flat(x).reshape(len(x) * groups, -1, *x.shape[2:])

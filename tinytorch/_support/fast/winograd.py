@@ -18,7 +18,16 @@ from tinytorch._support.fast.copying import dense, flat, new, zeros
 from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import View, launch, threads
 from tinytorch._support.fast.multiplying import copy_matrix
-from tinytorch._support.fast.runs import SIDE, add_to_run, keep, narrow, part, run, set_run
+from tinytorch._support.fast.runs import (
+    SIDE,
+    add_to_run,
+    keep,
+    narrow,
+    part,
+    prefetch,
+    run,
+    set_run,
+)
 from tinytorch._support.fast.sums import added_up
 from tinytorch._support.fast.winograd_transforms import (
     LANES,
@@ -47,7 +56,8 @@ def suits(filters: Shape, window: Window, groups: int, outputs: Shape) -> bool:
     pixels = outputs[0] * outputs[2] * outputs[3]
     tiles = _up(outputs[0] * -(-outputs[2] // 4) * -(-outputs[3] // 4), ROWS)
     # A tile costs as much as 4 or 5 pixels would, and the filters' transform as much as 4 tiles.
-    return filters[1] >= 8 and pixels > 4.5 * (tiles + 4) and pixels * math.prod(filters) >= 2**18
+    enough = filters[1] >= 8 and filters[0] * filters[1] >= 32  # or most lanes are empty
+    return enough and pixels > 4.5 * (tiles + 4) and pixels * math.prod(filters) >= 2**18
 
 
 @inlined
@@ -210,8 +220,11 @@ def _convolve_block(
                     for n in range(0, deep, together):
                         source = part((filters[:, c + n], o, 0), lanes, 9 * together)
                         copy_matrix(part((pixels, 9 * n, 0), 9 * together, lanes), source.T)
+                    below, right = (o, c + deep) if c + deep < x.shape[1] else (o + LANES, 0)
                     for n in range(deep):
                         from_filters((points, 0, n, 0), (pixels, 9 * n, 0), (taps, 0))
+                        for lane in range(LANES):  # the next filters may be far off, in memory
+                            prefetch((filters, below + lane, right + n, 0), 0)
                 _products(inputs[chunk], False, points, outputs, tiles, deep, chunk > 0)
             for tile in range(tiles):
                 to_outputs((outputs, 0, tile, 0), (pixels, 0, 0), (table, tile, 0))
