@@ -14,21 +14,19 @@ def _all_fast(*uses: Use) -> bool:
 
 
 def _forward(norm: Use, *later: Use) -> Any:
-    if not _all_fast(norm) or any(use.needed[0] for use in (norm, *later[:-1])):
+    """A sum, a clamp, or both in that order, follow the norm."""
+    clamps = [use for use in later if use.op.name in CLAMPS]
+    if not _all_fast(norm, *clamps) or any(use.needed[0] for use in (norm, *later[:-1])):
         return None
-    how = {"dims": (0,), "eps": None} | norm.attrs
-    value = norm.results[0]
-    for use in later:
-        if use.op.name == "add":
-            others = [x for x in use.inputs if x is not value]
-            if [(x.shape, x.dtype) for x in others] != [(value.shape, value.dtype)]:
-                return None
-            how["residual"] = others[0]
-        elif _all_fast(use):
-            how["limits"] = limits(**use.attrs)
-        if use.op.name != "add" and "limits" not in how or not use.results[0].flags.c_contiguous:
+    how = {"dims": (0,), "eps": None} | norm.attrs  # scale_shift has neither
+    if later[0].op.name == "add":
+        value = norm.results[0]
+        others = [x for x in later[0].inputs if x is not value]
+        if [(x.shape, x.dtype) for x in others] != [(value.shape, value.dtype)]:
             return None
-        value = use.results[0]
+        how["residual"] = others[0]
+    if clamps:
+        how["limits"] = limits(**clamps[0].attrs)
     out, kept = normalised(*norm.inputs, **how)
     between = [(None,)] * (len(later) - 1)
     return (None, kept)[: len(norm.results)], *between, (out,) * len(later[-1].results)
@@ -49,4 +47,5 @@ for _norm in ("batch_norm", "instance_norm", "scale_shift"):
     for _clamp in CLAMPS:
         fuses(_norm, _clamp)(_forward)
         fuses(_norm, "add", _clamp)(_forward)
-        fuses(f"{_clamp}_backward", f"{_norm}_backward")(_backward)
+        if _norm != "scale_shift":
+            fuses(f"{_clamp}_backward", f"{_norm}_backward")(_backward)
