@@ -58,7 +58,7 @@ def run(seed: int, data: Data | None = None, epochs: int | None = None) -> tuple
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         return distillation.distillation_loss(logits, taught[rows], labels[rows.numpy()])
 
-    fit(student, (images, np.arange(len(images))), epochs, loss, rate=0.01)
+    fit(student, (images, np.arange(len(images))), epochs, loss, rate=0.01, reads_values=True)
     stages["distilled"] = measured(student, test)
     stages["quantized"] = measured(quantize_model(student), test)
 

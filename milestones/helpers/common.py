@@ -2,11 +2,15 @@
 
 import argparse
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from matplotlib.figure import Figure
+
+import tinytorch
+from tinytorch._support.base.replays import can_replay
 
 # For an error that bad input raises, but that a fault in the student's code could raise too.
 OR_YOUR_CODE = "If that is not the cause, `tito test --all` may show which exercise is at fault."
@@ -30,7 +34,22 @@ def backend(
     except ModuleNotFoundError as error:
         refuse(str(error), "Or leave out --fast.")
     print("Running on the kernels of lesson 21")
-    return accelerate(threads)
+    return _fast(accelerate(threads))
+
+
+@contextmanager
+def _fast(accelerated: AbstractContextManager[object]) -> Iterator[None]:
+    with accelerated:
+        if can_replay():
+            print("Steps that repeat are replayed, by lesson 30")
+            if training := sys.modules.get("tinytorch.core.training"):
+                training.Trainer.capture = True
+        yield
+
+
+def replayed(step: Callable[..., Any]) -> Callable[..., Any] | None:
+    """The step, captured; or None, without --fast or lesson 30."""
+    return tinytorch.capture(step) if can_replay() else None
 
 
 def natural(text: str) -> int:

@@ -50,6 +50,7 @@ def fit(
     epochs: int | None,
     loss_fn: Any,
     rate: float = 0.006,
+    reads_values: bool = False,
 ) -> list[float]:
     epochs = epochs or (8 if len(examples[0]) < 10_000 else 3)
     loader = DataLoader(TensorDataset(*examples), 64, shuffle=True)
@@ -57,7 +58,8 @@ def fit(
     print(f"Training on {len(examples[0]):,} images for {epochs} epochs, which is {steps:,} steps")
     schedule = CosineSchedule(rate, 0, steps, warmup=steps // 10)
     batches = chain.from_iterable(repeat(loader))
-    return train(model, optim.AdamW(model.parameters()), loss_fn, batches, schedule)
+    optimizer = optim.AdamW(model.parameters())
+    return train(model, optimizer, loss_fn, batches, schedule, reads_values=reads_values)
 
 
 @torch.no_grad()

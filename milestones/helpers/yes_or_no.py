@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import tinytorch as torch
+from helpers.common import replayed
 from tinytorch import Tensor, nn, optim
 
 
@@ -11,14 +12,16 @@ def train_yes_or_no(
     model: nn.Module, optimizer: optim.Optimizer, points: Tensor, answers: Tensor, steps: int
 ) -> list[float]:
     """Full-batch descent on a model with one logit. Returns the loss at each step."""
-    losses = []
-    for _ in range(steps):
+
+    def step() -> Tensor:
         optimizer.zero_grad()
         loss = nn.functional.binary_cross_entropy_with_logits(model(points).squeeze(1), answers)
         loss.backward()
         optimizer.step()
-        losses.append(loss.item())
-    return losses
+        return loss
+
+    run = replayed(step) or step
+    return [run().item() for _ in range(steps)]
 
 
 @torch.no_grad()

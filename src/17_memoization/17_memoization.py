@@ -445,7 +445,8 @@ assert python_steps(shared_prefix, long, long) < 100, "This runs for every token
 
 # %%
 #| export
-from tinytorch._support.pretrained.decoding import as_batch, can_replay, room_for
+from tinytorch._support.base.replays import can_replay
+from tinytorch._support.pretrained.decoding import as_batch, room_for
 from tinytorch.models.transformer import LanguageModel
 
 

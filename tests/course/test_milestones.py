@@ -133,6 +133,7 @@ def test_the_targets_are_met_with_fast(checkout, tmp_path, name):
     command = [sys.executable, "-m", "tito", *arguments]
     result = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
     assert result.returncode == 0 and "kernels of lesson 21" in result.stdout
+    assert "replayed, by lesson 30" in result.stdout and "have run as Python" not in result.stderr
 
 
 def test_tinygpt_meets_its_target_only_by_learning(milestone, monkeypatch):

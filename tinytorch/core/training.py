@@ -171,6 +171,7 @@ def accumulate_gradients(model: Layer, loss_fn: LossFunction, group: Sequence[Ba
     ### END SOLUTION
 
 # %% ../../modules/07_training/07_training.ipynb #accumulate_gradients-2
+from .._support.training.captured_steps import CapturedUpdate, can_be_captured
 from .._support.training.steps import Step, as_one_batch
 
 accumulate_gradients = as_one_batch(accumulate_gradients)
@@ -341,6 +342,9 @@ class Trainer:
     """
 
     is_main = True  # when several processes train together, only the main one prints
+    capture = False
+    """Set it to have plain steps recorded and replayed, by lesson 30's `capture`."""
+    _captured: CapturedUpdate | None = None
 
     def __init__(
         self,
@@ -409,6 +413,9 @@ class Trainer:
     def _step(self, group: Step) -> float:
         if not group:
             return 0
+        if self.capture and can_be_captured(group, self.loss_fn):
+            self._captured = self._captured or CapturedUpdate()
+            return self._captured(group, self.optimizer, self.loss_fn, self.grad_clip_norm)
         optimizer, loss_fn = group.guarded(self.optimizer), group
         return train_step(self.model, optimizer, loss_fn, group, self.grad_clip_norm)
 

@@ -201,7 +201,8 @@ def shared_prefix(cached: Array, tokens: Array) -> int:
     ### END SOLUTION
 
 # %% ../../modules/17_memoization/17_memoization.ipynb #imports-3
-from .._support.pretrained.decoding import as_batch, can_replay, room_for
+from .._support.base.replays import can_replay
+from .._support.pretrained.decoding import as_batch, room_for
 from ..models.transformer import LanguageModel
 
 # %% ../../modules/17_memoization/17_memoization.ipynb #require_language_model

@@ -8,10 +8,9 @@ import pytest
 
 import tinytorch as torch
 from tinytorch import nn
-from tinytorch._support.base import hooks
+from tinytorch._support.base import hooks, replays
 from tinytorch._support.capture.generating import decoding_step
 from tinytorch._support.lessons import LessonNotBuilt
-from tinytorch._support.pretrained import decoding
 from tinytorch.generation.kv_cache import CachedDecoder, enable_kv_cache, new_cache
 from tinytorch.models import llama
 from tinytorch.models.llama import Llama, SwiGLU, to_int8
@@ -116,9 +115,9 @@ def test_a_subclass_runs_its_python_for_every_token():
 @pytest.mark.parametrize("is_begun", [False, True])
 def test_it_is_eager_until_the_lesson_is_done(is_begun, monkeypatch):
     def missing(*args):
-        raise NotImplementedError if is_begun else LessonNotBuilt("capture", decoding.CAPTURE)
+        raise NotImplementedError if is_begun else LessonNotBuilt("capture", replays.LESSON)
 
-    monkeypatch.setattr(*((lesson, "take") if is_begun else (decoding, "from_lesson")), missing)
+    monkeypatch.setattr(*((lesson, "take") if is_begun else (replays, "from_lesson")), missing)
     model = small_llama()
     require_eager_logits(model)
     assert decoding_step(model).replays == 0

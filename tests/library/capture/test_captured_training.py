@@ -9,6 +9,7 @@ import pytest
 import tinytorch as torch
 from tinytorch import nn, optim
 from tinytorch.core.optimizers import Lion
+from tinytorch.core.training import CosineSchedule, Trainer
 from tinytorch.optimization.acceleration import accelerate
 
 
@@ -197,3 +198,20 @@ def test_an_ordinary_step_never_returns_to_python():
     with pytest.raises(ValueError, match="from 0 to 2, but one is 7"):
         step(torch.randn(8, 4), torch.full((8,), 7))
     assert copy.deepcopy(step).replays == 0
+
+
+def test_a_trainer_that_captures_learns_the_same_and_still_stops_before_a_bad_update():
+    x, labels, histories = torch.randn(40, 4), torch.randint(3, (40,)), []
+    for capture in (False, True):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Dropout(0.2), nn.Linear(6, 3))
+        optimizer, schedule = optim.AdamW(model.parameters()), CosineSchedule(0.05, 0.01, 5)
+        trainer = Trainer(model, optimizer, nn.CrossEntropyLoss(), schedule, grad_clip_norm=0.5)
+        trainer.capture, batches = capture, list(zip(x.split(16), labels.split(16)))
+        histories.append(trainer.fit(batches, 5, batches, progress=False)["train_loss"])
+    np.testing.assert_allclose(*histories, rtol=1e-4)
+    assert trainer._captured.gradients.replays >= 7 and trainer._captured.update.replays >= 10
+    weight = model[0].weight.clone()
+    with pytest.raises(FloatingPointError):
+        trainer.train_epoch([(x[:16] * np.nan, labels[:16])])
+    assert torch.equal(weight, model[0].weight)

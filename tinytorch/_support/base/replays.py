@@ -15,7 +15,7 @@ import numpy as np
 
 from tinytorch._support.base import hooks
 from tinytorch._support.base.op import Op
-from tinytorch._support.lessons import Deferred
+from tinytorch._support.lessons import Deferred, LessonNotBuilt, from_lesson
 
 if TYPE_CHECKING:
     from tinytorch.core import tensor as core
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 else:
     core = Deferred("tinytorch.core.tensor")
 
+LESSON = "tinytorch.optimization.capture"
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -41,6 +42,20 @@ class Listener(Protocol):
 
 
 recorder: ContextVar[Listener | None] = ContextVar("of the step being captured", default=None)
+
+
+def can_replay() -> bool:
+    """Whether this is inside `accelerate()`, and the lesson on capturing is done."""
+    if not any(hook.outermost for hook in hooks.active()):
+        return False
+    try:
+        exported = from_lesson(LESSON, "__dict__", "capture")
+    except LessonNotBuilt:
+        return False
+    # One that is only begun must not stop what worked before it.
+    parts = [*exported.values(), exported["Recorder"].write_down]
+    codes = (getattr(x, "__code__", None) for x in parts if callable(x))
+    return not any(code and "NotImplementedError" in code.co_names for code in codes)
 
 
 def repeated(function: Function) -> Function:

@@ -80,6 +80,18 @@ class Places:
         names = [name for name, x in held.items() if callable(x)]
         self._add(held, names, module.__name__, look_inside=False)
 
+    def unread_settings(self) -> dict[int, set[tuple[int, str]]]:
+        """By each optimizer's id, the places that matter only if it takes a step."""
+        return {
+            id(x): {
+                (id(group), name) for group in x.param_groups for name in group.keys() - {"params"}
+            }
+            for x in self.seen.values()
+            if isinstance(x, OptimizerBase)
+            and is_ours(type(x))
+            and "param_groups" not in self._names
+        }
+
     def _add(self, holder: Any, keys: Iterable[Any], about: str, look_inside: bool = True) -> None:
         get = holder.__getitem__ if isinstance(holder, list) else holder.get
         for key in keys:

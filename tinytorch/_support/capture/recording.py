@@ -82,7 +82,7 @@ def record(
         return result, Recording(guards, reason)
     arrays = [x._array for x in stand_ins]
     memory.expect([*arrays, *(x._array for x in places.tensors)])
-    positions = places.positions
+    positions, unread = places.positions, places.unread_settings()
     del places
     recorder = lesson.Recorder(memory, is_strict)
     try:
@@ -91,7 +91,8 @@ def record(
     finally:
         arguments.note_writes(stand_ins)
     settings = recorder.settings.used()
-    carried = guards.settle({(id(source.group), source.name) for source, _ in settings})
+    live = {(id(source.group), source.name) for source, _ in settings}
+    carried = guards.settle(live.union(*(x for n, x in unread.items() if n not in recorder.used)))
     guards.leave_to_ops(memory.find)
     left = list(map(value_at, guards.changed))
     tensors, tree = flatten((result, left))

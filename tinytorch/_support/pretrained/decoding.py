@@ -8,13 +8,12 @@ from typing import Any, Protocol
 from tinytorch._support.base import hooks, replays
 from tinytorch._support.base.arguments import as_indices, at_least
 from tinytorch._support.base.grad_mode import grad_mode, no_grad
-from tinytorch._support.lessons import LessonNotBuilt, from_lesson
+from tinytorch._support.lessons import from_lesson
 from tinytorch._support.nn.module import Module
 from tinytorch._support.nn.weight_watch import WeightWatch
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Tensor
 
-CAPTURE = "tinytorch.optimization.capture"
 MIN_ROOM = 256  # tokens
 
 
@@ -44,20 +43,9 @@ def position_in(cache: ModelCache | None, model: Module) -> int:
     return recorder.position_in(cache, model) if recorder else cache.seq_pos
 
 
-def can_replay() -> bool:
-    """Whether decoding steps would be captured: inside `accelerate()`, once that lesson is done."""
-    if not any(hook.outermost for hook in hooks.active()):
-        return False
-    try:
-        from_lesson(CAPTURE, "decoding_step", "capture")
-    except LessonNotBuilt:
-        return False
-    return True
-
-
 def room_for(length: int) -> int:
     """A captured step fits caches of one size, so there are only a few sizes."""
-    return max(MIN_ROOM, 1 << (length - 1).bit_length()) if can_replay() else length
+    return max(MIN_ROOM, 1 << (length - 1).bit_length()) if replays.can_replay() else length
 
 
 def replayed(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
@@ -68,12 +56,8 @@ def replayed(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Te
     is_one_token = isinstance(tokens, Tensor) and tokens._shape[1:] == (1,)
     if not (is_one_token and len(active) == 1 and active[0].outermost) or grad_mode.get():
         return None
-    step, start = from_lesson(CAPTURE, "decoding_step", "capture")(model), cache.seq_pos
-    try:
-        return step(Tensor.wrap(tokens._array.copy()), cache)  # whose strides are always the same
-    except NotImplementedError:  # that lesson is begun, and must not break this one
-        cache.seq_pos, cache.replays = start, False
-        return None
+    step = from_lesson(replays.LESSON, "decoding_step", "capture")(model)
+    return step(Tensor.wrap(tokens._array.copy()), cache)  # whose strides are always the same
 
 
 def watch_caches(model: Module, arguments: Iterable[Any]) -> None:
