@@ -188,13 +188,13 @@ def test_what_no_replay_could_do_is_refused():
     schedule = optim.lr_scheduler.StepLR(optimizer, 100)
     refusals = {
         "steps a schedule": lambda x: schedule.step(),
-        "changes lr of the optimizer SGD": lambda x: optimizer.param_groups[0].update(lr=0.2),
+        "changes lr of the optimizer SGD": lambda x: optimizer.param_groups[0].update(lr=np.random.rand()),
         "backward pass is still to come": layer,
         "requires_grad": lambda x: x.requires_grad_(),
     }
     for message, function in refusals.items():
         with pytest.raises(CaptureError, match=message):
-            torch.capture(function)(torch.ones(2))
+            captured(function, torch.ones(2))
     with pytest.raises(TypeError, match="not NumPy arrays"):
         torch.capture(layer)(np.ones(2))
 

@@ -35,6 +35,7 @@ class CacheUse:
     def __init__(self, cache: Any, model: Any) -> None:
         self.cache, self.model = weakref.ref(cache), weakref.ref(model)
         self.position = Position(cache.seq_pos)
+        self._next: tuple[Any, ...] = ()
         self.is_argument = False  # if so, each call may bring another
         stores = self.stores_of(cache)
         self._signature, self._accepted = lesson.signature(stores), list(map(weakref.ref, stores))
@@ -58,6 +59,11 @@ class CacheUse:
     def advance(self, cache: Any) -> None:
         CacheAppend.calls += 1  # for the one version that a replay's writes take
         cache.advance(1)
+        self._next = weakref.ref(cache), cache.seq_pos
+
+    def goes_on(self, cache: Any) -> bool:
+        """Whether this is the token after the one that was replayed last."""
+        return cache is not None and self._next == (weakref.ref(cache), cache.seq_pos)
 
     def rewritten(self, calls: list[Call], memory: Memory) -> list[Call] | None:
         """The calls, with no length in them that depends on the position; or None."""

@@ -1,10 +1,11 @@
 """A captured function: when it warms up, when it records, and when it replays."""
 
 import functools
+import gc
 import threading
 import warnings
-from collections.abc import Callable, Hashable
-from contextlib import nullcontext
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any
@@ -13,16 +14,17 @@ from tinytorch._support.autograd import anomaly
 from tinytorch._support.base import hooks
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.capture.arguments import Arguments
-from tinytorch._support.capture.guards import store
+from tinytorch._support.capture.guards import Guards, store
 from tinytorch._support.capture.places import Places
 from tinytorch._support.capture.program import Arena, Program
-from tinytorch._support.capture.recording import Known, Recording, record
+from tinytorch._support.capture.recording import Known, Recording, Run
 from tinytorch._support.capture.slots import CaptureError
 from tinytorch._support.fast import launching
 from tinytorch._support.fast.table import lesson as acceleration
 from tinytorch._support.tensor.pytree import unflatten
 from tinytorch.core.tensor import Tensor
 
+HOOKED = "a module, a tensor or an optimizer has hooks"
 MAX_VARIANTS = 32
 PATIENCE = 50  # calls in a row with no replay, after which it says why
 
@@ -35,6 +37,7 @@ class Variant:
     objects: list[Any]  # whose ids are in the key
     recording: Recording | None = None
     program: Program | None = None
+    places: Places | None = None  # from its first recording until its second
 
 
 class CapturedStep:
@@ -89,7 +92,8 @@ class CapturedStep:
             self.why_python = variant.recording.declined or "an input shares memory that is written"
             return self._function(*args, **kwargs)
         self._note_miss(variant, arguments)
-        return self._record(variant, arguments)
+        with _no_collections():
+            return self._record(variant, arguments, args, kwargs)
 
     def _find(self, arguments: Arguments) -> tuple[Variant | None, list[Array]]:
         """The variant whose guards hold, with its inputs; or else one that has only warmed up."""
@@ -99,7 +103,7 @@ class CapturedStep:
                 continue
             if variant.recording is None:
                 warm = variant
-            elif (inputs := _inputs(variant.recording, arguments)) is not None:
+            elif (inputs := _inputs(variant.recording, arguments, self.is_strict)) is not None:
                 return variant, inputs
         return warm, []
 
@@ -118,26 +122,35 @@ class CapturedStep:
         self.replays, self.why_python, self._misses = self.replays + 1, "", 0
         return result
 
-    def _record(self, variant: Variant | None, arguments: Arguments) -> Any:
+    def _record(self, variant: Variant | None, arguments: Arguments, args: Any, kwargs: Any) -> Any:
+        places = self._places(variant, arguments)
+        if reason := HOOKED * places.has_hooks or self.objection(places):
+            guards = Guards(places)
+            result = self._function(*args, **kwargs)
+            guards.settle()
+            self._add(Variant(arguments.key, arguments.objects, Recording(guards, reason)))
+            self.why_python = reason
+            return result
         self._arena.release()  # the Python run needs as much memory again
+        run = Run(arguments, self._known, places, self.is_strict)
         with nullcontext() if hooks.active() else acceleration.accelerate(arguments.threads):
-            result, recording = record(
-                self._function,
-                arguments,
-                self._known,
-                is_warm_up=variant is None,
-                is_strict=self.is_strict,
-                objection=self.objection,
-            )
             if variant is None:
-                self._add(variant := Variant(arguments.key, arguments.objects))
-                variant.recording = recording if recording.declined else None
-            else:
-                first, variant.recording = variant.recording, recording
-                if first and not recording.declined and _are_apart(first, recording):
-                    self._trust(variant, first, recording, arguments.threads)
-        self.why_python = recording.declined or self.why_python
+                result = run.warm_up(self._function)
+                self._add(Variant(arguments.key, arguments.objects))
+                return result
+            first, (result, second) = variant.recording, run.record(self._function)
+            variant.recording, variant.places = second, None if first else places
+            if first and not second.declined and _are_apart(first, second):
+                self._trust(variant, first, second, arguments.threads)
+        self.why_python = second.declined or self.why_python
         return result
+
+    def _places(self, variant: Variant | None, arguments: Arguments) -> Places:
+        """A second recording follows the places of the first, unless more have come to light."""
+        known = list(self._known.objects.values())
+        if variant and variant.places and variant.places.still_cover(known):
+            return variant.places
+        return Places([self._function, *arguments.objects, arguments.cache, *known])
 
     def _trust(self, variant: Variant, first: Recording, second: Recording, threads: int) -> None:
         if (difference := first.difference(second)) is None:
@@ -188,17 +201,32 @@ class CapturedStep:
         return type(self), (self._function,)  # a copy records for itself
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A recording is many small objects, and a full collection can take longer than the step."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _cache_of(recording: Recording, arguments: Arguments) -> Any:
     use = recording.cache
     return use and (arguments.cache if use.is_argument else use.cache())
 
 
-def _inputs(recording: Recording, arguments: Arguments) -> list[Array] | None:
+def _inputs(recording: Recording, arguments: Arguments, is_strict: bool) -> list[Array] | None:
     """The arrays for a recording's input buffers, or None if it does not hold for this call."""
-    if (carried := recording.guards.check()) is None:
+    use, cache = recording.cache, _cache_of(recording, arguments)
+    if (
+        carried := recording.guards.check(bool(not is_strict and use and use.goes_on(cache)))
+    ) is None:
         return None
     settings = [source.read() for source in recording.sources]
-    stores = recording.cache.inputs(_cache_of(recording, arguments)) if recording.cache else []
+    stores = use.inputs(cache) if use else []
     if stores is None or any(x is None for x in settings):
         return None
     return [*arguments.arrays, *carried, *settings, *stores]  # type: ignore[list-item]

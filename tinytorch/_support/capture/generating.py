@@ -10,6 +10,8 @@ from tinytorch._support.nn.conventions import is_ours
 from tinytorch._support.nn.module import Module
 from tinytorch.core.tensor import Tensor
 
+UNUSED = {"grad", "requires_grad", "_hooks", "_accumulate_hooks"}  # under no_grad()
+
 
 class DecodingStep(CapturedStep):
     """Nobody asked for it, so it replays only the library's own code, and never raises."""
@@ -26,6 +28,7 @@ class DecodingStep(CapturedStep):
         self._known.objects[id(model)] = model
 
     def objection(self, places: Places) -> str:
+        places.found = [x for x in places.found if not (type(x.key) is str and x.key in UNUSED)]
         for module in places.modules:
             if not is_ours(type(module)) or "forward" in vars(module):
                 return f"{type(module).__name__} has Python that is not the library's"

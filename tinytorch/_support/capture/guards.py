@@ -11,6 +11,7 @@ from tinytorch._support.base.arrays import Array
 from tinytorch._support.capture.places import PLAIN, Place, Places
 from tinytorch._support.capture.sameness import lesson, same
 from tinytorch._support.nn import module
+from tinytorch._support.nn.weight_watch import counters
 from tinytorch._support.tensor.pytree import flatten
 from tinytorch.core.tensor import Tensor
 
@@ -48,6 +49,8 @@ class Guards:
         self.carried: list[Place] = []
         self.changed: list[Place] = []  # those that a replay must fill
         self.refusal = ""
+        self._code = [x.get for x in places.of_code], [x.key for x in places.of_code]
+        self._functions, self._counted = list(map(operator.call, *self._code)), (-1, -1)
 
     def settle(self, live: Container[tuple[int, str]] = ()) -> list[Array]:
         """Stop guarding what the step itself changes. Returns the arrays that it was carried."""
@@ -89,8 +92,17 @@ class Guards:
         """A 0-d tensor that ops read needs no guard on its value."""
         self._keep_numbers([not is_input(x) for x in self._numbers])
 
-    def check(self) -> list[Array] | None:
-        """The arrays that are carried into this call; or None, if something has changed."""
+    def check(self, is_same_text: bool = False) -> list[Array] | None:
+        """The arrays that are carried into this call; or None, if something has changed.
+
+        Looking everywhere takes a sixth as long as a token does. So between two tokens of a text
+        it goes by the library's counts of changes, as the KV cache does.
+        """
+        counted = counters()[:2]
+        is_quiet = is_same_text and counted == self._counted
+        if is_quiet and all(map(operator.is_, map(operator.call, *self._code), self._functions)):
+            return self._carried_in()
+        self._counted = (-1, -1)
         if list(map(len, self._sized)) != self._lengths:
             return None
         try:
@@ -101,6 +113,10 @@ class Guards:
             return None
         if list(map(np.ndarray.tobytes, self._numbers)) != self._bytes:
             return None
+        self._counted = counted
+        return self._carried_in()
+
+    def _carried_in(self) -> list[Array] | None:
         arrays, form = _form_of(list(map(value_at, self.carried)))
         return arrays if form[0] == self._form[0] and same(form[1], self._form[1]) else None
 

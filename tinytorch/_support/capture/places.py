@@ -57,13 +57,16 @@ class Places:
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.found: list[Place] = []
+        self.of_code: list[
+            Place
+        ] = []  # those among them that hold a class's or a module's function
         self.sized: list[Any] = []  # containers, whose lengths matter too
         self.growing: set[int] = set()  # the ids of those that a step may well add to, as a log
         self.optimizers: set[int] = set()  # the ids of their groups and states
         self.tensors: list[Tensor] = []
         self.numbers: list[Tensor] = []  # modules' 0-d tensors, which Python may read
         self.modules: list[Module] = []
-        self.positions: dict[int, int] = {}  # of KV caches, by their ids
+        self.caches: list[Any] = []
         self.has_hooks = False
         self.seen: dict[int, Any] = {}
         self._names, self._objects = {"forward", "__call__"}, dict[int, tuple[Any, set[str]]]()
@@ -74,11 +77,18 @@ class Places:
             for each, done in list(self._objects.values()):
                 self._add_attributes(each, self._names - done)
                 done |= self._names
+        self._lengths = list(map(len, self.sized))
+
+    def still_cover(self, objects: Iterable[Any]) -> bool:
+        """Whether these were all found, and no container has grown or shrunk."""
+        is_whole = all(id(x) in self.seen for x in objects)
+        return is_whole and self._lengths == list(map(len, self.sized))
 
     def add_functions_in(self, module: types.ModuleType) -> None:
         held = vars(module)
         names = [name for name, x in held.items() if callable(x)]
         self._add(held, names, module.__name__, look_inside=False)
+        self.of_code += self.found[len(self.found) - len(names) :]
 
     def unread_settings(self) -> dict[int, set[tuple[int, str]]]:
         """By each optimizer's id, the places that matter only if it takes a step."""
@@ -135,7 +145,7 @@ class Places:
         elif isinstance(x, types.ModuleType) and _is_library(x.__name__):
             return
         elif hasattr(type(x), "require_room"):
-            self.positions[id(x)] = x.seq_pos
+            self.caches.append(x)
         elif is_ours(type(x)):
             self._waiting.append(getattr(x, "__dict__", {}).get("__wrapped__"))
         elif isinstance(getattr(x, "__dict__", None), dict) and len(self._objects) < MAX_OBJECTS:
@@ -173,6 +183,7 @@ class Places:
         elif id(type(module)) not in self.seen:
             self.seen[id(type(module))] = type(module)
             self.found.append(Place(operator.attrgetter("forward"), type(module), None, about))
+            self.of_code.append(self.found[-1])
 
     def _add_optimizer(self, optimizer: OptimizerBase) -> None:
         about = f"the optimizer {type(optimizer).__name__}"

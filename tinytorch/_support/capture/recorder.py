@@ -34,12 +34,13 @@ class RecorderBase(Tracing):
     """
 
     def __init__(self, memory: Memory | None = None, is_strict: bool = True) -> None:
-        self.memory = memory or Memory({}, keeps_constants=True)
+        self.memory = memory or Memory()
         self.calls: list[Call] = []
         self.used: dict[int, Any] = {}  # modules, optimizers and trainable tensors, by their ids
         self.settings = Settings()
         self.cache: CacheUse | None = None
         self.declined = ""  # why the step has to run as Python
+        self.is_warm_up = False  # if so, it only notes what is used
         self._is_strict = is_strict
 
     def write_down(self, op: Op, inputs: Inputs, attrs: dict[str, Any], run: Proceed) -> Results:
@@ -63,6 +64,10 @@ class RecorderBase(Tracing):
             return proceed(op, inputs, attrs)
         self._is_inside_op = True
         try:
+            if self.is_warm_up:
+                results = proceed(op, inputs, attrs)
+                self.memory.expect(inputs + results)
+                return results
             results = self.write_down(op, inputs, attrs, partial(_apart, proceed))
         finally:
             self._is_inside_op = False
@@ -122,8 +127,9 @@ def _apart(proceed: Proceed, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> R
     results = proceed(op, inputs, attrs)
     if results and type(first := results[0]) is np.ndarray and not (op.is_view or op.writes):
         owner = owner_of(first)
-        if any(isinstance(x, np.ndarray) and owner_of(x) is owner for x in inputs):
-            return first.copy(order="K"), *results[1:]
+        for x in inputs:
+            if x is owner or (getattr(x, "base", None) is not None and owner_of(x) is owner):
+                return first.copy(order="K"), *results[1:]
     return results
 
 

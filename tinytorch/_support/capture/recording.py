@@ -61,65 +61,69 @@ def _told_apart(at: int, first: list[Call], second: list[Call]) -> str:
     return f"op {at} was {old}, and then {new}"
 
 
-def record(
-    function: Callable[..., Any],
-    arguments: Arguments,
-    known: Known,
-    *,
-    is_warm_up: bool,
-    is_strict: bool,
-    objection: Callable[[Places], str],
-) -> tuple[Any, Recording]:
-    """Run the step, and return its result and what it did."""
-    places = Places([function, *arguments.objects, arguments.cache, *known.objects.values()])
-    reason = "a module, a tensor or an optimizer has hooks" * places.has_hooks or objection(places)
-    guards, memory = Guards(places), Memory(known.arrays, keeps_constants=not is_warm_up)
-    stand_ins, args, kwargs = arguments.stand_ins()
-    if reason:
-        result = function(*args, **kwargs)
-        arguments.note_writes(stand_ins)
-        guards.settle()
-        return result, Recording(guards, reason)
-    arrays = [x._array for x in stand_ins]
-    memory.expect([*arrays, *(x._array for x in places.tensors)])
-    positions, unread = places.positions, places.unread_settings()
-    del places
-    recorder = lesson.Recorder(memory, is_strict)
-    try:
-        with recorder.listening():
-            result = function(*args, **kwargs)
-    finally:
-        arguments.note_writes(stand_ins)
-    settings = recorder.settings.used()
-    live = {(id(source.group), source.name) for source, _ in settings}
-    carried = guards.settle(live.union(*(x for n, x in unread.items() if n not in recorder.used)))
-    guards.leave_to_ops(memory.find)
-    left = list(map(value_at, guards.changed))
-    tensors, tree = flatten((result, left))
-    if guards.refusal:
-        recorder.refuse(guards.refusal)
-    if any(x.requires_grad or x._array is not array for x, array in zip(stand_ins, arrays)):
-        recorder.refuse("it sets an argument's requires_grad, shape or .data: detach() it first")
-    returned, returned_tree = flatten(result)
-    if any(map(_has_graph, returned)) or any(
-        x.requires_grad and x.is_leaf for x in flatten(left)[0]
-    ):
-        recorder.refuse(HAS_GRAPH)
-    recording = Recording(guards, tree=tree, sources=[source for source, _ in settings])
-    inputs = [*arrays, *carried, *(array for _, array in settings)]
-    if use := recorder.cache:
-        use.is_argument = use.cache() is arguments.cache
-        if positions.get(id(use.cache()), use.position) != use.position:
-            recorder.refuse("it resets its KV cache: do that between the calls")
-    if arguments.cache is not None and not (use and use.is_argument):
-        recorder.refuse(caches.UNKNOWN)
-    if not (is_warm_up or recorder.declined):
-        _fill(recording, recorder, inputs, len(arrays), [x._array for x in tensors])
-    known.objects.update(recorder.used)
-    known.arrays = dict(memory.survivors())
-    if recorder.declined:
-        return result, Recording(guards, recorder.declined)
-    return unflatten(returned_tree, [x.detach() for x in returned]), recording
+class Run:
+    """One call in which the step's Python runs: to warm up, or to be recorded."""
+
+    def __init__(self, arguments: Arguments, known: Known, places: Places, is_strict: bool) -> None:
+        self._arguments, self._known, self._places = arguments, known, places
+        self._recorder: RecorderBase = lesson.Recorder(Memory(known.arrays), is_strict)
+        self._stand_ins, self._args, self._kwargs = arguments.stand_ins()
+        self._arrays = [x._array for x in self._stand_ins]
+
+    def warm_up(self, function: Callable[..., Any]) -> Any:
+        self._recorder.is_warm_up = True
+        return self._finished(self._watched(function))
+
+    def record(self, function: Callable[..., Any]) -> tuple[Any, Recording]:
+        """The step's result, and what it did."""
+        recorder, places, guards = self._recorder, self._places, Guards(self._places)
+        positions = {id(cache): cache.seq_pos for cache in places.caches}
+        result = self._watched(function)
+        settings = recorder.settings.used()
+        live = {(id(source.group), source.name) for source, _ in settings}
+        unread = (x for n, x in places.unread_settings().items() if n not in recorder.used)
+        carried = guards.settle(live.union(*unread))
+        guards.leave_to_ops(recorder.memory.find)
+        left = list(map(value_at, guards.changed))
+        if guards.refusal:
+            recorder.refuse(guards.refusal)
+        if any(x.requires_grad and x.is_leaf for x in flatten(left)[0]):
+            recorder.refuse("it stores a new tensor that requires a gradient: change it in place")
+        if use := recorder.cache:
+            use.is_argument = use.cache() is self._arguments.cache
+            if positions.get(id(use.cache()), use.position) != use.position:
+                recorder.refuse("it resets its KV cache: do that between the calls")
+        if self._arguments.cache is not None and not (use and use.is_argument):
+            recorder.refuse(caches.UNKNOWN)
+        tensors, tree = flatten((result, left))
+        recording = Recording(guards, tree=tree, sources=[source for source, _ in settings])
+        if not recorder.declined:
+            inputs = [*self._arrays, *carried, *(array for _, array in settings)]
+            _fill(recording, recorder, inputs, len(self._arrays), [x._array for x in tensors])
+        result = self._finished(result)
+        return result, Recording(guards, recorder.declined) if recorder.declined else recording
+
+    def _watched(self, function: Callable[..., Any]) -> Any:
+        recorder = self._recorder
+        recorder.memory.expect([*self._arrays, *(x._array for x in self._places.tensors)])
+        try:
+            with recorder.listening():
+                result = function(*self._args, **self._kwargs)
+        finally:
+            self._arguments.note_writes(self._stand_ins)
+        if any(x.requires_grad or x._array is not a for x, a in zip(self._stand_ins, self._arrays)):
+            recorder.refuse(
+                "it sets an argument's requires_grad, shape or .data: detach() it first"
+            )
+        if any(map(_has_graph, flatten(result)[0])):
+            recorder.refuse(HAS_GRAPH)
+        return result
+
+    def _finished(self, result: Any) -> Any:
+        self._known.objects.update(self._recorder.used)
+        self._known.arrays = dict(self._recorder.memory.survivors())
+        tensors, tree = flatten(result)
+        return result if self._recorder.declined else unflatten(tree, [x.detach() for x in tensors])
 
 
 def _has_graph(result: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """Memory as a recording sees it: numbered buffers, and the places of arrays in them."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -12,6 +13,8 @@ import numpy as np
 from tinytorch._support.base.arrays import Array, DType, Shape
 from tinytorch._support.base.op import Op
 from tinytorch._support.base.storage import owner_of
+
+_word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 
 
 class CaptureError(RuntimeError):
@@ -84,11 +87,14 @@ class Buffer:
 
 
 def address_of(array: Array) -> int:
-    return array.__array_interface__["data"][0]
+    """NumPy's C API keeps it in an array's first field. `.ctypes.data` is several times slower."""
+    return _word_at(id(array) + _HEADER).value
 
 
 def extent(x: Array | Slot) -> tuple[int, int]:
     """How many bytes it reaches before its first element, and how many it spans in all."""
+    if type(x) is not Slot and x.flags.c_contiguous:  # type: ignore[union-attr]
+        return 0, x.nbytes  # type: ignore[union-attr]
     if 0 in x.shape:
         return 0, 0
     before, span = 0, x.dtype.itemsize
@@ -100,6 +106,8 @@ def extent(x: Array | Slot) -> tuple[int, int]:
 
 def bytes_of(array: Array, is_linked: bool = True) -> Array:
     """All the memory that an array spans. Unless it is linked, it passes for the owner."""
+    if is_linked and array.flags.c_contiguous:
+        return array.reshape(-1).view(np.uint8)
     before, span = extent(array)
     data = address_of(array) - before, not array.flags.writeable
     layout = {"shape": (span,), "typestr": "|u1", "data": data, "version": 3}
@@ -115,9 +123,9 @@ def whole(array: Array, buffer: int) -> Slot:
 class Memory:
     """Gives each array of a step its slot. It keeps no result alive."""
 
-    def __init__(self, lasting: dict[int, ref[Array]], keeps_constants: bool) -> None:
+    def __init__(self, lasting: dict[int, ref[Array]] | None = None) -> None:
         self.buffers: list[Buffer] = []
-        self.lasting, self._keeps_constants = lasting, keeps_constants
+        self.lasting = lasting or {}  # the owners of memory that was there before the step
         self._known: dict[int, tuple[int, int]] = {}  # by the owner's id: its number and address
 
     def slot_of(self, value: Any) -> Any:
@@ -149,18 +157,22 @@ class Memory:
     def _met(self, owner: Array) -> Buffer:
         if (link := self.lasting.get(id(owner))) and link() is owner:
             return Buffer(Kind.STATE, 0, bytes_of(owner))
-        return Buffer(Kind.CONSTANT, 0, bytes_of(owner).copy() if self._keeps_constants else None)
+        return Buffer(Kind.CONSTANT, 0, bytes_of(owner).copy())
 
-    def _add(self, array: Array, buffer: Buffer) -> Slot | None:
+    def _add(self, array: Array, buffer: Buffer) -> Slot:
         owner = owner_of(array)
         (before, buffer.nbytes), buffer.owner = extent(owner), ref(owner)
-        self._known[id(owner)] = len(self.buffers), address_of(owner) - before
+        number, start = self._known[id(owner)] = len(self.buffers), address_of(owner) - before
         self.buffers.append(buffer)
-        return self.find(array)
+        offset = before if array is owner else address_of(array) - start if array.size else 0
+        return Slot(number, offset, array.shape, array.strides, array.dtype)
 
-    def expect(self, arrays: Iterable[Array]) -> None:
-        """These were there before the step."""
-        self.lasting.update((id(owner), ref(owner)) for owner in map(owner_of, arrays))
+    def expect(self, values: Iterable[Any]) -> None:
+        """Take the memory of any array among these as lasting, for as long as it does."""
+        for x in values:
+            if isinstance(x, np.ndarray):
+                owner = x if x.base is None else owner_of(x)
+                self.lasting[id(owner)] = ref(owner)
 
     def survivors(self) -> Iterator[tuple[int, ref[Array]]]:
         links = [*self.lasting.values(), *(each.owner for each in self.buffers if each.owner)]

@@ -22,11 +22,11 @@ class WeightWatch:
     """Sees a part replaced, and any write but one straight into a NumPy array."""
 
     def __init__(self, model: Module) -> None:
-        self.model, self.parts, self.seen = model, _parts(model), _counters()
+        self.model, self.parts, self.seen = model, _parts(model), counters()
 
     def unchanged(self, model: Module) -> bool:
         """It costs next to nothing, unless some module or tensor, anywhere, has changed lately."""
-        (changes, writes, version), now = self.seen, _counters()
+        (changes, writes, version), now = self.seen, counters()
         if model is not self.model:
             return False
         if changes != now[0] and list(map(id, _parts(model))) != list(map(id, self.parts)):
@@ -50,7 +50,7 @@ def checksums(model: Module) -> list[int]:
     return [_checksum(x._array) for x in _tensors(_parts(model))]
 
 
-def _counters() -> tuple[int, int, int]:
+def counters() -> tuple[int, int, int]:
     """Changes to modules and to tensors, without those that each token makes; and the version."""
     version = storage.last_write
     return module.changes + Handle.changes, version - CacheAppend.calls, version
