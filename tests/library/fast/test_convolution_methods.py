@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
+import tinytorch as torch
 from tinytorch._support.fast import banded, winograd
 from tinytorch._support.fast.convolution import method_for
 from tinytorch._support.fast.dry_runs import Blank, DryRun
 from tinytorch._support.fast.launching import one_thread_pool
 from tinytorch._support.nn.windows import Window
 from tinytorch.core.spatial import col2im, im2col
-from tinytorch.optimization.acceleration import convolution_block
+from tinytorch.nn import functional as F
+from tinytorch.optimization.acceleration import accelerate, convolution_block
 
 # The images, the number of filters, and the padding
 TILED = {
@@ -111,3 +113,15 @@ def test_a_method_only_launches(method):
         found = listing.call(results, method, window, *(Blank(x.shape, x.dtype) for x in arrays))
     assert all(isinstance(each, Blank) for each in found)
     assert len(listing.launches) >= 3
+
+
+def test_a_replay_notices_an_infinity_that_the_recording_never_had():
+    _, (x, weight, _, _) = tiled("ragged")
+    weight = torch.tensor(weight)
+    step = torch.capture(lambda images: F.conv2d(images, weight, padding=1))
+    with accelerate(2):
+        for value in (0, 0, 0, 0, np.inf, 0):
+            x[1, 2, 3, 4] = value
+            assert np.count_nonzero(~np.isfinite(step(torch.tensor(x)).numpy())) == (
+                9 * len(weight) if value else 0
+            )
