@@ -188,7 +188,9 @@ def test_what_no_replay_could_do_is_refused():
     schedule = optim.lr_scheduler.StepLR(optimizer, 100)
     refusals = {
         "steps a schedule": lambda x: schedule.step(),
-        "changes lr of the optimizer SGD": lambda x: optimizer.param_groups[0].update(lr=np.random.rand()),
+        "changes lr of the optimizer SGD": lambda x: optimizer.param_groups[0].update(
+            lr=np.random.rand()
+        ),
         "backward pass is still to come": layer,
         "requires_grad": lambda x: x.requires_grad_(),
     }

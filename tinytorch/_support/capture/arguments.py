@@ -54,7 +54,8 @@ class Arguments:
             memory = bytes_of(array, is_linked=False)
             fresh.setdefault(id(array), Tensor.wrap(whole(array, 0).view(memory)))
         tensors = [x if x.requires_grad else fresh[id(x._array)] for x in self.tensors]
-        return [fresh[id(x)] for x in self.arrays], *unflatten(self._tree, tensors)
+        args, kwargs = unflatten(self._tree, tensors)
+        return [fresh[id(x)] for x in self.arrays], args, kwargs
 
     def note_writes(self, stand_ins: list[Tensor]) -> None:
         if written := {twin: x for x, twin in zip(self.arrays, stand_ins) if twin._version}:

@@ -7,6 +7,7 @@ replayed, one kernel reads the whole store, up to a position that is an input.
 import math
 import operator
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ class CacheUse:
     """It holds the cache and the model weakly: a program may outlive the one, and serve another."""
 
     def __init__(self, cache: Any, model: Any) -> None:
-        self.cache, self.model = weakref.ref(cache), weakref.ref(model)
+        self.cache: Callable[[], Any] = weakref.ref(cache)
+        self.model: Callable[[], Any] = weakref.ref(model)
         self.position = Position(cache.seq_pos)
         self._next: tuple[Any, ...] = ()
         self.is_argument = False  # if so, each call may bring another
@@ -47,7 +49,7 @@ class CacheUse:
 
     def inputs(self, cache: Any) -> list[Array] | None:
         """Its stores and its position; or None, if it has another form or is full."""
-        if cache is None or cache.seq_pos >= min(cache.max_seq_len, self.model().max_seq_len):  # type: ignore[union-attr]
+        if cache is None or cache.seq_pos >= min(cache.max_seq_len, self.model().max_seq_len):
             return None
         stores, accepted = self.stores_of(cache), map(operator.call, self._accepted)
         if len(stores) != len(self._accepted) or not all(map(operator.is_, stores, accepted)):
@@ -81,7 +83,7 @@ class CacheUse:
                 call = Call(FAST[call.op.name].op, (store, new, filled), {}, (store,))
             elif buffers_in(call.inputs) & stores.keys():
                 found = _fused_attention(call) or _spelled_attention(call, rest, memory)
-                if not found or not (operands := self._operands(*found[:4], stores)):
+                if not found or not (operands := self._operands(stores, *found[:4])):
                     return None
                 q, k, v, out = operands
                 call = Call(ATTEND, (q, k, v, filled), {"scale": found[4]}, (out,))
@@ -89,7 +91,7 @@ class CacheUse:
         return done if stores and _is_whole(done, memory) else None
 
     def _operands(
-        self, q: Slot, k: Slot, v: Slot, out: Slot, stores: dict[int, Slot]
+        self, stores: dict[int, Slot], q: Slot, k: Slot, v: Slot, out: Slot
     ) -> tuple[Slot, ...] | None:
         if k.buffer not in stores or v.buffer not in stores:
             return None

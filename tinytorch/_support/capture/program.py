@@ -136,7 +136,7 @@ class Program:
                 if type(stretch) is Call:
                     lesson.replay_call(stretch, memory)
                 else:
-                    self._launch(*stretch, memory)
+                    self._launch(memory, *stretch)
         finally:
             if written:
                 storage.mark_written(*written)
@@ -158,7 +158,7 @@ class Program:
         self._words[places] = addresses[numbers] + offsets
         return memory
 
-    def _launch(self, table: Array, steps: list[Launched], memory: "_Memory") -> None:
+    def _launch(self, memory: "_Memory", table: Array, steps: list[Launched]) -> None:
         board = pool.board
         try:
             board[STAY] = 1

@@ -149,7 +149,7 @@ def _fill(
     if use := recorder.cache:
         cache = use.cache()
         rewritten = use.rewritten(calls, memory) if cache else None
-        if rewritten is None or cache.seq_pos != use.position + 1:  # type: ignore[union-attr]
+        if rewritten is None or cache.seq_pos != use.position + 1:
             return recorder.refuse(caches.UNKNOWN)
         calls, recording.cache = rewritten, use
         inputs += [*use.stores_of(cache), use.position.as_input()._array]
