@@ -12,7 +12,7 @@ from tinytorch._support.fast.arithmetic import exp, f32, fused, inner
 from tinytorch._support.fast.copying import FLOAT32, copy_into, dense, flat, new, zeros
 from tinytorch._support.fast.elementwise import tanh
 from tinytorch._support.fast.launching import launch, pieces
-from tinytorch._support.fast.multiplying import multiply
+from tinytorch._support.fast.multiplying import copy_matrix, multiply
 from tinytorch._support.fast.products import product
 from tinytorch._support.fast.runs import part, run
 from tinytorch._support.fast.sums import middle_sums
@@ -37,6 +37,7 @@ def _step_block(
     block: int,
     size: int,
     t: int,
+    x: Array,
     weight: Array,
     bias: Array,
     sums: Array,
@@ -44,7 +45,7 @@ def _step_block(
     hs: Array,
     cs: Array,
 ) -> None:
-    """gates[t] starts as the input's part. A GRU's cs keeps the state's part of its candidate."""
+    """Some units of step t. A GRU's cs keeps the state's part of its candidate."""
     count, hidden, batch = sums.shape
     top = block * size
     units = min(size, hidden - top)
@@ -60,6 +61,8 @@ def _step_block(
             for n in range(length):
                 c[n] = from_state[n]
                 from_state[n] *= reset[n]
+        from_input = part((x, t, 0, k * hidden + top), batch, units)
+        copy_matrix(part((gates, t, k, top, 0), units, batch), from_input.T)
         _activate(run((gates, t, k, top, 0), length), from_state, k == 2)
     keeps, candidate = run((gates, t, 1, top, 0), length), run((gates, t, 2, top, 0), length)
     if is_lstm:
@@ -85,30 +88,32 @@ def _step_back_block(
     grad_hs: Array,
     grad_cs: Array,
     grad_sums: Array,
+    grad_x: Array,
 ) -> None:
     """Complete grad_hs[t + 1] from the step after, and go back through step t, unless t is -1.
 
+    grad_sums has room for this step and the one after, and is copied to grad_x (T, B, n).
     An LSTM has one grad_cs, which it updates. A GRU puts there the gradient for the input's part
     of each step's candidate, since that differs from the one for the state's part.
     """
     steps, count, hidden, batch = gates.shape
     top = block * size
-    units = min(size, hidden - top)
+    units, now = min(size, hidden - top), t % 2
     if t + 1 < steps:
         total = part((grad_hs, t + 1, top, 0), units, batch)
-        later = part((grad_sums, t + 1, 0, 0, 0), count * hidden, batch)
+        later = part((grad_sums, 1 - now, 0, 0, 0), count * hidden, batch)
         multiply(part((turned, top, 0), units, count * hidden), later, total, total)
     if t < 0:
         return
     length = units * batch
     grad_h, c = run((grad_hs, t + 1, top, 0), length), run((cs, t + 1, top, 0), length)
-    first, grad_first = run((gates, t, 0, top, 0), length), run((grad_sums, t, 0, top, 0), length)
-    keeps, grad_keeps = run((gates, t, 1, top, 0), length), run((grad_sums, t, 1, top, 0), length)
-    fresh, grad_fresh = run((gates, t, 2, top, 0), length), run((grad_sums, t, 2, top, 0), length)
+    first, grad_first = run((gates, t, 0, top, 0), length), run((grad_sums, now, 0, top, 0), length)
+    keeps, grad_keeps = run((gates, t, 1, top, 0), length), run((grad_sums, now, 1, top, 0), length)
+    fresh, grad_fresh = run((gates, t, 2, top, 0), length), run((grad_sums, now, 2, top, 0), length)
     if count == LSTM_GATES:
         shows, old_c = run((gates, t, 3, top, 0), length), run((cs, t, top, 0), length)
         grad_shows, grad_c = (
-            run((grad_sums, t, 3, top, 0), length),
+            run((grad_sums, now, 3, top, 0), length),
             run((grad_cs, 0, top, 0), length),
         )
         for n in range(length):
@@ -131,16 +136,14 @@ def _step_back_block(
         for n in range(length):
             grad, r = grad_c[n], first[n]
             grad_first[n], grad_fresh[n] = grad * c[n] * r * (ONE - r), grad * r
+    for k in range(count):
+        finished = part((grad_sums, now, k, top, 0), units, batch)
+        copy_matrix(part((grad_x, t, 0, k * hidden + top), batch, units), finished.T)
 
 
 def _blocks(gates: Array) -> tuple[int, int]:
     _, count, hidden, batch = gates.shape
     return pieces(hidden, count * hidden * max(batch, 8) // 16, each=1)
-
-
-def _by_steps(x: Array) -> Array:
-    """(T, ..., B) as a view (T, B, n)."""
-    return x.reshape(len(x), -1, x.shape[-1]).swapaxes(1, 2)
 
 
 def _copied(x: Array) -> Array:
@@ -152,26 +155,25 @@ def _gated_layer_backward(
     grad: Array, gates: Array, hs: Array, cs: Array, x: Array, weight: Array, *rest: Any, needs: Any
 ) -> tuple[Array | None, ...]:
     steps, count, hidden, batch = gates.shape
-    grad_hs, grad_sums = new(*hs.shape), new(*gates.shape)
+    grad_hs, grad_sums, grad_x = new(*hs.shape), new(2, count, hidden, batch), new(*x.shape)
     copy_into(grad_hs[:1], zeros(1))
-    copy_into(_by_steps(grad_hs[1:]), grad[:steps])
+    copy_into(grad_hs[1:].swapaxes(1, 2), grad[:steps])
     grad_cs = new(1 if count == LSTM_GATES else steps, hidden, batch)
     if count == LSTM_GATES:
-        copy_into(_by_steps(grad_cs), grad[steps:])
+        copy_into(grad_cs.swapaxes(1, 2), grad[steps:])
     arrays, blocks = (_copied(weight.T), gates, hs, cs, grad_hs, grad_cs, grad_sums), _blocks(gates)
     for t in reversed(range(-1 if needs[3] else 0, steps)):
-        launch(_step_back_block, *blocks, t, *arrays)
-    grad_x = _copied(_by_steps(grad_sums))
+        launch(_step_back_block, *blocks, t, *arrays, grad_x)
     rows = grad_x.reshape(steps * batch, -1)
     grad_weight = grad_bias = None
     if needs[1]:  # one product, for all the steps
-        grad_weight = product(rows.T, _copied(_by_steps(hs[:steps])).reshape(-1, hidden))
+        grad_weight = product(rows.T, _copied(hs[:steps].swapaxes(1, 2)).reshape(-1, hidden))
     if needs[2]:
         grad_bias = middle_sums(rows[:, :, None])
     gradients = grad_x, grad_weight, grad_bias, grad_hs[0].T if needs[3] else None
     if count == LSTM_GATES:
         return *gradients, grad_cs[0].T
-    copy_into(grad_x[..., 2 * hidden :], _by_steps(grad_cs))
+    copy_into(grad_x[..., 2 * hidden :], grad_cs.swapaxes(1, 2))
     return gradients
 
 
@@ -189,15 +191,14 @@ def _gated_layer(x: Array, weight: Array, bias: Array, h: Array, *c: Array) -> t
     steps, (batch, hidden) = len(x), h.shape
     gates = new(steps, len(weight) // hidden, hidden, batch)
     hs, cs = new(steps + 1, hidden, batch), new(steps + 1, hidden, batch)
-    copy_into(gates.reshape(steps, -1, batch), x.swapaxes(1, 2))
     for states, first in zip((hs, cs), (h, *c)):
         copy_into(states[0], first.T)
     weights = dense(weight).reshape(-1, hidden, hidden), flat(bias).reshape(-1, hidden, 1)
-    arrays, blocks = (*weights, new(*gates.shape[1:]), gates, hs, cs), _blocks(gates)
+    arrays, blocks = (dense(x), *weights, new(*gates.shape[1:]), gates, hs, cs), _blocks(gates)
     for t in range(steps):
         launch(_step_block, *blocks, t, *arrays)
     out = new(steps + len(c), batch, hidden)
-    copy_into(out[:steps], _by_steps(hs[1:]))
+    copy_into(out[:steps], hs[1:].swapaxes(1, 2))
     if c:
         copy_into(out[steps], cs[steps].T)
     return out, gates, hs, cs
