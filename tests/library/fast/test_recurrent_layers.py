@@ -97,3 +97,26 @@ def test_onnx_export_sees_each_step(tmp_path):
     with accelerate(1):
         path = export_onnx(model, x[:1], tmp_path / "model.onnx")
     np.testing.assert_allclose(runtime(path)(x), model(x).numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+def test_a_captured_step_learns_the_same_and_replays_the_layer_as_launches(name):
+    def trained(wrap):
+        torch.manual_seed(0)
+        layer = getattr(nn, name)(3, 4, 2, batch_first=True)
+        optimizer = torch.optim.Adam(layer.parameters(), lr=0.1)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            layer(x)[0].sum().backward()
+            optimizer.step()
+
+        with accelerate(1):
+            for _ in range(6):
+                step(torch.randn(5, 2, 3))
+        return step, layer.weight_hh_l0.detach()
+
+    (_, wanted), (step, found) = trained(lambda step: step), trained(torch.capture)
+    expect_close(found, wanted, atol=1e-4)
+    assert not [each for each in step.program.steps if "gated" in str(getattr(each, "op", ""))]
