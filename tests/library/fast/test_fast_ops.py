@@ -247,7 +247,7 @@ def batch_norm_in_eval_mode(draw, name):
     def norm(x, mean, deviation, *affine):
         return F.batch_norm(x, mean, deviation.square() + 0.1, *affine)
 
-    channels, pixels = draw(1, 3, 40), draw((), (2, 3), (9,), (30, 31))
+    channels, pixels = draw(1, 3, 40), draw((9,), (30, 31), *[(), (2, 3)] * bool(draw.is_listed))
     return norm, [(draw(1, 9), channels, *pixels), *[(channels,)] * draw(2, 3, 4)]
 
 

@@ -216,7 +216,11 @@ replaces(given.BATCH_NORM, backward=gradients)(normalised)
 replaces(given.INSTANCE_NORM, backward=gradients)(normalised)
 
 
-@replaces(given.SCALE_SHIFT, lambda x, *others: all(each.dtype == x.dtype for each in others))
+@replaces(
+    given.SCALE_SHIFT,
+    lambda x, *others: all(each.dtype == x.dtype for each in others),
+    worth=lambda x, *others: not _is_short(x.shape, (0,)),
+)
 def _scale_shift(x: Array, scale: Array, shift: Array) -> Array:
     return normalised(x, scale, shift, dims=(0,), eps=None)[0]
 

@@ -2,7 +2,7 @@
 
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
-from tinytorch._support.fast.copying import as_rows, dense, new
+from tinytorch._support.fast.copying import as_rows, copy_into, dense, new
 from tinytorch._support.fast.dry_runs import fixed
 from tinytorch._support.fast.launching import launch, pieces, threads
 from tinytorch._support.fast.multiplying import WIDTH, ZERO, multiply
@@ -13,7 +13,13 @@ from tinytorch.core.tensor import Shape
 
 
 def suits(filters: Shape, window: Window, groups: int, outputs: Shape) -> bool:
-    return window == Window((1, 1)) and groups == 1 and outputs[2] * outputs[3] >= SIDE
+    """Each image goes through all the filters, so it must not be small beside them."""
+    least = max(SIDE, min(filters[:2]) // 4)
+    return window == Window((1, 1)) and groups == 1 and outputs[2] * outputs[3] >= least
+
+
+def _transposed(matrix: Array) -> Array:
+    return copy_into(new(*matrix.T.shape), matrix.T)
 
 
 def _lines(images: Array) -> Array:
@@ -53,7 +59,7 @@ def convolved(
 
 
 def input_gradient(grad: Array, weight: Array, window: Window, groups: int, size: Shape) -> Array:
-    return _mixed(grad, dense(weight[:, :, 0, 0].T))
+    return _mixed(grad, _transposed(weight[:, :, 0, 0]))
 
 
 @fused
@@ -75,4 +81,4 @@ def filter_gradient(grad: Array, x: Array, shape: Shape, window: Window, groups:
     parts = new(blocks, a.shape[1], b.shape[1])
     launch(_pair_block, blocks, *bands, a, b, parts)
     total = added_up(parts)
-    return (dense(total.T) if swapped else total).reshape(shape)
+    return (_transposed(total) if swapped else total).reshape(shape)
