@@ -77,6 +77,23 @@ def choices(draw, name):
     return choose, draw.broadcasting(3)
 
 
+@case("pow")
+def powers(draw, name):
+    exponent = draw(2, 3, -1)
+    return lambda x: x**exponent, draw.broadcasting(1)
+
+
+@case("gather")
+def picks(draw, name):
+    rows, classes = draw.size(), draw.size()
+    labels, places = (torch.tensor(draw.rng.integers(n, size=rows)) for n in (classes, rows))
+
+    def picked(x):
+        return F.nll_loss(x, labels, reduction="none") + x[places - rows, labels - classes]
+
+    return picked, [(rows, classes)]
+
+
 @case("cast", "cat", "assign", "accumulate")
 def copies(draw, name):
     dim, dtype = draw(0, 1, -1), draw(torch.bool, torch.int16, torch.int64)
@@ -285,7 +302,7 @@ def attention(draw, name):
 @case("permute", "reshape", "scatter")
 def heads(draw, name):
     dim, part = draw(0, 1, 2, 3), draw(0, 1)
-    shape = (6, 10, 44, 34)
+    shape = (6, 10, 66, 34)
     half = shape[dim] // 2
     key = (*[slice(None)] * dim, slice(part * half, (part + 1) * half))
     if draw.is_listed:
@@ -392,7 +409,9 @@ def test_an_id_or_a_label_out_of_range_raises(index):
         "embedding_backward": lambda kernel: kernel(x, ids, x, None, None),
         "usable_labels": lambda kernel: kernel(ids, 3, -100),
         "cross_entropy": lambda kernel: kernel(x, ids),
+        "gather": lambda kernel: kernel(x, ids[:, None], 1),
+        "scatter": lambda kernel: kernel(x[0], ids, 4 * ids, key=("index",) * 2, shape=(3, 3)),
     }
     for name, call in calls.items():
-        with pytest.raises(IndexError, match="negative, or too large"):
+        with pytest.raises(IndexError, match="out of range"):
             call(FAST[name].op.forward)

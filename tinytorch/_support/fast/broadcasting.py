@@ -14,7 +14,7 @@ from tinytorch._support.fast.launching import View, launch, pieces
 from tinytorch._support.fast.runs import keep, run, set_run
 from tinytorch._support.fast.table import CAPTURED, LARGE, replaces
 
-ADD, SUB, MUL, DIV, ACCUMULATE = range(5)
+ADD, SUB, MUL, DIV, POW, ACCUMULATE = range(6)
 STRETCH = 1024  # elements of a row that are gathered at a time
 NOUGHT, MINUS_ONE = np.zeros(1, FLOAT32), np.full(1, -1, FLOAT32)
 
@@ -25,6 +25,9 @@ def _combine(block: int, size: int, a: Array, b: Array, out: Array, kind: int) -
     if kind == DIV:
         for n in range(len(a)):
             out[n] = a[n] / b[n]
+    elif kind == POW:
+        for n in range(len(a)):
+            out[n] = a[n] * a[n] if b[n] == 2 else a[n] if b[n] == 1 else a[n] ** b[n]
     elif kind == ACCUMULATE:  # the compiler gives up on vectors where `out` is `a`
         for n in range(len(a)):
             out[n] += b[n]
@@ -92,6 +95,11 @@ def _enter_arithmetic(op: Op, kind: int) -> None:
 
 for _op, _kind in {given.ADD: ADD, given.SUB: SUB, given.MUL: MUL, given.DIV: DIV}.items():
     _enter_arithmetic(_op, _kind)
+
+
+@replaces(given.POW, lambda a, b: b.dtype == FLOAT32 and not b.ndim, CAPTURED)
+def _power(base: Array, exponent: Array) -> Array:
+    return _combined(base, exponent, POW)
 
 
 @replaces(given.NEG, least=CAPTURED)

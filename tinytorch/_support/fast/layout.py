@@ -11,7 +11,8 @@ from tinytorch._support import ops as given
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import fused
 from tinytorch._support.fast.copying import as_rows, copy_into, dense, new, zeros
-from tinytorch._support.fast.launching import View, launch, pieces
+from tinytorch._support.fast.launching import launch, pieces
+from tinytorch._support.fast.lookups import are_coordinates, scattered
 from tinytorch._support.fast.runs import set_run
 from tinytorch._support.fast.table import CAPTURED, LARGE, replaces
 from tinytorch.core.tensor import Shape
@@ -46,19 +47,25 @@ def _place_block(block: int, size: int, values: Array, left: int, out: Array) ->
         set_run((out, row, right), 0.0, out.shape[1] - right)
 
 
-def _is_one_slice(values: Array, key: Any, shape: Shape) -> bool:
+def _is_one_slice(values: Array, *indices: Array, key: Any, shape: Shape) -> bool:
     """Whether the key is some `:`, then a slice with no step, and then `...`."""
-    if len(key) < 2 or key[-1] is not ...:
+    if indices or len(key) < 2 or key[-1] is not ...:
         return False
     *whole, part, _ = key
     plain = isinstance(part, slice) and part.step in (None, 1)
     return plain and all(each == slice(None) for each in whole)
 
 
-@replaces(given.SCATTER, lambda values, *indices, **attrs: not indices, LARGE, worth=_is_one_slice)
-def _scatter(values: Array, key: Any, shape: Shape) -> Array:
-    """The gradient of plain indexing."""
-    if not _is_one_slice(values, key, shape):
+def _is_placeable(values: Array, *indices: Array, key: Any, shape: Shape) -> bool:
+    return not indices or (len(key) == len(shape) == 2 and are_coordinates(values, *indices))
+
+
+@replaces(given.SCATTER, _is_placeable, LARGE, worth=_is_one_slice)
+def _scatter(values: Array, *indices: Array, key: Any, shape: Shape) -> Array:
+    """The gradient of indexing."""
+    if indices:
+        return scattered(values, *indices, shape=shape)
+    if not _is_one_slice(values, key=key, shape=shape):
         copy_into((out := zeros(*shape))[key], values)
         return out
     dim, out = len(key) - 2, new(*shape)
@@ -69,31 +76,19 @@ def _scatter(values: Array, key: Any, shape: Shape) -> Array:
     return out
 
 
-@fused
-def _gather_block(block: int, size: int, x: View, out: Array) -> None:
-    for n in range(block * size, min((block + 1) * size, x.shape[0] * x.shape[1])):
-        i, j = divmod(n, x.shape[1])
-        for k in range(x.shape[2]):
-            set_run((out, i, j, k, 0), (x, i, j, k, 0), x.shape[3])
-
-
-def _merges_heads(x: Array, shape: Shape) -> bool:
-    """Whether it joins the last two of four dimensions, whose rows are contiguous."""
-    joins = x.ndim == 4 and shape[-1:] == (x.shape[2] * x.shape[3],)
-    return joins and x.dtype == np.float32 and x.strides[3] == x.itemsize
-
-
 def _copies(x: Array, shape: Shape) -> bool:
     return not (x.flags.c_contiguous or -1 in shape or _can_view(x, shape))
 
 
-@replaces(given.RESHAPE, _copies, LARGE, worth=_merges_heads, floats=False)
+def _has_runs(x: Array, shape: Shape) -> bool:
+    return x.ndim == 4 and x.dtype == np.float32 and x.strides[3] == x.itemsize
+
+
+@replaces(given.RESHAPE, _copies, 2 * LARGE, worth=_has_runs, floats=False)
 def _reshape(x: Array, shape: Shape) -> Array:
-    if not _merges_heads(x, shape):
-        return dense(x).reshape(shape)
-    out = new(*shape)
-    blocks = pieces(x.shape[0] * x.shape[1], shape[-1])
-    launch(_gather_block, *blocks, x, out.reshape(x.shape))
+    """As when attention's heads are merged."""
+    out = new(*shape, dtype=x.dtype)
+    copy_into(out.reshape(x.shape), x)
     return out
 
 

@@ -16,7 +16,7 @@ from tinytorch._support.fast.table import CAPTURED, replaces
 @inlined
 def checked(index: int, count: int) -> int:
     if not 0 <= index < count:
-        raise IndexError("a token id or a class label is negative, or too large")
+        raise IndexError("an index, a token id or a class label is out of range")
     return index
 
 
@@ -59,6 +59,43 @@ def _embedding_backward(
     grad_table, padding = zeros(*table.shape), -1 if padding_idx is None else padding_idx
     launch(_by_token_block, 1, flat(ids), as_rows(grad, table.shape[1]), padding, grad_table)
     return None, grad_table
+
+
+@fused
+def _pick_block(block: int, x: Array, labels: Array, out: Array) -> None:
+    for n in range(len(labels)):
+        out[n] = x[n, checked(labels[n], x.shape[1])]
+
+
+def _picks_one(x: Array, index: Array, dim: int) -> bool:
+    return (x.ndim, dim, index.shape, index.dtype) == (2, 1, (len(x), 1), np.int64)
+
+
+@replaces(given.GATHER, _picks_one, CAPTURED)
+def _gather(x: Array, index: Array, dim: int) -> Array:
+    """One element from each row, as `nll_loss` takes."""
+    out = new(*index.shape)
+    launch(_pick_block, 1, dense(x), flat(index), out.ravel())
+    return out
+
+
+@fused
+def _scatter_block(block: int, values: Array, rows: Array, columns: Array, out: Array) -> None:
+    height, width = out.shape
+    for n in range(len(values)):
+        i, j = rows[n] + height * (rows[n] < 0), columns[n] + width * (columns[n] < 0)
+        out[checked(i, height), checked(j, width)] += values[n]
+
+
+def are_coordinates(values: Array, *indices: Array) -> bool:
+    return [(x.shape, x.dtype) for x in indices] == [(values.shape, np.int64)] * 2
+
+
+def scattered(values: Array, *indices: Array, shape: tuple[int, ...]) -> Array:
+    """A matrix of zeros, with each value added at its row and column."""
+    out = zeros(*shape)
+    launch(_scatter_block, 1, flat(values), *map(flat, indices), out)
+    return out
 
 
 @fused
