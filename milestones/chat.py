@@ -21,6 +21,7 @@ import tinytorch as torch
 from tinytorch._support.llama import TINY_LLAMA, model_folder, tiny_expected
 from tinytorch._support.pretrained import hub
 from tinytorch._support.pretrained.chat_format import FILES, ChatFormat
+from tinytorch.models import llama
 from tinytorch.models.llama import Chat, Llama, to_int8
 from tinytorch.profiling.profiler import OpMetrics
 
@@ -128,7 +129,9 @@ if __name__ == "__main__":
     )
     parser.add_argument("--system", help="instructions that open the conversation")
     parser.add_argument("--tokens", type=positive, default=200, help="at most, in a reply (200)")
-    parser.add_argument("--int8", action="store_true", help="quantize it; use this with --fast")
+    bits = parser.add_mutually_exclusive_group()
+    bits.add_argument("--int8", action="store_true", help="quantize it; use this with --fast")
+    bits.add_argument("--int4", action="store_true", help="likewise: smaller, but less accurate")
     parser.add_argument("--profile", action="store_true", help="show each token's time by op")
     chosen, sampling = parse_with_sampling(parser)
     print(f"Loading {chosen.data}", flush=True)
@@ -143,10 +146,12 @@ if __name__ == "__main__":
     torch.manual_seed(chosen.seed)
     with backend(chosen):
         met, rows = check(model, layout, source), []
-        if chosen.int8:
-            chat = Chat(model := to_int8(model), layout, chosen.system)
+        if chosen.int8 or chosen.int4:
+            # Only this flag needs the lesson's int4 exercises, which an earlier pass may lack.
+            quantize = llama.to_int4 if chosen.int4 else to_int8
+            chat = Chat(model := quantize(model), layout, chosen.system)
             if not chosen.fast:
-                print("On NumPy alone, int8 is slower than float32. Add --fast to see it pay.")
+                print("On NumPy alone, integers are slower than float32. Add --fast to see a gain.")
         for message in chosen.prompt or typed_lines():
             if chosen.prompt:
                 print(f"\nyou> {printable(message)}")

@@ -16,7 +16,7 @@
 # - put them together into a model that gives the same logits as Hugging Face's;
 # - explain how a conversation becomes a text for the model to continue, and show the reply as it
 #   arrives;
-# - multiply with both the weights and the inputs in int8.
+# - multiply with both the weights and the inputs in int8, and store the weights in 4 bits.
 
 # %%
 #| export
@@ -970,8 +970,12 @@ class Int8Linear(QuantizedLinear):
     def forward(self, x: Tensor) -> Tensor:
         if x._shape[-1:] != (self.in_features,):
             raise ValueError(f"this layer takes (..., {self.in_features}), not shape {x.shape}")
-        out = INT8_MATMUL(x._floating(), self.codes, self.scales, group=self.group)
+        out = self.product(x._floating())
         return out if self.bias is None else out + self.bias
+
+    def product(self, x: Tensor) -> Tensor:
+        """`x` times the weight's transpose."""
+        return INT8_MATMUL(x, self.codes, self.scales, group=self.group)
 
 
 def to_int8(model: Any, granularity: int | str = 64) -> Any:
@@ -1008,12 +1012,178 @@ print(metrics.table(top=6))
 # tito milestone run chat --data HuggingFaceTB/SmolLM2-135M-Instruct --fast --profile --int8
 # ```
 #
+# ## Four bits for a weight
+#
+# If reading the weights takes most of the time, then half the bytes should be faster again. Four
+# bits give 16 codes, from −8 to 7. But a processor has no type that small, so we must put two codes
+# in each byte ourselves. That is called **bit packing**, and half a byte is a **nibble**.
+#
+# First add 8 to each code, so that it is from 0 to 15 and has no sign. Then pair the codes as RoPE
+# paired numbers, one from each half of the group. In a group of $G$ codes, byte $i$ holds code $i$
+# in its low nibble, and code $i + G/2$ in its high nibble. With that order, one instruction takes
+# the whole first half of a group out of its bytes, and another takes the second half.
+
+# %% [markdown]
+# ![The codes −8, 3, 7 and −1 become 0, 11, 15 and 7 when 8 is added. The first byte has 15 in its high nibble and 0 in its low nibble, which makes 240. The second has 7 and 11, which makes 123.](diagrams/nibbles.png)
+
+# %% [markdown]
+# These operators work on the bits of integers, and of arrays of integers:
+#
+# | | Does | For `b = 123`, which is `0111 1011` |
+# |---|---|---|
+# | `b >> 4` | moves the bits 4 places down, as `b // 16` does | 7, the high nibble |
+# | `b & 15` | keeps the lowest 4 bits, as `b % 16` does | 11, the low nibble |
+# | `7 << 4` | moves the bits 4 places up, as `7 * 16` does | 112, and adding 11 gives `b` |
+#
+# Write both directions, without changing the input. Take care with the dtypes: an int8 cannot hold
+# 240, and a uint8 cannot hold −8. The rest of the cell is given. On NumPy, it unpacks the codes and
+# uses your int8 product. Lesson 21's backend multiplies the bytes as they are stored.
+
+# %%
+#| export
+from tinytorch._support.compression import int4
+from tinytorch._support.compression.int4 import round_to_codes
+from tinytorch.optimization.quantization import from_symmetric
+
+
+# %% nbgrader={"grade": false, "grade_id": "pack_int4", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def pack_int4(codes: Array) -> Array:
+    """Groups of int8 codes from -8 to 7, (..., G) -> their bytes, as uint8 (..., G / 2)."""
+    ### BEGIN SOLUTION
+    nibbles, half = (codes + 8).astype(np.uint8), codes.shape[-1] // 2
+    return nibbles[..., :half] + (nibbles[..., half:] << 4)
+    ### END SOLUTION
+
+
+def unpack_int4(packed: Array) -> Array:
+    """The opposite of `pack_int4`: uint8 (..., G / 2) -> int8 (..., G)."""
+    ### BEGIN SOLUTION
+    # Convert before subtracting, because in uint8 0 - 8 would wrap around to 248.
+    return np.concatenate([packed & 15, packed >> 4], axis=-1).astype(np.int8) - 8
+    ### END SOLUTION
+
+
+def int4_matmul_forward(x: Array, codes: Array, scales: Array) -> Array:
+    """(..., in) with packed codes (out, groups, 16) -> (..., out)."""
+    return int8_matmul_forward(x, *int4.as_int8(unpack_int4(codes), scales, x.shape[-1]))
+
+
+INT4_MATMUL = given.INT4_MATMUL.with_kernel(int4_matmul_forward)
+
+
+@fused_gradient_of(INT4_MATMUL)
+def int4_matmul_backward(grad: Array, x: Array, codes: Array, scales: Array, needs: Any) -> Array:
+    """The gradient for x, by the straight-through estimator."""
+    return grad @ from_symmetric(*int4.as_int8(unpack_int4(codes), scales, x.shape[-1]))
+
+
+# %% nbgrader={"grade": true, "grade_id": "pack_int4-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
+codes, packed = np.array([[-8, 3, 7, -1]], np.int8), np.array([[240, 123]], np.uint8)
+expect(pack_int4(codes), packed, hint="Byte 0 holds codes 0 and 2, with code 0 in its low nibble.")
+expect(unpack_int4(packed), codes, hint="Subtract 8 from int8, and not from uint8.")
+expect([pack_int4(codes).dtype.name, unpack_int4(packed).dtype.name], ["uint8", "int8"])
+
+# %% [markdown]
+# With only 16 codes, the rounding errors are 16 times larger than in int8, so the scales deserve
+# more care. We make the groups smaller, 32 weights, and store each scale in 16 bits. That makes 4.5
+# bits for a weight in all. Two more ideas cost no bits:
+#
+# - **Use the code −8.** It has no partner, since there is no +8. So give it to the group's *peak*,
+#   the weight that is furthest from zero, with the scale peak / −8. If the peak is positive, the
+#   scale is negative, which does no harm.
+# - **Search.** A slightly different scale may happen to suit the other weights better. So try the
+#   scale peak / $d$ for several divisors $d$ near −8, and keep the one with the least squared error,
+#   $\sum_k (w_k - \text{scale} \times \text{code}_k)^2$.
+#
+# Take the group $(14, 6, -2)$. With $d = -8$, the scale is −1.75, and the codes are $(-8, -3, 1)$.
+# They stand for $(14, 5.25, -1.75)$, so the error is $0.75^2 + 0.25^2 = 0.625$. With $d = -7$, the
+# scale is −2, and the codes $(-7, -3, 1)$ have no error at all.
+#
+# Write the search. Each group chooses its own divisor. You may loop over the divisors, but not over
+# the groups. The given `round_to_codes(groups, scales)` takes a scale for each group, and returns
+# the nearest codes. The rest of the cell is given too: the layer, and `to_int4`. That leaves the
+# embedding and the head in int8, because their errors do the most harm.
+
+
+# %% nbgrader={"grade": false, "grade_id": "best_scales", "locked": false, "schema_version": 3, "solution": true}
+#| export
+def best_scales(groups: Array, divisors: Sequence[float] = int4.DIVISORS) -> Array:
+    """For each row of `groups` (N, G), the scale peak / divisor with the least error: (N,)."""
+    peaks = groups[np.arange(len(groups)), np.abs(groups).argmax(axis=1)]
+    ### BEGIN SOLUTION
+    best, least = np.zeros_like(peaks), np.full_like(peaks, np.inf)
+    for divisor in divisors:
+        scales = peaks / divisor
+        errors = ((groups - round_to_codes(groups, scales) * scales[:, None]) ** 2).sum(axis=1)
+        # Only the groups that this divisor suits better change their scale.
+        best, least = np.where(errors < least, scales, best), np.minimum(errors, least)
+    return best
+    ### END SOLUTION
+
+
+class Int4Linear(Int8Linear):
+    """4-bit weights in groups of 32, and inputs that are quantized to int8 on each call."""
+
+    def __init__(self, linear: Linear) -> None:
+        super().__init__(linear)
+        int4.become(
+            [self], Int4Linear, *int4.quantize(linear.weight.numpy(), best_scales, pack_int4)
+        )
+
+    @property
+    def weight(self) -> Tensor:
+        """The dequantized weight, which is computed again on each use."""
+        codes, scales = unpack_int4(self.codes.numpy()), self.scales.numpy()
+        return Tensor.wrap(from_symmetric(*int4.as_int8(codes, scales, self.in_features)))
+
+    def product(self, x: Tensor) -> Tensor:
+        """`x` times the weight's transpose."""
+        return INT4_MATMUL(x, self.codes, self.scales)
+
+
+def to_int4(model: Any) -> Any:
+    """Like `to_int8`, but linear layers have 4-bit weights, except for a language model's head."""
+    quantized = to_int8(model)
+    for weight, layers in int4.linear_weights(model, quantized, Int8Linear):
+        int4.become(layers, Int4Linear, *int4.quantize(weight, best_scales, pack_int4))
+    return quantized
+
+
+# %% nbgrader={"grade": true, "grade_id": "best_scales-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
+groups = np.array([[14.0, 6, -2], [1, -8, 3], [0, 0, 0]])
+expect_close(best_scales(groups, [-8]), [-1.75, 1, 0])
+for divisors in ([-7, -8], [-8, -7]):
+    expect_close(best_scales(groups, divisors), [-2, 1, 0], hint="Each group chooses for itself.")
+
+# %% [markdown]
+# How much do 4 bits lose? The next cell compares each model's logits with those in float32. Predict
+# how many times larger the error is in int4 than in int8.
+
+# %%
+from tinytorch.profiling.profiler import model_bytes
+
+# %%
+prompt = [tiny_expected()["prompt_ids"]]
+for name, version in (("float32", model), ("int8", to_int8(model)), ("int4", to_int4(model))):
+    error = (version(prompt) - model(prompt)).abs().mean().item()
+    reply = "".join(Chat(version, layout).reply("What is assert?", 12))
+    print(f"{name:8}{model_bytes(version) / 1024:4.0f} KB, error {error:.3f}: {reply}")
+
+# %% [markdown]
+# The error is several times larger, though less than 16 times, since the embedding, the head and
+# the inputs are in int8 in both. Int8 is nearly free, but int4 is a trade: the model predicts text
+# measurably worse, and small models suffer most. To try it on SmolLM2, give the `chat` milestone
+# `--fast --int4`.
+#
 # ## In PyTorch
 #
 # PyTorch has `torch.nn.RMSNorm`, and its `scaled_dot_product_attention` shares KV heads when you
 # pass `enable_gqa=True`. In Hugging Face's `transformers`, this model is `LlamaForCausalLM`, and a
 # tokenizer's `apply_chat_template` writes out the conversation. Quantizing both sides in groups is
-# how the program llama.cpp runs its 8-bit models on a CPU.
+# how the program llama.cpp runs its 8-bit models on a CPU. Its format `Q4_0` packs 4-bit weights as
+# you did. Methods such as GPTQ and AWQ lose less, by using sample inputs to learn which weights
+# matter most.
 #
 # Newer Llamas lower the frequencies of the slow pairs, so that they can read longer texts. That is
 # called *RoPE scaling*. Our `from_pretrained` raises an error for those models, because running
@@ -1029,6 +1199,7 @@ print(metrics.table(top=6))
 #   Instruction tuning teaches it to answer, and to stop.
 # - With both sides in int8, the sums within a group are whole numbers, and the scales are applied
 #   afterwards.
+# - Two 4-bit codes share a byte. With so few codes, it pays to search for each group's scale.
 
 # %% [markdown]
 # ## To think over

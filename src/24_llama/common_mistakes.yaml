@@ -22,3 +22,17 @@ GroupedQueryAttention:
     tell: >-
       Position should change where a token looks, and not what it reads there. The angles cancel
       only in the product of a query and a key.
+
+pack_int4:
+  Subtracts 8 while the nibbles are unsigned:
+    writes: np.concatenate([packed & 15, packed >> 4], axis=-1) - 8
+    instead_of: np.concatenate([packed & 15, packed >> 4], axis=-1).astype(np.int8) - 8
+    sees: The codes 248 and 255, where -8 and -1 are expected.
+    tell: An array of uint8 stays uint8 when a number is subtracted, so it wraps around below zero.
+
+best_scales:
+  Chooses one divisor for all the groups:
+    writes: "** 2).sum()"
+    instead_of: "** 2).sum(axis=1)"
+    sees: One group's scale is wrong, with the hint "Each group chooses for itself."
+    tell: Each group stores its own scale, so letting each choose costs no more bits.

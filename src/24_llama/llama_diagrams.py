@@ -108,5 +108,27 @@ def llama() -> Diagram:
     return d
 
 
+def nibbles() -> Diagram:
+    d = Diagram(290)
+    cell, colours = (80, 34), (PURPLE, YELLOW)
+    codes = d.grid(110, 34, [-8, 3, 7, -1], lambda _, n: colours[n // 2], cell, 16)
+    shifted = d.grid(110, 96, [0, 11, 15, 7], lambda _, n: colours[n // 2], cell, 16)
+    d.text(190, 18, "first half", GREY, SMALL)
+    d.text(350, 18, "second half", GREY, SMALL)
+    for y, label in ((51, "codes"), (113, "plus 8"), (217, "bytes")):
+        d.text(90, y, label, align="right")
+    for n in range(4):
+        d.arrow(codes.cell(0, n).bottom, shifted.cell(0, n).top)
+    for n, (high, low) in enumerate([(15, 0), (7, 11)]):
+        bits = [f"{high:04b}", f"{low:04b}"]
+        byte = d.grid(110 + 180 * n, 200, bits, lambda _, k: colours[1 - k], (70, 34), 16)
+        for half, name in enumerate(["low", "high"]):
+            nibble = byte.cell(0, 1 - half)
+            d.arrow(shifted.cell(0, n + 2 * half).bottom, nibble.top, colour=colours[half])
+            d.text(nibble.bottom[0], 248, name, GREY, SMALL)
+        d.text(byte.bottom[0], 272, f"16 × {high} + {low} = {16 * high + low}", GREEN)
+    return d
+
+
 if __name__ == "__main__":
-    save(rotation, pairs, groups, llama)
+    save(rotation, pairs, groups, llama, nibbles)

@@ -5,12 +5,12 @@ track: language models
 exports_to: tinytorch.models.llama
 dependencies:
   prerequisites: [15_quantization, 17_memoization]
-components: [RMSNorm, apply_rope, SwiGLU, GroupedQueryAttention, Llama, Chat, to_int8]
+components: [RMSNorm, apply_rope, SwiGLU, GroupedQueryAttention, Llama, Chat, to_int8, to_int4]
 learning_objectives:
   - Write the four parts in which Llama differs from GPT-2, and say what each gains
   - Put them together into a model that gives the published logits
   - Turn a conversation into a text, and stream the reply
-  - Multiply with both the weights and the inputs in int8
+  - Multiply with both the weights and the inputs in int8, and store the weights in 4 bits
 pedagogy:
   difficulty: Intermediate
   time_estimate: 4 hours
@@ -23,6 +23,8 @@ glossary:
   chat template: The rule for writing a conversation as one text, with special tokens around each turn.
   instruction tuning: Training a pretrained language model further on requests and helpful answers.
   dynamic quantization: Quantizing a layer's inputs with scales that are computed from them on every call.
+  bit packing: Storing several small numbers in the bits of one byte or word.
+  nibble: Half of a byte, which is four bits.
 hints:
   rms_norm:
     - Nothing is subtracted. Take the mean of the squares, over the last axis.
@@ -59,3 +61,11 @@ hints:
   grouped_dot:
     - Group g is the columns from g * group up to (g + 1) * group. A slice that goes past the end stops at the end.
     - A group's sums are (m, n). Multiply them by a column of the input's scales and a row of the weight's, and add that to `out`.
+  pack_int4:
+    - Add 8 and convert to uint8. The first half of the last axis gives the low nibbles, and the second half the high ones.
+    - A byte is low + (high << 4). The brackets matter, because + comes before <<.
+    - To unpack, join packed & 15 and packed >> 4 on the last axis. Convert to int8, and only then subtract 8.
+  best_scales:
+    - For one divisor, the scales are peaks / divisor. The codes times scales[:, None] are the weights that they stand for.
+    - Square the differences from `groups`, and sum along axis 1, so that each group has its own error.
+    - Keep the best scales and the least errors so far, with the errors starting at np.inf. np.where(errors < least, scales, best) updates only the groups that gain.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tinytorch as torch
-from tinytorch._support.checks import expect, expect_close
+from tinytorch._support.checks import expect, expect_close, python_steps
 from tinytorch._support.llama import TINY_LLAMA, tiny_expected
 from tinytorch.generation.kv_cache import new_cache
 from tinytorch.models import llama as lesson
@@ -161,3 +161,32 @@ def test_a_whole_group_of_the_largest_codes_does_not_overflow():
     codes, scale = np.full((1, 64), 127, np.int8), np.ones((1, 1))
     found = lesson.grouped_dot(codes, scale, -codes, scale, 64)
     expect(found, [[-64 * 127**2]], hint="That is too large for int16 or float16. Use float32.")
+
+
+@pytest.mark.exercise("pack_int4")
+def test_every_byte_unpacks_to_its_two_codes_and_back():
+    packed = np.arange(256, dtype=np.uint8).reshape(2, 8, 16)
+    low, high = (each.astype(int) - 8 for each in (packed % 16, packed // 16))
+    codes = np.concatenate([low, high], axis=2).astype(np.int8)
+    given = packed.copy(), codes.copy()
+    expect(lesson.unpack_int4(given[0]), codes, hint="A group is the last axis, of any number.")
+    expect(lesson.pack_int4(given[1]), packed, hint="A group is the last axis, of any number.")
+    assert (given[0] == packed).all() and (given[1] == codes).all(), "Do not change the input."
+
+
+@pytest.mark.exercise("best_scales")
+def test_no_other_divisor_has_a_smaller_squared_error():
+    groups, divisors = normal(40, 32), [-7, -9, -7.5, -8.5, -8]
+    wanted = []
+    for group in groups:
+        scales = [max(group, key=abs) / divisor for divisor in divisors]
+        errors = [np.linalg.norm(group - s * np.round(group / s).clip(-8, 7)) for s in scales]
+        wanted.append(scales[np.argmin(errors)])
+    found = lesson.best_scales(groups, divisors)
+    expect_close(found, wanted, hint="Compare with the least squared error so far, not the last.")
+
+
+@pytest.mark.exercise("best_scales")
+def test_the_search_does_not_loop_over_the_groups():
+    few, many = (python_steps(lesson.best_scales, normal(count, 32)) for count in (2, 200))
+    assert many < 2 * few, "Loop over the divisors, and take all the groups at once."

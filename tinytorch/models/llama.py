@@ -3,10 +3,12 @@
 """RMS norm, rotary positions, SwiGLU and grouped-query attention, and a chat model that runs on them."""
 
 # %% auto #0
-__all__ = ['RMS_NORM', 'ROPE', 'INT8_MATMUL', 'rms_norm_forward', 'rms_norm_backward', 'rms_norm', 'RMSNorm', 'rope_angles',
-           'rope_forward', 'rope_backward', 'rope_tables', 'apply_rope', 'SwiGLU', 'causal_attention',
+__all__ = ['RMS_NORM', 'ROPE', 'INT8_MATMUL', 'INT4_MATMUL', 'rms_norm_forward', 'rms_norm_backward', 'rms_norm', 'RMSNorm',
+           'rope_angles', 'rope_forward', 'rope_backward', 'rope_tables', 'apply_rope', 'SwiGLU', 'causal_attention',
            'grouped_attention', 'GroupedHeads', 'GroupedQueryAttention', 'LlamaBlock', 'LlamaParts', 'Llama',
-           'stream_text', 'Chat', 'grouped_dot', 'int8_matmul_forward', 'Int8Linear', 'to_int8', 'ChatFormat']
+           'stream_text', 'Chat', 'grouped_dot', 'int8_matmul_forward', 'Int8Linear', 'to_int8', 'pack_int4',
+           'unpack_int4', 'int4_matmul_forward', 'int4_matmul_backward', 'best_scales', 'Int4Linear', 'to_int4',
+           'ChatFormat']
 
 # %% ../../modules/24_llama/24_llama.ipynb #imports
 import codecs
@@ -490,8 +492,12 @@ class Int8Linear(QuantizedLinear):
     def forward(self, x: Tensor) -> Tensor:
         if x._shape[-1:] != (self.in_features,):
             raise ValueError(f"this layer takes (..., {self.in_features}), not shape {x.shape}")
-        out = INT8_MATMUL(x._floating(), self.codes, self.scales, group=self.group)
+        out = self.product(x._floating())
         return out if self.bias is None else out + self.bias
+
+    def product(self, x: Tensor) -> Tensor:
+        """`x` times the weight's transpose."""
+        return INT8_MATMUL(x, self.codes, self.scales, group=self.group)
 
 
 def to_int8(model: Any, granularity: int | str = 64) -> Any:
@@ -500,4 +506,81 @@ def to_int8(model: Any, granularity: int | str = 64) -> Any:
     for layer in quantized.modules():
         if type(layer) is QuantizedLinear:
             layer.__class__ = Int8Linear
+    return quantized
+
+# %% ../../modules/24_llama/24_llama.ipynb #imports-6
+from .._support.compression import int4
+from .._support.compression.int4 import round_to_codes
+from ..optimization.quantization import from_symmetric
+
+# %% ../../modules/24_llama/24_llama.ipynb #pack_int4
+def pack_int4(codes: Array) -> Array:
+    """Groups of int8 codes from -8 to 7, (..., G) -> their bytes, as uint8 (..., G / 2)."""
+    ### BEGIN SOLUTION
+    nibbles, half = (codes + 8).astype(np.uint8), codes.shape[-1] // 2
+    return nibbles[..., :half] + (nibbles[..., half:] << 4)
+    ### END SOLUTION
+
+
+def unpack_int4(packed: Array) -> Array:
+    """The opposite of `pack_int4`: uint8 (..., G / 2) -> int8 (..., G)."""
+    ### BEGIN SOLUTION
+    # Convert before subtracting, because in uint8 0 - 8 would wrap around to 248.
+    return np.concatenate([packed & 15, packed >> 4], axis=-1).astype(np.int8) - 8
+    ### END SOLUTION
+
+
+def int4_matmul_forward(x: Array, codes: Array, scales: Array) -> Array:
+    """(..., in) with packed codes (out, groups, 16) -> (..., out)."""
+    return int8_matmul_forward(x, *int4.as_int8(unpack_int4(codes), scales, x.shape[-1]))
+
+
+INT4_MATMUL = given.INT4_MATMUL.with_kernel(int4_matmul_forward)
+
+
+@fused_gradient_of(INT4_MATMUL)
+def int4_matmul_backward(grad: Array, x: Array, codes: Array, scales: Array, needs: Any) -> Array:
+    """The gradient for x, by the straight-through estimator."""
+    return grad @ from_symmetric(*int4.as_int8(unpack_int4(codes), scales, x.shape[-1]))
+
+# %% ../../modules/24_llama/24_llama.ipynb #best_scales
+def best_scales(groups: Array, divisors: Sequence[float] = int4.DIVISORS) -> Array:
+    """For each row of `groups` (N, G), the scale peak / divisor with the least error: (N,)."""
+    peaks = groups[np.arange(len(groups)), np.abs(groups).argmax(axis=1)]
+    ### BEGIN SOLUTION
+    best, least = np.zeros_like(peaks), np.full_like(peaks, np.inf)
+    for divisor in divisors:
+        scales = peaks / divisor
+        errors = ((groups - round_to_codes(groups, scales) * scales[:, None]) ** 2).sum(axis=1)
+        # Only the groups that this divisor suits better change their scale.
+        best, least = np.where(errors < least, scales, best), np.minimum(errors, least)
+    return best
+    ### END SOLUTION
+
+
+class Int4Linear(Int8Linear):
+    """4-bit weights in groups of 32, and inputs that are quantized to int8 on each call."""
+
+    def __init__(self, linear: Linear) -> None:
+        super().__init__(linear)
+        int4.become(
+            [self], Int4Linear, *int4.quantize(linear.weight.numpy(), best_scales, pack_int4)
+        )
+
+    @property
+    def weight(self) -> Tensor:
+        """The dequantized weight, which is computed again on each use."""
+        codes, scales = unpack_int4(self.codes.numpy()), self.scales.numpy()
+        return Tensor.wrap(from_symmetric(*int4.as_int8(codes, scales, self.in_features)))
+
+    def product(self, x: Tensor) -> Tensor:
+        """`x` times the weight's transpose."""
+        return INT4_MATMUL(x, self.codes, self.scales)
+
+
+def to_int4(model: Any) -> Any:
+    """Like `to_int8`, but linear layers have 4-bit weights, except for a language model's head."""
+    quantized = to_int8(model)
+    for weight, layers in int4.linear_weights(model, quantized, Int8Linear):
+        int4.become(layers, Int4Linear, *int4.quantize(weight, best_scales, pack_int4))
     return quantized

@@ -146,7 +146,7 @@ def test_format_1_still_opens_and_others_are_refused(tmp_path):
         [0.913639, 0.291098, -1.159967, 1.124481, -0.84131], abs=1e-5
     )
     for content, message in [
-        (torch.load(SAMPLE) | {"quantized_format": 3}, "newer"),
+        (torch.load(SAMPLE) | {"quantized_format": 4}, "newer"),
         ([1], "not written by"),
     ]:
         torch.save(content, tmp_path / "other")

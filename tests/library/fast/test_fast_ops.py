@@ -15,7 +15,7 @@ from tinytorch._support.fast.backend import FAST
 from tinytorch._support.fast.table import CAPTURED
 from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.generation.kv_cache import CACHE_APPEND
-from tinytorch.models.llama import RMS_NORM, Int8Linear, apply_rope
+from tinytorch.models.llama import RMS_NORM, Int4Linear, Int8Linear, apply_rope
 from tinytorch.nn import functional as F
 from tinytorch.optimization.acceleration import accelerate
 from tinytorch.optimization.quantization import QuantizedLinear
@@ -150,10 +150,11 @@ def gated_layer(draw, name):
     return lambda x, weight, *others: GATED_LAYER(x, weight / 4, *others), shapes
 
 
-@case("int8_matmul")
+@case("int8_matmul", "int4_matmul")
 def int8_matmul(draw, name):
     width = draw(5, 64, 128, 130, 192)
-    layer = Int8Linear(nn.Linear(width, draw.size(), bias=False), draw(32, 64, "channel", "tensor"))
+    linear, granularity = nn.Linear(width, draw.size(), False), draw(32, 64, "channel", "tensor")
+    layer = Int8Linear(linear, granularity) if name == "int8_matmul" else Int4Linear(linear)
     # Signs have the same codes in any dtype. test_llama.py compares the rounding itself.
     return lambda x: layer(x.sign() + 0 * x.tanh()), [(draw(1, 2, 4, 9), width)]
 

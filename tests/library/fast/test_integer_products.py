@@ -6,7 +6,7 @@ import pytest
 import tinytorch as torch
 from tests.library.fast.listing import listed
 from tinytorch import nn
-from tinytorch.models.llama import Int8Linear
+from tinytorch.models.llama import Int4Linear, Int8Linear
 from tinytorch.optimization.acceleration import accelerate
 from tinytorch.optimization.quantization import QuantizedEmbedding
 from tinytorch.profiling.profiler import OpMetrics
@@ -15,6 +15,7 @@ LAYERS = {
     "groups of 64": lambda: Int8Linear(nn.Linear(192, 37)),
     "groups of two steps": lambda: Int8Linear(nn.Linear(192, 37), 128),
     "uneven groups": lambda: Int8Linear(nn.Linear(100, 37), 40),
+    "int4": lambda: Int4Linear(nn.Linear(130, 37)),
 }
 
 

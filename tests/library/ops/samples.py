@@ -11,7 +11,7 @@ from tinytorch._support.base.registry import OPS
 from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.core import kernels
 from tinytorch.generation.kv_cache import KVCache
-from tinytorch.models.llama import INT8_MATMUL, apply_rope
+from tinytorch.models.llama import INT4_MATMUL, INT8_MATMUL, apply_rope
 from tinytorch.models.transformer import CHOOSE_TOKENS
 from tinytorch.optimization.quantization import QUANTIZED_LINEAR
 
@@ -298,6 +298,14 @@ SAMPLES = {
             (x - w).sign().detach(), codes(tinytorch), scales(tinytorch, x), group=4
         ),
         lambda lib, x, w: (x - w).sign().detach() @ dequantized(lib, x).T,
+    ),
+    "int4_matmul": ours(
+        lambda x, w: INT4_MATMUL(
+            (x - w).sign().detach(),
+            tinytorch.tensor([[[9, 6, 11, 8] * 4] * 2], dtype=tinytorch.uint8),
+            tinytorch.tensor([[0x4000] * 2], dtype=tinytorch.int16),  # 2, as a bfloat16
+        ),
+        lambda lib, x, w: (x - w).sign().detach() @ x.new_tensor([[2], [-4], [6], [0]]),
     ),
     "fused": ours(tinytorch.compile(chain), lambda lib, x, w: chain(x, w)),
     # Lesson 18's kernels, which have no gradient

@@ -20,7 +20,7 @@ from tinytorch.core.autograd import grad, gradcheck, topological_order
 from tinytorch.core.mlops import export_onnx
 from tinytorch.optimization.acceleration import accelerate
 
-NOT_SMOOTH = {"floor_div", "int8_matmul"}  # whose rows are detached
+NOT_SMOOTH = {"floor_div", "int8_matmul", "int4_matmul"}  # whose rows are detached
 ONCE_ONLY = {"quantized_linear", "svdvals"}  # which have no second derivative
 every_op = pytest.mark.parametrize("name", SAMPLES)
 

@@ -11,13 +11,14 @@ from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.hooks import Hook, Inputs, Proceed, Results
 from tinytorch._support.base.op import Op
+from tinytorch._support.compression import int4
 from tinytorch._support.lessons import from_lesson
 from tinytorch._support.nn.module import Module
 from tinytorch._support.tensor.creation import as_tensor
 from tinytorch.core.tensor import Tensor
 from tinytorch.core.training import load, save
 
-QUANTIZED_FORMAT = 2  # which is 1 with `int8_layers`
+QUANTIZED_FORMAT = 3  # 2 is 1 with `int8_layers`, and 3 adds `int4_layers`
 Granularity = int | str  # the weights that share a scale: a group's size, "channel" or "tensor"
 
 
@@ -89,15 +90,23 @@ def write_model(model: Module, granularity: Granularity, path: Any) -> None:
     names = {name: first.setdefault(id(tensor._array), name) for name, tensor in state.items()}
     tensors = {name: state[name] for name in first.values()}
     content: dict[str, Any] = {"granularity": granularity, "stored_as": names, "tensors": tensors}
-    if layers := [n for n, each in model.named_modules() if type(each).__name__ == "Int8Linear"]:
-        content["int8_layers"] = layers
-    save({"quantized_format": 2 if layers else 1, **content}, path)
+    version, kinds = 1, {name: type(layer).__name__ for name, layer in model.named_modules()}
+    for needs, key, kind in ((2, "int8_layers", "Int8Linear"), (3, "int4_layers", "Int4Linear")):
+        if layers := [name for name in kinds if kinds[name] == kind]:
+            version, content[key] = needs, layers
+    save({"quantized_format": version, **content}, path)
 
 
 class SavedState(dict[str, Tensor]):
     int8_layers: list[str]  # those that `to_int8` made, which compute other numbers
+    int4_layers: list[str]
 
     def load_into(self, quantized: Module) -> None:
+        for layers in int4.by_weight(quantized):
+            if all(name in self.int4_layers for name in layers):
+                kind = from_lesson("tinytorch.models.llama", "Int4Linear", "Int4Linear")
+                shared = list(layers.values())
+                int4.become(shared, kind, *int4.empty(*shared[0].codes.shape))
         quantized.load_state_dict(self)
         for name, layer in quantized.named_modules():
             if name in self.int8_layers:
@@ -116,4 +125,5 @@ def read_model(path: Any) -> tuple[Granularity, SavedState]:
     stored_as, tensors = content["stored_as"], content["tensors"]
     state = SavedState({name: tensors[stored] for name, stored in stored_as.items()})
     state.int8_layers = content.get("int8_layers", [])
+    state.int4_layers = content.get("int4_layers", [])
     return content["granularity"], state

@@ -168,3 +168,15 @@ def _int8_matmul(x: Array, codes: Array, scales: Array, group: int) -> Array:
     if len(scales) != n:
         scales = np.broadcast_to(scales, (n, scales.shape[1]), subok=True)
     return _product(x, codes, scales, group, codes.shape[1] // width, width)
+
+
+def _suits_int4(x: Array, codes: Array, scales: Array) -> bool:
+    groups = 2 * -(-x.shape[-1] // (2 * CHUNK))
+    fits = codes.shape == (len(codes), groups, CHUNK // 2) and scales.shape == codes.shape[:2]
+    return fits and (codes.dtype, scales.dtype) == (np.uint8, np.int16)
+
+
+@replaces(given.INT4_MATMUL, _suits_int4)
+def _int4_matmul(x: Array, codes: Array, scales: Array) -> Array:
+    weights = dense(codes).reshape(len(codes), -1), dense(scales).view(np.uint16)
+    return _product(x, *weights, CHUNK, scales.shape[1], CHUNK)

@@ -1,4 +1,4 @@
-"""Ops that apply a table of weights: linear layers, in floats or in int8, and embeddings."""
+"""Ops that apply a table of weights: linear layers, in floats or quantized, and embeddings."""
 
 from typing import Any
 
@@ -40,6 +40,9 @@ QUANTIZED_LINEAR = Op(
 )
 INT8_MATMUL = Op(
     "int8_matmul", backward=unwritten, result=_result, flops=product_flops, wide_gradient=True
+)
+INT4_MATMUL = Op(
+    "int4_matmul", backward=unwritten, result=_result, flops=product_flops, wide_gradient=True
 )
 EMBEDDING = Op(
     "embedding",
