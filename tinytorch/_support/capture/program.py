@@ -1,5 +1,7 @@
 """A recording made ready to run: its launches in a table, and its buffers given addresses."""
 
+import ctypes
+import platform
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +29,7 @@ from tinytorch._support.fast import launching
 from tinytorch._support.fast.thread_pool import STAY, pool
 
 LINE, PAGE = 64, 4096  # bytes
+MMAP_BYTES = 2**25  # a larger block never comes from the heap
 MAX_STRETCH = 2**26  # bytes that launches touch before Python gets a turn, to notice Ctrl-C
 
 
@@ -42,6 +45,8 @@ class Arena:
     def of_size(self, nbytes: int) -> Array:
         if len(self.memory) < nbytes:
             self.release()
+            if nbytes > MMAP_BYTES and platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)  # or it keeps what the recordings freed, unused
             block = np.empty(nbytes + LINE, np.uint8)
             self.memory = block[-address_of(block) % LINE :][:nbytes]
         return self.memory
