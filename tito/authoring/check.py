@@ -12,10 +12,10 @@ from pathlib import Path
 from tito.authoring.dead_links import link_faults
 from tito.authoring.mutants import lesson_mutants
 from tito.authoring.question_faults import question_faults
-from tito.authoring.trials import ThreadCopies, lend_kernels
+from tito.authoring.trials import ThreadCopies, install_trial, lend_kernels
 from tito.build.given import remove_given
 from tito.build.index import INDEX_FILE, index_text
-from tito.build.modules import install_unchecked, stale_modules
+from tito.build.modules import stale_modules
 from tito.course.course import Course
 from tito.course.lesson import Lesson
 from tito.notebooks.answers import Answers, read_answers
@@ -120,6 +120,8 @@ def _run_faults(
     # The solution goes first, so that the copies start with the kernels that it has compiled.
     names = [exercise.name for exercise in exercises(solved)]
     solution = exported(base, lesson, solved)
+    install_trial(scratch, base, solution)
+    lend_kernels(scratch.course, base)  # installing has dropped the lesson's own
     whole = run_tests(base, solution, [*names, WHOLE_LESSON])
     copies = ThreadCopies(base, folder)
 
@@ -133,13 +135,15 @@ def _run_faults(
             )
         # With conditions, no time goes on finding the inputs of a failure that nobody reads.
         limits = Limits(max(lesson.timeout, START_SECONDS), None, allows_waiting=False)
-        return run_tests(workspace, answers, only, Conditions(limits))
+        return run_tests(workspace, answers, only, Conditions(limits, may_fork=True))
 
     def by_itself(name: str) -> Report:
         workspace = copies.own()
         with PARSE_LOCK:
             answers = _isolated_answer(workspace, lesson, solved, name)
-        return run_tests(workspace, answers, [name])
+            install_trial(scratch, workspace, answers)
+        limits = Limits(lesson.timeout, None, allows_waiting=False)
+        return run_tests(workspace, answers, [name], Conditions(limits, may_fork=True))
 
     with ThreadPoolExecutor(cores()) as pool:
         lone_reports = pool.map(by_itself, names)
@@ -177,9 +181,7 @@ def _isolated_answer(workspace: Course, lesson: Lesson, solved: list[Cell], name
     path, given = workspace.notebook_path(lesson), handout(workspace, lesson)
     others = [exercise.name for exercise in exercises(solved) if exercise.name != name]
     own = read_answers(lesson, path, blanked(solved, others), given)
-    answers = isolated(own, read_answers(lesson, path, solved, given), name)
-    install_unchecked(workspace, answers)
-    return answers
+    return isolated(own, read_answers(lesson, path, solved, given), name)
 
 
 def _refuse_incomplete_release(scratch: Scratch, workspace: Course, solution: Answers) -> None:

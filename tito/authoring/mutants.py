@@ -87,7 +87,8 @@ def try_mutants(scratch: Scratch, lesson: Lesson, results: MutationResults) -> I
             workspace = copies.own()
             answers = read_answers(lesson, workspace.notebook_path(lesson), cells, given)
             install_unchecked(workspace, answers)
-            report = run_tests(workspace, answers, [mutant.exercise], Conditions(limits))
+            conditions = Conditions(limits, may_fork=True)
+            report = run_tests(workspace, answers, [mutant.exercise], conditions)
             return mutant, any(verdict.outcome == PASSED for verdict in report.verdicts)
 
         for mutant, accepted in limits.jobs.in_parallel(is_accepted, results.to_try, cores()):

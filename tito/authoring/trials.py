@@ -1,12 +1,17 @@
 """Workspaces in which many answers to one lesson are tried, without compiling anything twice."""
 
+import ast
 import shutil
 import tempfile
 import threading
 from pathlib import Path
 
+from tito.build.headers import GENERATED
+from tito.build.modules import install, unchecked_text
 from tito.course.course import Course
-from tito.workspace.scratch import copy_of
+from tito.notebooks.answers import Answers
+from tito.util.symbols import parse, tree_text
+from tito.workspace.scratch import Scratch, copy_of
 
 
 def lend_kernels(course: Course, workspace: Course) -> None:
@@ -15,6 +20,14 @@ def lend_kernels(course: Course, workspace: Course) -> None:
         copy = workspace.package / kernel.relative_to(course.package)
         if copy.parent.is_dir():
             shutil.copyfile(kernel, copy)
+
+
+def install_trial(scratch: Scratch, workspace: Course, answers: Answers) -> None:
+    """Where its code is the solution's, it takes that layout too, whose kernels are compiled."""
+    text = unchecked_text(workspace, answers, f"{GENERATED}a scratch copy.\n")
+    solved = scratch.reference(answers.lesson.name)
+    is_same = ast.dump(parse(text)) == tree_text(solved)
+    install(workspace, answers.lesson, solved if is_same else text)
 
 
 class ThreadCopies(threading.local):

@@ -1,6 +1,7 @@
 """Starting one pytest process, in a sandbox if there is one."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from tito.notebooks.beside import beside_folder, stored_beside
 from tito.notebooks.handout import exercises
 from tito.runner.check_cells import answer_functions, checks_as_tests, imported_names
 from tito.runner.events import LOG_LIMIT, Event, EventLog
+from tito.runner.forking import Fork
 from tito.runner.job import Job
 from tito.runner.limits import ExitStatus, Limits
 from tito.runner.processes import environment
@@ -54,6 +56,7 @@ class Conditions:
     tests: Mapping[Path, bytes] | None = None  # in place of the folder's own
     test_count: int = 10_000
     passed_over: tuple[str, ...] = ()  # tests that are known to fail, by name
+    may_fork: bool = False  # for the course's own code, which needs no sandbox
 
 
 @dataclass(frozen=True)
@@ -130,8 +133,10 @@ def run_pytest(
         ):
             log = EventLog(log_file, {limits.seconds, slow_start}, conditions.test_count)
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+            forks = conditions.may_fork and not sandbox and sys.platform == "linux"
+            start, variables = Fork if forks else subprocess.Popen, variables | SETTINGS
             status = run_limited(
-                command, limits, log.current_step, cwd=home, env=variables | SETTINGS, **streams
+                command, limits, log.current_step, start, cwd=home, env=variables, **streams
             )
             log.current_step()
             stderr.seek(0)
@@ -157,7 +162,11 @@ def _confined(
     """`course` is a scratch copy. Its caches may be written, and its sources only read."""
     here, runner, home = Path(__file__).parents[1], folder / "runner", folder / "home"
     # A copy, because the course's solutions lie beside the real tito.
-    _write_files(runner, {Path("tito", x): (here / x).read_bytes() for x in PLUGIN_FILES})
+    for source in (here / x for x in PLUGIN_FILES):
+        for file in (source, *source.parent.glob(f"__pycache__/{source.stem}.*.pyc")):
+            copy = runner / "tito" / file.relative_to(here)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)  # with its date, or the bytecode would be stale
     fonts = course.root / ".matplotlib"  # whose list takes a second to make
     fonts.mkdir(exist_ok=True)
     writable = [home, fonts, *course.package.rglob("__pycache__")]

@@ -26,12 +26,16 @@ TIMER_SIGNAL = getattr(signal, "SIGPROF", None)  # Windows has none
 
 
 def run_limited(
-    command: list[str], limits: Limits, current_step: Callable[[], Step], **options: Any
+    command: list[str],
+    limits: Limits,
+    current_step: Callable[[], Step],
+    start: Callable[..., Any] = subprocess.Popen,
+    **options: Any,
 ) -> ExitStatus:
     import psutil
 
     # In a session of its own, so that Ctrl-C cannot be mistaken for a wrong answer.
-    process = subprocess.Popen(command, start_new_session=True, **options)
+    process = start(command, start_new_session=True, **options)
     tree = ProcessTree(psutil.Process(process.pid))
     step, used, peak = current_step(), Stopwatch(0), 0
     try:
