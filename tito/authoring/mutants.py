@@ -103,7 +103,8 @@ def _verified_workspace(scratch: Scratch, lesson: Lesson, names: list[str], root
     install(workspace, lesson, scratch.reference(lesson.name))
     lend_kernels(scratch.course, workspace)
     path, given = workspace.notebook_path(lesson), handout(workspace, lesson)
-    report = run_tests(workspace, read_answers(lesson, path, solved, given), names)
+    conditions = Conditions(Limits(lesson.timeout, None, allows_waiting=False), may_fork=True)
+    report = run_tests(workspace, read_answers(lesson, path, solved, given), names, conditions)
     report.verdicts = [verdict for verdict in report.verdicts if verdict.name in names]
     if report.error or not set(names) <= set(report.passing):
         raise failure_of_solution(report)

@@ -1,4 +1,4 @@
-"""Test processes as forks of one that has imported pytest and NumPy, which is most of a short run.
+"""Test processes as forks of one that has started pytest, NumPy and Numba: most of a short run.
 
 For `tito check` on Linux, where there are hundreds. The package is still imported afresh in each.
 """
@@ -49,6 +49,7 @@ def _serve() -> Any:
     """Answer each request with a process id, and later its exit code. Only a fork returns."""
     for name in IMPORTED:
         import_module(name)
+    import_module("numba").njit(lambda: 0)()  # its first compilation fills its tables
     gc.freeze()
     pid = 0
     for line in sys.stdin:
