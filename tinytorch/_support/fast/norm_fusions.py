@@ -18,7 +18,7 @@ def _forward(norm: Use, *later: Use) -> Any:
     clamps = [use for use in later if use.op.name in CLAMPS]
     if not _all_fast(norm, *clamps) or any(use.needed[0] for use in (norm, *later[:-1])):
         return None
-    how = {"dims": (0,), "eps": None} | norm.attrs  # scale_shift has neither
+    how: dict[str, Any] = {"dims": (0,), "eps": None} | norm.attrs  # scale_shift has neither
     if later[0].op.name == "add":
         value = norm.results[0]
         others = [x for x in later[0].inputs if x is not value]
@@ -37,8 +37,9 @@ def _backward(clamp: Use, norm: Use) -> Any:
         return None
     (grad, gate, _), sharing = clamp.inputs, clamp.needed[0]
     bounds = limits(**{name: x for name, x in clamp.attrs.items() if name != "needs"})
-    how = {"gate": gate, "limits": bounds, "sharing": sharing}
-    found = gradients(grad, *norm.inputs[1:], **norm.attrs, **how)
+    how: dict[str, Any] = {"gate": gate, "limits": bounds, "sharing": sharing}
+    _, kept, x, weight, *_ = norm.inputs
+    found = gradients(grad, kept, x, weight, **norm.attrs, **how)
     return (found[3] if sharing else None,), found[:3]
 
 

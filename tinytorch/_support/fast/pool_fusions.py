@@ -83,19 +83,20 @@ def _pooled(x: Array, window: Any, low: float) -> tuple[Array, ...] | None:
 def _backward(pool: Use, relu: Use) -> Any:
     if pool.needed[0] or relu.op.backend != "fast" or relu.inputs[0] is not pool.results[0]:
         return None
-    _, out, x = relu.inputs
-    return (None,), (routed(*pool.inputs[:2], x.shape, x if isinstance(x, np.ndarray) else out),)
+    (grad, winners, _), (_, out, x) = pool.inputs, relu.inputs
+    gate = x if isinstance(x, np.ndarray) else out  # the input may have been overwritten
+    return (None,), (routed(grad, winners, x.shape, gate),)
 
 
 @fuses("relu", "max_pool2d")
 def _forward(relu: Use, pool: Use) -> Any:
     if relu.needed[0] or pool.op.backend != "fast":
         return None
-    results = _pooled(*relu.inputs, low=0, **pool.attrs)
+    results = _pooled(relu.inputs[0], low=0, **pool.attrs)
     return results and ((None,), results)
 
 
 @fuses("max_pool2d")
 def _alone(pool: Use) -> Any:
-    results = pool.op.backend == "fast" and _pooled(*pool.inputs, low=-math.inf, **pool.attrs)
+    results = pool.op.backend == "fast" and _pooled(pool.inputs[0], low=-math.inf, **pool.attrs)
     return (results,) if results else None
