@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 from harness import Work
 
+# At Adam's usual rate, deep networks amplify rounding until the two libraries' losses part.
+DEEP_RATE = 1e-4
+
 
 def _imported(library: str) -> Any:
     return import_module(library.partition(".")[0])
 
 
-def _share_weights(torch: Any, model: Any) -> None:
+def _share_weights(torch: Any, model: Any, limit: float = 0.04) -> None:
     rng = np.random.default_rng(0)
     with torch.no_grad():
         for module in model.modules():
-            ranges = [(x, -0.04, 0.04) for x in module.parameters(recurse=False)]
+            ranges = [(x, -limit, limit) for x in module.parameters(recurse=False)]
             if isinstance(module, torch.nn.LayerNorm):
                 continue
             if isinstance(module, torch.nn.BatchNorm2d):
@@ -31,11 +34,18 @@ def _share_weights(torch: Any, model: Any) -> None:
                 x.copy_(torch.from_numpy(rng.uniform(low, high, tuple(x.shape))))
 
 
-def training_step(library: str, model: Any, inputs: np.ndarray, labels: np.ndarray) -> Work:
+def training_step(
+    library: str,
+    model: Any,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    limit: float = 0.04,
+    lr: float = 1e-3,
+) -> Work:
     """Forward, backward and Adam's update, on the next of the batches. It returns the loss."""
     torch = _imported(library)
-    _share_weights(torch, model)
-    optimizer, loss_fn = torch.optim.Adam(model.parameters()), torch.nn.CrossEntropyLoss()
+    _share_weights(torch, model, limit)
+    optimizer, loss_fn = torch.optim.Adam(model.parameters(), lr), torch.nn.CrossEntropyLoss()
     batches = cycle(list(zip(torch.from_numpy(inputs), torch.from_numpy(labels))))
     forward = torch.compile(model) if library.endswith(".compile") else model
 
@@ -139,7 +149,8 @@ def lstm_step(
         def forward(self, ids: Any) -> Any:
             return self.head(self.lstm(self.tokens(ids))[0]).reshape(-1, vocabulary)
 
-    return training_step(library, Writer(), *_tokens(batch, length, vocabulary))
+    # With smaller weights, any LSTM's loss is that of a uniform guess, and the check is blind.
+    return training_step(library, Writer(), *_tokens(batch, length, vocabulary), limit=0.3)
 
 
 def _conv_norm(
@@ -182,7 +193,7 @@ def resnet_step(library: str, batch: int = 32, side: int = 32, width: int = 64) 
     """ResNet-18 for small images: its stem is 3 x 3, and does not pool."""
     nn = _imported(library).nn
     model = _resnet18(nn, [*_conv_norm(nn, 3, width, 3), nn.ReLU()], width, 10)
-    return training_step(library, model, *_examples(32, batch, 3, side, side))
+    return training_step(library, model, *_examples(32, batch, 3, side, side), lr=DEEP_RATE)
 
 
 def resnet_eval(library: str, batch: int = 1, side: int = 224) -> Work:
@@ -215,4 +226,4 @@ def mobile_step(library: str, batch: int = 32, side: int = 32, width: int = 8) -
         before = after
     layers += [*_conv_norm(nn, before, 4 * before, 1), nn.ReLU6()]
     model = _classifier(nn, layers, 4 * before, 10)
-    return training_step(library, model, *_examples(32, batch, 3, side, side))
+    return training_step(library, model, *_examples(32, batch, 3, side, side), lr=DEEP_RATE)
