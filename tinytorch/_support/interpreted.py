@@ -17,6 +17,14 @@ SHORTCUTS = ("@", "matmul", "dot", "vdot", "inner", "outer", "einsum", "tensordo
 def interpret(kernel: Any, *args: Any, **replacements: Callable[..., Any]) -> Counter[str]:
     """Call the kernel, and count its calls of vector functions and of other kernels, by name."""
     calls: Counter[str] = Counter()
+    as_python(kernel, calls, **replacements)(*args)
+    return calls
+
+
+def as_python(
+    kernel: Any, calls: Counter[str], **replacements: Callable[..., Any]
+) -> Callable[..., Any]:
+    """The kernel as a plain function, which adds its calls to `calls`."""
     source = getattr(kernel, "py_func", kernel)
     names = dict(source.__globals__)
 
@@ -37,8 +45,7 @@ def interpret(kernel: Any, *args: Any, **replacements: Callable[..., Any]) -> Co
             names[name] = counted(name, value)
         elif type(value).__name__ == "CPUDispatcher":
             names[name] = counted(name, plain(value.py_func))
-    plain(source)(*args)
-    return calls
+    return plain(source)
 
 
 def whole_numbers(*shapes: tuple[int, ...], dtype: Any = np.float32) -> list[Array]:

@@ -25,6 +25,7 @@ from tinytorch._support.capture.slots import (
     bytes_of,
     extent,
 )
+from tinytorch._support.capture.verifying import require_fit, require_safe_loop, require_sound_plan
 from tinytorch._support.fast import launching
 from tinytorch._support.fast.thread_pool import STAY, pool
 
@@ -71,8 +72,10 @@ class Program:
         temporaries = {n for n in everything if buffers[n].kind is Kind.TEMPORARY}
         self._fresh = sorted(temporaries & buffers_in(self._outputs))  # new on every replay
         self.sizes = {n: _padded(buffers[n].nbytes) for n in temporaries.difference(self._fresh)}
-        self.lifetimes = lesson.lifetimes([each & self.sizes.keys() for each in used])
-        self.offsets = lesson.plan_memory(self.lifetimes, self.sizes)
+        planned = [each & self.sizes.keys() for each in used]
+        self.lifetimes = lesson.lifetimes([each.copy() for each in planned])
+        self.offsets = lesson.plan_memory(self.lifetimes, self.sizes.copy())
+        require_sound_plan(planned, self.sizes, self.offsets, LINE)
         self.nbytes = max((at + self.sizes[n] for n, at in self.offsets.items()), default=0)
         self._planned = np.array(list(self.offsets.items()), np.int64).reshape(-1, 2).T
         self._addresses, self._arena_at = np.zeros(len(buffers), np.int64), 0
@@ -154,6 +157,7 @@ class Program:
         for at in self._read:
             if self._bound[at]() is not (x := inputs[at]):
                 slot, self._bound[at] = self._inputs[at], _unbound  # in case of Ctrl-C
+                require_fit(x, slot, at in self._written_inputs)
                 addresses[slot.buffer] = address_of(x) - slot.offset
                 self._bound[at] = weakref.ref(x)
         for number in self._fresh:
@@ -165,6 +169,7 @@ class Program:
 
     def _launch(self, memory: "_Memory", table: Array, steps: list[Launched]) -> None:
         board = pool.board
+        require_safe_loop(lesson.run_launches)
         try:
             board[STAY] = 1
             if self.threads > pool.awake:

@@ -18,6 +18,7 @@ from tinytorch._support.capture.cache import CacheUse
 from tinytorch._support.capture.places import MODULE_HOOKS
 from tinytorch._support.capture.settings import Settings
 from tinytorch._support.capture.slots import Call, CaptureError, Memory
+from tinytorch._support.capture.verifying import require_written_down
 from tinytorch._support.graph.tracing import Tracing
 from tinytorch.core.tensor import Tensor
 
@@ -62,7 +63,7 @@ class RecorderBase(Tracing):
             self.decline("a hook is entered inside it")
         if self._is_inside_op or self.declined or is_function(op):
             return proceed(op, inputs, attrs)
-        self._is_inside_op = True
+        self._is_inside_op, count = True, len(self.calls)
         try:
             if self.is_warm_up:
                 results = proceed(op, inputs, attrs)
@@ -71,7 +72,8 @@ class RecorderBase(Tracing):
             results = self.write_down(op, inputs, attrs, partial(_apart, proceed))
         finally:
             self._is_inside_op = False
-        if self.calls and Gone in map(type, inputs):  # its form is all that a kernel may use
+        require_written_down(self.calls[count:], inputs, results)
+        if Gone in map(type, inputs):  # its form is all that a kernel may use
             self.calls[-1] = self.calls[-1].with_slots(_without_values)
         return results
 
