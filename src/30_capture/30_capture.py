@@ -291,7 +291,8 @@ read_only.flags.writeable = False  # so copying to the view x[1], which is not i
 expect(recording.replay(Tensor.wrap(read_only)), 15)
 power = Op("power_and_base", lambda x, n: (x**n, None, x + 0), is_registered=False)
 slots = [Slot(n, 0, (2,), (4,), np.dtype(np.float32)) for n in range(3)]
-memory = {n: np.array([2, 3], np.float32).view(np.uint8) * (n == 0) for n in range(3)}
+memory = {n: np.zeros(8, np.uint8) for n in range(3)}
+slots[0].view(memory[0])[:] = 2, 3
 replay_call(Call(power, (slots[0], 3), {}, (slots[1], None, slots[2])), memory)
 hint = "This op takes an array and the number 3. Its results are an array, None and an array."
 expect([slot.view(memory[slot.buffer]).tolist() for slot in slots[1:]], [[8, 27], [2, 3]], hint)
@@ -645,8 +646,8 @@ print(f"The next loss is {usual:.4f} as usual, and {replayed:.4f} replayed in th
 # %% [markdown]
 # A rectangle's colour shows when it begins. On the left, the forward pass piles up activations,
 # which the backward pass will need. It uses them in the opposite order, so the first layer's lives
-# longest. As they are freed, the weights' gradients move into their places, and stay until the
-# optimizer has read them, on the right.
+# longest. Meanwhile the weights' gradients appear, some of them where an activation has just been
+# freed. Each stays until the optimizer has read it, on the right.
 
 # %% [markdown]
 # **Written question.** Record only the forward pass of `new_training(32, depth)`'s model on
@@ -659,8 +660,8 @@ print(f"The next loss is {usual:.4f} as usual, and {replayed:.4f} replayed in th
 # %% [markdown] nbgrader={"grade": true, "grade_id": "q-arena-and-depth", "locked": false, "points": 2, "schema_version": 3, "solution": true}
 # === BEGIN SOLUTION ===
 #
-# The forward pass needs 8,192 bytes at both depths. The training step needs about TRAIN4 bytes at
-# depth 4, and TRAIN8 at depth 8. In the forward pass, each activation is read only by the next
+# The forward pass needs 8,192 bytes at both depths. The training step needs about 29,000 bytes at
+# depth 4, and 45,000 at depth 8. In the forward pass, each activation is read only by the next
 # call, so just two are live at once, and the layers take turns in two places of 4,096 bytes. In
 # training, each layer's activation is live until the backward pass returns to that layer, and each
 # weight's gradient until the optimizer's step. So every layer adds buffers that are live together.
@@ -833,7 +834,8 @@ plt.show()
 # is most of the step, and we call such a step **overhead-bound**. The real speed-up is usually above
 # the estimate there, because a replay also skips the Python inside each op's kernel, which
 # `measure_gap` counted as work. In a wide network the arithmetic takes over, and both curves fall
-# towards 1. (On a busy machine the points jump about, so run the cell again.)
+# towards 1. They may stay a little above it, since the usual step also has to get fresh memory for
+# its large arrays. (On a busy machine the points jump about, so run the cell again.)
 #
 # Large models can be overhead-bound too. A language model writes one token at a time, which takes
 # hundreds of ops on just one row of numbers. So once this lesson is exported, the library's

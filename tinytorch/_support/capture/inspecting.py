@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.capture.arguments import Arguments
 from tinytorch._support.capture.places import Places
 from tinytorch._support.capture.sameness import lesson
 from tinytorch._support.capture.slots import Kind, Memory, buffers_in, bytes_of
@@ -18,7 +19,8 @@ class BareRecording:
     """One run of `function`, which takes tensors and returns one, as `Recorder` lists it."""
 
     def __init__(self, function: Callable[..., Tensor], *arguments: Tensor) -> None:
-        memory = Memory({}, keeps_constants=True)
+        _, arguments, _ = Arguments(arguments, {}, threads=1).stand_ins()  # each a whole buffer
+        memory = Memory()
         memory.expect(x._array for x in [*Places([function]).tensors, *arguments])
         self._inputs = [memory.slot_of(x._array) for x in arguments]
         recorder = lesson.Recorder(memory)
@@ -56,13 +58,7 @@ class BareRecording:
             arena = np.full(max(offsets[n] + sizes[n] for n in sizes), UNWRITTEN, np.uint8)
             memory |= {n: arena[offsets[n] :][:size] for n, size in sizes.items()}
         for slot, x in zip(self._inputs, arguments, strict=True):
-            # It may be part of a larger array, as the recorded one may have been.
-            own, block = bytes_of(x._array), memory[slot.buffer]
-            if len(own) == len(block):
-                memory[slot.buffer] = own
-            else:
-                memory[slot.buffer] = block = np.full(len(block), UNWRITTEN, np.uint8)
-                block[slot.offset :][: len(own)] = own[: len(block) - slot.offset]
+            memory[slot.buffer] = bytes_of(x._array)
         for call in self.calls:
             lesson.replay_call(call, memory)
         return self._output.view(memory[self._output.buffer]).copy()
