@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.capture.arguments import Arguments
 from tinytorch._support.capture.places import Places
 from tinytorch._support.capture.sameness import lesson
-from tinytorch._support.capture.slots import Kind, Memory, buffers_in, bytes_of
+from tinytorch._support.capture.slots import Kind, Memory, buffers_in, bytes_of, whole
 from tinytorch.core.tensor import Tensor
 
 UNWRITTEN = 255  # in every byte of a float, this makes NaN
@@ -19,7 +18,8 @@ class BareRecording:
     """One run of `function`, which takes tensors and returns one, as `Recorder` lists it."""
 
     def __init__(self, function: Callable[..., Tensor], *arguments: Tensor) -> None:
-        _, arguments, _ = Arguments(arguments, {}, threads=1).stand_ins()  # each a whole buffer
+        stand_ins = {id(x): _with_own_buffer(x) for x in arguments}
+        arguments = tuple(stand_ins[id(x)] for x in arguments)
         memory = Memory()
         memory.expect(x._array for x in [*Places([function]).tensors, *arguments])
         self._inputs = [memory.slot_of(x._array) for x in arguments]
@@ -65,3 +65,8 @@ class BareRecording:
 
     def __str__(self) -> str:
         return "\n".join(f"{at:2}  {call}" for at, call in enumerate(self.calls))
+
+
+def _with_own_buffer(x: Tensor) -> Tensor:
+    """The same memory, but no longer seen as a part of some larger array, such as a dataset."""
+    return Tensor.wrap(whole(x._array, 0).view(bytes_of(x._array, is_linked=False)))

@@ -19,6 +19,8 @@ def can_be_captured(group: Step, loss_fn: Any) -> bool:
 
 
 class CapturedUpdate:
+    """A trainer's two captured steps: finding the gradients, and updating the weights."""
+
     def __init__(self) -> None:
         capture = from_lesson("tinytorch.optimization.capture", "capture", "Trainer.capture")
         self.gradients, self.update = capture(_gradients), capture(_update)
