@@ -11,7 +11,7 @@ import numpy as np
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.capture.slots import Call, Slot
 from tinytorch._support.fast.thread_pool import DONE, RAISED
-from tinytorch._support.interpreted import as_python
+from tinytorch._support.kernels.plain_python import as_python
 
 ROWS = ((101, 201, 8), (102, 202, 1), (103, 203, 3))  # a table with no real address in it
 
