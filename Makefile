@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# With it, each of the many short processes would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-platforms test-windows test-arm lint glossary bench
 
@@ -64,7 +66,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 # uv fetches these many packages several times faster. If it cannot, pip still does.
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
-	-$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r pyproject.toml --extra dev
+	-$(BIN)/uv pip install --quiet --python $(BIN)/python -r pyproject.toml --extra dev
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@
 

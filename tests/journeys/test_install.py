@@ -55,7 +55,6 @@ class Student:
 
 
 def installed(requirement, tmp_path):
-    venv.create(tmp_path / "venv", with_pip=True)
     student = Student(tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin"), tmp_path)
     # Compiling every file of every dependency is most of an install's time
     student.run("python", "-m", "pip", "install", "--quiet", "--no-compile", requirement)
@@ -128,6 +127,7 @@ def test_from_a_wheel_with_jupyterlab(tmp_path):
         [sys.executable, "-m", "build", "--outdir", tmp_path / "dist", CHECKOUT], check=True
     )
     (wheel,) = (tmp_path / "dist").glob("*.whl")
+    venv.create(tmp_path / "venv", with_pip=True)
     student = installed(f"{wheel}[lab]", tmp_path)
 
     runtime = tmp_path / "runtime"
@@ -147,6 +147,11 @@ def test_from_a_wheel_with_jupyterlab(tmp_path):
 
 
 def test_from_a_git_url_without_jupyterlab(tmp_path):
+    # That pip can fetch the dependencies is shown above. uv takes a fifth of the time.
+    uv, folder = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "venv"
+    subprocess.run([*uv, "venv", "--seed", "--python", sys.executable, folder], check=True)
+    dependencies = "-r", CHECKOUT / "pyproject.toml"
+    subprocess.run([*uv, "pip", "install", "--python", folder, *dependencies], check=True)
     student = installed(f"git+{CHECKOUT.as_uri()}", tmp_path)
     assert "pip install jupyterlab" in student.run("tito", "start", "01")
     take_the_course(student)

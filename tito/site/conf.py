@@ -73,6 +73,21 @@ def _unlink_annotations(app: Any, page: nodes.document) -> None:
             link.replace_self(link.children)
 
 
+def _quick_menu(app: Any, name: str, template: str, context: dict[str, Any], page: Any) -> None:
+    """For each page's menu, Sphinx would copy every other page's headings, and then drop them."""
+    env, menu = app.env, context["toctree"]
+
+    def of_titles(**options: Any) -> str:
+        own = env.metadata.copy()
+        env.metadata |= {x: {"tocdepth": 1} for x in env.found_docs - env.toctree_includes.keys()}
+        try:
+            return str(menu(**options))
+        finally:
+            env.metadata = own
+
+    context["toctree"] = of_titles
+
+
 def _unlisted(app: Any, name: str, template: str, context: dict[str, Any], page: Any) -> None:
     context["metatags"] = context.get("metatags", "") + '<meta name="robots" content="noindex">'
 
@@ -81,5 +96,6 @@ def setup(app: Any) -> None:
     app.add_html_math_renderer("mathml", (_typeset, None), (_typeset, None))
     app.add_directive("alias", Alias)
     app.connect("doctree-read", _unlink_annotations)
+    app.connect("html-page-context", _quick_menu, priority=400)  # before the theme's
     if KIND != "students":
         app.connect("html-page-context", _unlisted)

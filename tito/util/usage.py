@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
 Files = dict[Path, bytes]
@@ -20,15 +21,10 @@ class _Mentions:
         self.patterns: set[tuple[Path | None, str]] = set()  # each with the folder of its code
 
     def add(self, code: str, folder: Path | None = None) -> None:
-        code = REMARK.sub("", code)
-        self.modules.update(re.findall(r"\w+", " ".join(IMPORT.findall(code))))
-        for _, text in QUOTED.findall(code):
-            parts = re.split(r"[/\\]+", re.sub(r"\{[^}]*\}|%\d*[ds]", "*", text))
-            self.names.update(parts)
-            if re.fullmatch(r"[\w.]*\.\w+", text):  # for import_module
-                self.modules.update(text.split("."))
-            if re.fullmatch(r".*[*?].*\.\w+", parts[-1]):
-                self.patterns.add((folder, parts[-1]))
+        modules, names, patterns = _mentioned_in(code)
+        self.modules |= modules
+        self.names |= names
+        self.patterns |= {(folder, pattern) for pattern in patterns}
 
     def has(self, path: Path) -> bool:
         if path.suffix != ".py":
@@ -36,6 +32,20 @@ class _Mentions:
             return self.names.issuperset([path.name, *folders])
         module = path.parent.name if path.stem == "__init__" else path.stem
         return module in self.modules or path.name in self.names
+
+
+@lru_cache(maxsize=2048)  # each lesson asks about the whole package
+def _mentioned_in(code: str) -> tuple[set[str], set[str], set[str]]:
+    code = REMARK.sub("", code)
+    modules, names, patterns = set(re.findall(r"\w+", " ".join(IMPORT.findall(code)))), set(), set()
+    for _, text in QUOTED.findall(code):
+        parts = re.split(r"[/\\]+", re.sub(r"\{[^}]*\}|%\d*[ds]", "*", text))
+        names.update(parts)
+        if re.fullmatch(r"[\w.]*\.\w+", text):  # for import_module
+            modules.update(text.split("."))
+        if re.fullmatch(r".*[*?].*\.\w+", parts[-1]):
+            patterns.add(parts[-1])
+    return modules, names, patterns
 
 
 def files_used(
