@@ -62,7 +62,7 @@ def attend_to_span(q: Array, keys: Array, values: Array, scale: Any, sums: Array
         for r in range(len(q)):
             lanes = zeros
             for n in range(0, whole, SIDE):
-                lanes = fma(load(qs, r, np.uint64(n)), load(ks, t, np.uint64(n)), lanes)
+                lanes = fma(load(qs, r, n), load(ks, t, n), lanes)
             score = lane_sum(lanes)
             for n in range(whole, depth):
                 score += q[r, n] * keys[t, n]

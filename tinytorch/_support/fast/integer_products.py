@@ -94,38 +94,39 @@ def _squares_block(
     each: int,
     out: Array,
 ) -> None:
-    """SIDE rows of weights are widened once, for all the bands of inputs."""
-    steps, pairs = x.shape[1:3]
-    # A longer row keeps them from falling in one set of the cache.
-    wide = np.empty((SIDE, 2 * steps * pairs + CHUNK), np.int16)
-    factors, square = np.empty((steps, SIDE), f32), np.empty((SIDE, SIDE), f32)
-    sizes = steps, pairs, wide.shape[1], SIDE * codes.shape[1] // steps
-    for left in range(block * size, min((block + 1) * size, len(codes)), SIDE):
-        count = min(SIDE, len(codes) - left)
-        for j in range(SIDE):
-            row = left + min(j, count - 1)
-            widen((wide, j, 0), (codes, row, 0), 2 * steps * pairs)
-            prefetch((scales, row, 0), SIDE * scales.strides[0])
-            for step in range(steps):
-                scale = scales[row, step if each == 1 else step // each]
-                is_half = scales.itemsize == 2
-                factors[step, j] = np.uint32(int(scale) << 16).view(f32) if is_half else f32(scale)
+    """SIDE rows of weights are widened once, while the first band of inputs meets those before."""
+    steps, chunks, last = x.shape[1], 2 * x.shape[2] // CHUNK, len(codes) - SIDE
+    wide, square = np.empty((2, steps * chunks, SIDE, CHUNK), np.int16), np.empty((SIDE, SIDE), f32)
+    sizes = steps, each, chunks, scales.strides[0] // scales.itemsize
+    left, length = min(block * size, last), codes.shape[1] // (steps * chunks)
+    for j in range(SIDE):
+        for chunk in range(steps * chunks):
+            widen((wide, 0, chunk, j, 0), (codes, left + j, chunk * length))
+    for turn in range(-(-min(size, len(codes) - block * size) // SIDE)):
+        right = min(left + SIDE, last)  # so the last square may overlap the one before
+        for ahead in range(0, SIDE * scales.strides[0], 64):
+            prefetch((scales, right, 0), ahead)
+        weights = (wide, turn & 1, 0, 0, 0), (scales, left, 0)
+        coming = (wide, ~turn & 1, 0, 0, 0), (codes, right, 0), codes.shape[1]
         for band in range(len(x)):
             inputs, top = ((x, band, 0, 0, 0), (x_scales, band, 0, 0)), band * SIDE
-            weights = (wide, 0, 0), (factors, 0, 0)
-            square_tile(*inputs, *weights, (square, 0, 0), (codes, left + SIDE, 0), sizes)
-            if count == SIDE and top + SIDE <= len(out):
+            if band:
+                square_tile(inputs, weights, (square, 0, 0), sizes, None)
+            else:
+                square_tile(inputs, weights, (square, 0, 0), sizes, coming)
+            if top + SIDE <= len(out):
                 transpose_square((out, top, left), (square.T, 0, 0))
             else:
-                for i in range(min(SIDE, len(out) - top)):
-                    for j in range(count):
+                for i in range(len(out) - top):
+                    for j in range(SIDE):
                         out[top + i, left + j] = square[j, i]
+        left = right
 
 
 def _product(x: Array, codes: Array, scales: Array, group: int, steps: int, width: int) -> Array:
     """A row of codes holds `steps` steps of `width` weights."""
     rows, n, weights = as_rows(x, x.shape[-1]), len(codes), (codes, scales, -(-group // width))
-    bands = -(-len(rows) // SIDE) if len(rows) > FEW_ROWS else 0
+    bands = -(-len(rows) // SIDE) if len(rows) > FEW_ROWS and n >= SIDE else 0
     height, out = bands * SIDE or len(rows), new(len(rows), n)
     with hooks.section("quantize"):
         kind = np.int16 if bands or codes.dtype == np.int8 else np.int8  # as its tile multiplies it

@@ -6,6 +6,7 @@ bfloat16 scales as uint16.
 """
 
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 from numba import types
@@ -48,11 +49,15 @@ def _widened(b: Any, codes: Any, offset: int, packed: bool = False) -> list[Any]
     return [op.pick(b, low, high, range(n, n + 2 * SIDE)) for n in range(0, CHUNK, 2 * SIDE)]
 
 
-def _add_scaled(b: Any, total: Any, sums: Any, scales: Any, address: Any) -> None:
-    """total += sums * (scales * the number at the address)"""
-    both = b.fmul(scales, op.vector_of(b, [b.load(address)] * sums.type.count))
+def _add_scaled(b: Any, total: Any, sums: Any, scales: Any, scale: Any) -> None:
+    """total += sums * (scales * scale)"""
+    both = b.fmul(scales, op.vector_of(b, [scale] * sums.type.count))
     terms = b.sitofp(sums, both.type), both, b.load(total)
     b.store(op.call(b, f"fmuladd.v{both.type.count}f32", both.type, *terms), total)
+
+
+def _group_of(b: Any, step: Any, each: Any, packed: bool) -> Any:
+    return step if packed else b.udiv(b.trunc(step, I32), b.trunc(each, I32))  # quicker than in 64
 
 
 def _int8_step(b: Any, x: Any, codes: Any, scales: Any, width: int) -> list[Any]:
@@ -112,67 +117,78 @@ def row_tile(
             op.prefetch(b, row, AHEAD // (16 if packed else 64))
         with cgutils.for_range(b, b.lshr(sizes[0], I64(int(packed)))) as turn:
             step, at = (b.mul(turn.index, I64(n)) for n in (1 + packed, width >> packed))
-            group = step if packed else b.udiv(*(b.trunc(n, I32) for n in (step, sizes[1])))
+            group = _group_of(b, step, sizes[1], packed)
             for row in codes[::2]:  # each is followed in memory by the next
                 for line in range(0, 2 * width >> packed, 64):
                     op.prefetch(b, b.gep(row, [b.add(at, at)]), AHEAD + line)
             here = [b.gep(row, [at]) for row in codes], [b.gep(row, [group]) for row in scales]
             parts = write_step(b, b.gep(x, [b.mul(turn.index, I64(width))]), *here, width)
-            for n, part in enumerate(parts):
-                _add_scaled(b, total, *part, b.gep(x_scales, [b.add(step, I64(n))]))
+            for n, (sums, factors) in enumerate(parts):
+                scale = b.load(b.gep(x_scales, [b.add(step, I64(n))]))
+                _add_scaled(b, total, sums, factors, scale)
         for lane, place in enumerate(out):
             b.store(b.extract_element(b.load(total), I32(lane)), place)
 
     return _emitting(write, x, x_scales, codes, scales, out, types.intp, types.intp, chunks)
 
 
-@intrinsic
-def widen(typing: Any, target: Any, codes: Any, count: Any) -> Any:
-    """Whole chunks of codes, into a run of int16."""
-    packed = codes[0].dtype == types.uint8
-
-    def write(b: Any, target: Any, codes: Any, count: Any) -> None:
-        with cgutils.for_range_slice(b, I64(0), count, I64(CHUNK)) as (at, _):
-            source = b.gep(codes, [b.lshr(at, I64(int(packed)))])
-            for n, each in enumerate(_widened(b, source, 0, packed)):
-                b.store(each, op.pointer(b, b.gep(target, [at]), n * 2 * SIDE, SHORTS), align=1)
-
-    return _emitting(write, target, codes, types.intp)
+def _widen(b: Any, target: Any, codes: Any, packed: bool) -> None:
+    for n, each in enumerate(_widened(b, codes, 0, packed)):
+        b.store(each, op.pointer(b, target, n * 2 * SIDE, SHORTS), align=1)
 
 
 @intrinsic
-def square_tile(
-    typing: Any, x: Any, x_scales: Any, wide: Any, scales: Any, out: Any, coming: Any, sizes: Any
-) -> Any:
-    """SIDE rows of inputs times SIDE rows of widened weights, into `out`, transposed.
+def widen(typing: Any, target: Any, codes: Any) -> Any:
+    """One chunk of codes, into a run of int16."""
+    return _emitting(partial(_widen, packed=codes[0].dtype == types.uint8), target, codes)
 
-    A lane is a row of inputs: x is (steps, pairs, SIDE), with two codes in each element. Both
-    scales are (steps, SIDE). `sizes` has steps, pairs, `wide`'s width, and how many bytes of the
-    `coming` weights to fetch in each step.
+
+@intrinsic
+def square_tile(typing: Any, x: Any, weights: Any, out: Any, sizes: Any, coming: Any) -> Any:
+    """SIDE rows of inputs times SIDE rows of weights, into `out`, transposed. Each lane is a row.
+
+    `x` has the places of (chunks, HALF, SIDE) pairs of codes, and of scales (steps, SIDE).
+    `weights` has those of widened codes (chunks, SIDE, CHUNK), and of their first scale. `sizes`
+    has the steps, how many make a group, the chunks in each, and the stride of the scales' rows.
+    `coming` is None, or (target, codes, bytes in a row) for the next weights to widen meanwhile.
     """
+    packed, turns = weights[1][0].dtype == types.uint16, HALF // SIDE
 
-    def write(
-        b: Any, x: Any, x_scales: Any, wide: Any, scales: Any, out: Any, coming: Any, sizes: Any
-    ) -> None:
-        steps, pairs, stride, fetched = sizes
+    def write(b: Any, x: Any, weights: Any, out: Any, sizes: Any, later: Any) -> None:
+        def at(start: Any, *terms: Any) -> Any:
+            """Each term is an index and its stride."""
+            offsets = (b.mul(n, I64(k) if isinstance(k, int) else k) for n, k in terms)
+            return b.gep(start, [reduce(b.add, offsets)])
+
+        steps, each, chunks, stride = sizes
         totals = [cgutils.alloca_once_value(b, FLOATS(None)) for _ in range(SIDE)]
-        rows = [b.gep(wide, [b.mul(stride, I64(j))]) for j in range(SIDE)]
-        with cgutils.for_range(b, steps) as step:
-            for line in range(SIDE):
-                op.prefetch(b, b.gep(coming, [b.mul(step.index, fetched)]), 64 * line)
-            sums = [cgutils.alloca_once_value(b, INTS(None)) for _ in rows]
-            with cgutils.for_range(b, pairs) as pair:
-                at = b.add(b.mul(step.index, pairs), pair.index)
-                inputs = op.load(b, x, b.mul(at, I64(SIDE)), SHORTS)
-                for row, exact in zip(rows, sums):
-                    weights = op.vector_of(b, [op.load(b, row, b.add(at, at), I32)] * SIDE)
-                    products = op.pair_sums(b, b.bitcast(weights, SHORTS), inputs)
-                    b.store(b.add(b.load(exact), products), exact)
-            first = b.mul(step.index, I64(SIDE))
+        with cgutils.for_range_slice(b, I64(0), steps, I64(1)) as (step, _):
+            sums, first = (
+                [cgutils.alloca_once_value(b, INTS(None)) for _ in totals],
+                b.mul(step, chunks),
+            )
+            with (
+                cgutils.for_range_slice(b, first, b.add(first, chunks), I64(1)) as (chunk, _),
+                cgutils.for_range_slice(b, I64(0), I64(SIDE), I64(1)) as (n, _),
+            ):
+                if coming != types.none:
+                    codes = at(later[1], (n, later[2]), (chunk, CHUNK >> packed))
+                    op.prefetch(b, codes, b.mul(later[2], I64(SIDE)))
+                    _widen(b, at(later[0], (chunk, SIDE * CHUNK), (n, CHUNK)), codes, packed)
+                inputs = at(x[0], (chunk, HALF * SIDE), (n, HALF))
+                wide = at(weights[0], (chunk, SIDE * CHUNK), (n, 2 * turns))
+                for turn, (j, exact) in product(range(turns), enumerate(sums)):
+                    pair = op.vector_of(b, [op.load(b, wide, j * CHUNK + 2 * turn, I32)] * SIDE)
+                    factors = b.bitcast(pair, SHORTS), op.load(b, inputs, turn * SIDE, SHORTS)
+                    b.store(b.add(b.load(exact), op.pair_sums(b, *factors)), exact)
+            by_row = op.load(b, x[1], b.mul(step, I64(SIDE)), FLOATS)
+            group = b.gep(weights[1], [_group_of(b, step, each, packed)])
             for j, (total, exact) in enumerate(zip(totals, sums)):
-                scale = b.gep(scales, [b.add(first, I64(j))])
-                _add_scaled(b, total, b.load(exact), op.load(b, x_scales, first, FLOATS), scale)
+                scale = b.load(at(group, (stride, j)))
+                if packed:
+                    scale = b.bitcast(b.shl(b.zext(scale, I32), I32(16)), FLOAT)
+                _add_scaled(b, total, b.load(exact), by_row, scale)
         for j, total in enumerate(totals):
             b.store(b.load(total), op.pointer(b, out, j * SIDE, FLOATS), align=1)
 
-    return _emitting(write, x, x_scales, wide, scales, out, coming, sizes)
+    return _emitting(write, x, weights, out, sizes, coming)
