@@ -101,6 +101,7 @@ def _squares_block(
     left, length = min(block * size, last), codes.shape[1] // (steps * chunks)
     for j in range(SIDE):
         for chunk in range(steps * chunks):
+            prefetch((codes, left + j, chunk * length), SIDE * codes.shape[1])
             widen((wide, 0, chunk, j, 0), (codes, left + j, chunk * length))
     for turn in range(-(-min(size, len(codes) - block * size) // SIDE)):
         right = min(left + SIDE, last)  # so the last square may overlap the one before
