@@ -161,6 +161,13 @@ def test_chat_answers_typed_lines_and_profiles_each_token(checkout, tmp_path):
     assert times["matmul"] == 0 < min(times["int8_quantize"], times["int8_dot"], times["total"])
 
 
+def test_chat_answers_in_int4(checkout, tmp_path):
+    command = [sys.executable, "milestones/chat.py", "--data", "tiny", "--int4"]
+    command += ["--prompt", "What is del?", "--plot", tmp_path / "chat.png"]
+    result = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
+    assert result.returncode == 0 and "model> Deletion is" in result.stdout, result
+
+
 def test_chat_notices_a_wrong_weight(milestone):
     chat = milestone("chat")
     model, layout = chat.Llama.from_pretrained(chat.TINY_LLAMA), chat.ChatFormat(chat.TINY_LLAMA)
