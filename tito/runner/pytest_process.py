@@ -1,7 +1,6 @@
 """Starting one pytest process, in a sandbox if there is one."""
 
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -162,11 +161,7 @@ def _confined(
     """`course` is a scratch copy. Its caches may be written, and its sources only read."""
     here, runner, home = Path(__file__).parents[1], folder / "runner", folder / "home"
     # A copy, because the course's solutions lie beside the real tito.
-    for source in (here / x for x in PLUGIN_FILES):
-        for file in (source, *source.parent.glob(f"__pycache__/{source.stem}.*.pyc")):
-            copy = runner / "tito" / file.relative_to(here)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(file, copy)  # with its date, or the bytecode would be stale
+    _write_files(runner, {Path("tito", x): (here / x).read_bytes() for x in PLUGIN_FILES})
     fonts = course.root / ".matplotlib"  # whose list takes a second to make
     fonts.mkdir(exist_ok=True)
     writable = [home, fonts, *course.package.rglob("__pycache__")]
