@@ -222,11 +222,12 @@ expect(recording.result, [10, 14, 18], "The step must still get the op's real re
 expect([call.op.name for call in recording.calls], ["add", "sum"])
 expect(recording.calls[1].inputs, recording.calls[0].results, "sum reads what add has made.")
 expect(recording.sizes, {1: 24, 2: 12}, "These are the temporaries. Use `slots_of_results`.")
-recording = BareRecording(lambda x: Tensor([1, 2]).add_(x), Tensor([10, 20]))
-expect(recording.result, [11, 22], "Run each op just once.")
-changed = recording.calls[-1].inputs[0]
-hint = "This is the saved copy of a constant that an op overwrites. Take the inputs' slots first."
-expect(changed.view(recording.buffers[changed.buffer].data), [1, 2], hint)
+double = Op("double_in_place", lambda x: np.multiply(x, 2, out=x), is_registered=False)
+recorder, constant = Recorder(), np.array([1, 2], np.float32)
+recorder.write_down(double, (constant,), {}, lambda op, inputs, attrs: (op.forward(*inputs),))
+expect(constant, [2, 4], "This op doubles (1, 2) in place. Run it just once.")
+saved = recorder.memory.buffers[0].data.view(np.float32)
+expect(saved, [1, 2], "This is the saved copy of that input. Find its slot before you run the op.")
 
 # %% [markdown]
 # The given `BareRecording(function, *arguments)` runs a function under your recorder. When it is
@@ -253,6 +254,7 @@ for number, buffer in enumerate(recording.buffers):
 #
 # - `slot.view(block)` gives the array that a slot describes, where `block` is the bytes of that
 #   slot's own buffer, number `slot.buffer`. It is a view, so writing *into* it changes the buffer.
+#   `view[...] = values` does that for any shape, even for a single number.
 # - `run_as_recorded(call, inputs)` runs the op on a tuple of real inputs, and returns a tuple of
 #   results. They are in memory that NumPy chose, where no later call will look. So copy each
 #   result to its slot, in `call.results`.
