@@ -1,3 +1,10 @@
+Recorder:
+  Returns the slots:
+    writes: return self.calls[-1].results
+    instead_of: return results
+    sees: '"write_down must return the op''s real results", from the given code that called it.'
+    tell: The step is really running while it is recorded, so the next op needs arrays.
+
 replay_call:
   Replaces the array instead of writing into it:
     writes: target = slot.view(memory[slot.buffer]); target = result

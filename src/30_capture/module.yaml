@@ -45,7 +45,7 @@ hints:
   replay_call:
     - The array for a slot is slot.view(memory[slot.buffer]). You need that for the inputs, and again for the results.
     - Build a tuple from call.inputs, with the array for each x for which isinstance(x, Slot), and otherwise x itself. Give it to run_as_recorded.
-    - Zip call.results with the real results. Where the first is a Slot whose buffer is in call.made, copy with array[...] = result. Unlike [:], that works for a single number too.
+    - Zip call.results with the real results. Where the first is a Slot whose buffer is in call.made, copy with array[...] = result.
   first_difference:
     - Go through both lists together, with enumerate and zip, and return as soon as two calls are not the same.
     - zip stops at the end of the shorter list. So after the loop, the lists may still differ in length.
