@@ -647,7 +647,7 @@ print(f"The next loss is {usual:.4f} as usual, and {replayed:.4f} replayed in th
 
 # %% [markdown]
 # A rectangle's colour shows when it begins. On the left, the forward pass piles up activations,
-# which the backward pass will need. It uses them in the opposite order, so the first layer's lives
+# which the backward pass will need. It uses them in the opposite order, so the first layer's live
 # longest. Meanwhile the weights' gradients appear, some of them where an activation has just been
 # freed. Each stays until the optimizer has read it, on the right.
 

@@ -23,7 +23,7 @@ def _blame(exercises: str, fault: str) -> NoReturn:
 def require_written_down(added: list[Any], inputs: tuple[Any, ...], results: Any) -> None:
     """`added` is what `write_down` put in the list, and `results` is what it returned."""
     if type(results) is not tuple or Slot in map(type, results):
-        _blame("`Recorder`", f"write_down must return the op's real results, not {results!r:.40}")
+        _blame("`Recorder`", "write_down must return the op's real results, as `run` gave them")
     if len(added) != 1 or type(call := added[0]) is not Call:
         _blame("`Recorder`", "write_down must add one `Call` to self.calls")
     for name, slots, values in ("inputs", call.inputs, inputs), ("results", call.results, results):
