@@ -45,3 +45,7 @@ distributed:
   title: "2017: many processes train one model"
   needs: [26_distributed]
   flags: {--fast: 21_acceleration}
+finetune:
+  title: "2021: LoRA teaches a published model a new task"
+  needs: [31_finetuning]
+  flags: {--fast: 21_acceleration}

@@ -627,6 +627,7 @@ class LlamaParts(LanguageModel):
     """The given part of `Llama`: its sizes, its layers, and their first weights."""
 
     new_decoder = CachedDecoder
+    _origin: dict[str, Any]  # of a published model: its name, and its special tokens' ids
 
     def __init__(
         self,
@@ -664,7 +665,12 @@ class LlamaParts(LanguageModel):
         arguments, state = llama.read_checkpoint(name_or_folder)
         model = empty_init.build(cls, **arguments)
         empty_init.fill(model, state)
+        model._origin = llama.origin_of(name_or_folder)
         return model.eval()
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the settings and weights, for `from_pretrained` here or in transformers."""
+        llama.write_checkpoint(self, folder)
 
 
 # %% [markdown]

@@ -1,4 +1,4 @@
-"""Reading a checkpoint in Llama's format, and refusing by name what our model would get wrong.
+"""Checkpoints in Llama's format. What our model would get wrong is refused by name.
 
 tiny_llama/ is such a checkpoint, small enough to ship. transformers trained it to answer "What is
 X?" from Python's help pages, and expected.json is what transformers computes from it.
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tinytorch._support.base.arrays import Array
-from tinytorch._support.pretrained import hub
+from tinytorch._support.pretrained import hub, staging
 
 TINY_LLAMA = Path(__file__).with_name("pretrained") / "tiny_llama"
 """The folder of a tiny model in Llama's format, which `Llama.from_pretrained` opens offline."""
@@ -83,6 +83,51 @@ def read_checkpoint(name_or_folder: hub.Source) -> tuple[dict[str, Any], dict[st
     hub.require_shapes(weights, dict(_shapes(arguments)), folder)
     state = {_our_name(name): x for name, x in weights.items()}
     return arguments, {"head.weight": state["embedding.weight"]} | state
+
+
+def origin_of(name_or_folder: hub.Source) -> dict[str, Any]:
+    """What a config.json says besides the model's design, which saving writes back."""
+    config, folder = hub.read_config(name_or_folder)[0], Path(name_or_folder).expanduser()
+    tokens = {key: value for key, value in config.items() if key.endswith("_token_id")}
+    return tokens | {"_name_or_path": str(folder.resolve() if folder.is_dir() else name_or_folder)}
+
+
+def published_form(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
+    """A float Llama's config.json, and its weights under transformers' names."""
+    weights = {published_name(k): x.detach().numpy() for k, x in model.named_parameters()}
+    if any(name.endswith(".A") for name in weights):
+        raise ValueError("this model has an adapter: call merge_lora first, or use save_adapter")
+    if any(hasattr(layer, "codes") for layer in model.modules()):
+        raise ValueError("this model is quantized: save the float one that it was made from")
+    sizes = {name: getattr(model, name, None) for name in SIZES}
+    sizes["hidden_dim"] = model.blocks[0].mlp.up.out_features
+    sizes["tie_embeddings"] = model.head.weight is model.embedding.weight
+    if odd := {(k, x.shape) for k, x in weights.items()} ^ set(_shapes(sizes)):
+        raise ValueError(f"this model is not a plain Llama: look at {min(odd)[0]}")
+    config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu"}
+    return config | getattr(model, "_origin", {}) | {
+        **{theirs: sizes[ours] for ours, theirs in SIZES.items()},
+        "rope_theta": float(model.theta),
+        "rms_norm_eps": model.norm.eps,
+        "tie_word_embeddings": sizes["tie_embeddings"],
+        "dtype": weights["model.norm.weight"].dtype.name,
+    }, weights
+
+
+def write_checkpoint(model: Any, folder: hub.Source) -> None:
+    (config, weights), folder = published_form(model), Path(folder).expanduser()
+    if (folder / "adapter_config.json").exists():
+        raise ValueError(f"{folder} holds an adapter: give the model a folder of its own")
+    config.pop("_name_or_path", None)
+    with staging.staged(folder, last="config.json") as stage:
+        staging.write_weights(stage / hub.WEIGHTS, weights)
+        staging.write_json(stage / "config.json", config)
+
+
+def published_name(name: str) -> str:
+    """What transformers calls one of our layers or weights."""
+    theirs = {ours.strip("."): theirs.strip(".") for theirs, ours in OUR_NAMES.items()}
+    return ".".join(theirs.get(part, part) for part in name.split("."))
 
 
 def _our_name(name: str) -> str:

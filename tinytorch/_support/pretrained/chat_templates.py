@@ -44,7 +44,7 @@ def _tojson(
     )
 
 
-def read_template(folder: Path, settings: dict[str, Any], name: str) -> Template:
+def read_template(folder: Path, settings: dict[str, Any], name: str) -> str:
     """The templates in `settings`, from tokenizer_config.json, count only if no file has one."""
     files = {"default": folder / DEFAULT_FILE} | {x.stem: x for x in folder.glob(OTHER_FILES)}
     sources: Any = {k: x.read_text(encoding="utf-8-sig") for k, x in files.items() if x.is_file()}
@@ -62,6 +62,10 @@ def read_template(folder: Path, settings: dict[str, Any], name: str) -> Template
         raise ValueError(
             f"{folder} has no chat template {name!r}: pass one of {list(sources)} as `template`"
         )
+    return sources[name]
+
+
+def compiled(source: str, folder: Path) -> Template:
     # A sandbox, since the template is a stranger's program.
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[GenerationBlocks, loopcontrols]
@@ -69,6 +73,6 @@ def read_template(folder: Path, settings: dict[str, Any], name: str) -> Template
     environment.filters["tojson"] = _tojson
     functions = {"raise_exception": _raise_exception, "strftime_now": _strftime_now}
     try:
-        return environment.from_string(sources[name], functions)
+        return environment.from_string(source, functions)
     except (TemplateError, SyntaxError, RecursionError) as error:
         raise ValueError(f"the chat template of {folder} is faulty: {error}") from None

@@ -138,14 +138,14 @@ def read_weights(folder: Path) -> dict[str, Array]:
         raise FileNotFoundError(f"{folder} has no {absent[0]}, which {INDEX} names")
     weights: dict[str, Array] = {}
     for name in files:
-        shard = _read_file(folder / name)
+        shard = read_file(folder / name)
         if twice := sorted(shard.keys() & weights.keys()):
             raise ValueError(f"{twice[0]} is in {folder / name}, and in another shard too")
         weights |= shard
     return weights
 
 
-def _read_file(path: Path) -> dict[str, Array]:
+def read_file(path: Path) -> dict[str, Array]:
     from ml_dtypes import bfloat16
 
     def read(names: list[str]) -> Iterator[tuple[str, Array]]:
@@ -171,8 +171,8 @@ def read_config(name_or_folder: Source) -> tuple[dict[str, Any], Path]:
     folder = model_folder(name_or_folder, "config.json", "adapter_config.json")
     if (folder / "adapter_config.json").is_file():
         raise ValueError(
-            f"{folder} has an adapter_config.json, and adapters are not supported: merge it into "
-            "the weights, or move that file away to load them without it"
+            f"{folder} has an adapter_config.json, so it is an adapter. Load the model that it "
+            "was made for, from a folder without that file, and then call load_adapter"
         )
     config = read_json(path := folder / "config.json")
     require_settings(config, FOR_ANY_MODEL, path)
@@ -210,7 +210,10 @@ def read_sizes(config: dict[str, Any], names: dict[str, str], path: Path) -> dic
 
 
 def require_shapes(
-    weights: dict[str, Array], shapes: dict[str, tuple[int, ...]], folder: Path
+    weights: dict[str, Array],
+    shapes: dict[str, tuple[int, ...]],
+    folder: Path,
+    what: str = "its config.json",
 ) -> None:
     faults = [f"{name} {shape} is missing" for name, shape in shapes.items() if name not in weights]
     for name, array in weights.items():
@@ -222,6 +225,4 @@ def require_shapes(
             faults.append(f"{name} holds {array.dtype}, but should hold floats")
     if faults:
         more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-        raise ValueError(
-            f"the weights in {folder} do not fit its config.json: {'; '.join(faults[:5])}{more}"
-        )
+        raise ValueError(f"the weights in {folder} do not fit {what}: {'; '.join(faults[:5])}{more}")

@@ -1,0 +1,1 @@
+"""Training a published model further."""
