@@ -36,9 +36,10 @@ def model_file(model: str, kind: str) -> Path:
     if path.exists():
         return path
     if kind == "F32":
-        from gguf_file import write_gguf
+        from tinytorch.models.llama import ChatFormat, Llama
+        from tinytorch.tuning.finetune import export_gguf
 
-        write_gguf(model, unfinished)
+        export_gguf(Llama.from_pretrained(model), ChatFormat(model), unfinished, "f32")
     else:
         how = cpp.llama_model_quantize_default_params()
         how.ftype = getattr(cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 FOLDER = Path(__file__).with_name("results")
-PACKAGES = ("numpy", "numba", "torch", "transformers", "llama-cpp-python")
+PACKAGES = ("numpy", "numba", "torch", "transformers", "peft", "llama-cpp-python")
 FEATURES = import_module("numpy._core._multiarray_umath").__cpu_features__  # the processor's
 Figures = dict[str, Any]  # by column: a number, a few words, or what `quartiles` gives
 

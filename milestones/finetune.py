@@ -5,6 +5,7 @@ is stopped, the same command goes on from where it was.
 """
 
 import json
+import sys
 import time
 import zlib
 from argparse import Namespace
@@ -102,12 +103,16 @@ def tune(
         optimizer.load_state_dict(saved["optimizer"])
         print(f"Resuming after step {len(losses)}, from {path}")
     how = {"seed": chosen.seed, "optimizer": optimizer, "start": len(losses)}
-    steps = finetune.fine_tune(model, layout, data[0], chosen.steps, chosen.lr, chosen.batch_size, **how)
+    steps = finetune.fine_tune(
+        model, layout, data[0], chosen.steps, chosen.lr, chosen.batch_size, **how
+    )
     with progress_bar(chosen.steps, len(losses), wanted=True) as bar:
         for loss in steps:
             if not np.isfinite(loss):
                 path.unlink(missing_ok=True)
-                refuse(f"the loss is {loss} at step {len(losses) + 1}", f"Lower --lr. {OR_YOUR_CODE}")
+                refuse(
+                    f"the loss is {loss} at step {len(losses) + 1}", f"Lower --lr. {OR_YOUR_CODE}"
+                )
             losses.append(loss)
             bar.set_description(f"loss {np.mean(losses[-SAVE_EVERY:]):.3f}", refresh=False)
             bar.update()
@@ -135,7 +140,9 @@ def draw(losses: list[float], before: list[float], after: list[float]) -> Figure
 def parse(arguments: list[str] | None = None) -> Namespace:
     parser = options("finetune", __doc__)
     add = parser.add_argument
-    add("--data", type=Path, metavar="FILE.jsonl", help='a line of "messages" for each conversation')
+    add(
+        "--data", type=Path, metavar="FILE.jsonl", help='a line of "messages" for each conversation'
+    )
     add("--model", default=SMOLLM2, help="a name on the hub, a folder, or `tiny`")
     add("--out", type=Path, metavar="FOLDER", help="by default, tuned/ and the data's name")
     add("--merge", action="store_true", help="also save the whole model, with the adapter merged")
@@ -151,7 +158,7 @@ def parse(arguments: list[str] | None = None) -> Namespace:
     return chosen
 
 
-def main(chosen: Namespace) -> None:
+def teach(chosen: Namespace) -> None:
     started, checkpoint = time.perf_counter(), chosen.out / "checkpoint.safetensors"
     print(f"Loading {chosen.model}", flush=True)
     try:
@@ -161,7 +168,9 @@ def main(chosen: Namespace) -> None:
         training, held_out = data = read_data(chosen, layout, model.max_seq_len)
         chosen.out.mkdir(parents=True, exist_ok=True)
     except (OSError, ValueError, ImportError) as error:
-        refuse(printable(str(error)), f"Check --data, --max-tokens, --model and --out. {OR_YOUR_CODE}")
+        refuse(
+            printable(str(error)), f"Check --data, --max-tokens, --model and --out. {OR_YOUR_CODE}"
+        )
     print(f"{len(training):,} conversations to learn from, and {len(held_out)} held out")
     if (seen := chosen.steps * chosen.batch_size) < len(training) and chosen.data:
         print(f"{chosen.steps} steps will use {seen:,} of them: see --steps")
@@ -173,7 +182,9 @@ def main(chosen: Namespace) -> None:
     print(f"\n{'':24}{'before':>8}{'after':>8}")
     for name, old, new, form in zip(MEASURES, before, after, ("8.0%", "8.3f", "8.3f")):
         print(f"{name:24}{old:{form}}{new:{form}}")
-    print(f"\nThis run took {time.perf_counter() - started:.0f} s. Adapter: {chosen.out / 'adapter'}")
+    print(
+        f"\nThis run took {time.perf_counter() - started:.0f} s. Adapter: {chosen.out / 'adapter'}"
+    )
     if chosen.merge:
         model.save_pretrained(folder := chosen.out / "model")
         layout.save_pretrained(folder)
@@ -183,6 +194,16 @@ def main(chosen: Namespace) -> None:
     if chosen.data is None and chosen.model == SMOLLM2:
         met, target = before[0] < 0.1 and after[0] >= 0.85, "from under 10% to 85%, on unseen words"
     finish(draw(losses, before, after), chosen.plot, met, target)
+
+
+def main(chosen: Namespace) -> None:
+    try:
+        teach(chosen)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from the last step that was saved.")
+        sys.exit(130)
+    except (OSError, ValueError) as error:
+        refuse(printable(str(error)), f"The same command goes on from here. {OR_YOUR_CODE}")
 
 
 if __name__ == "__main__":

@@ -220,8 +220,8 @@ class LoRALinear(Layer):
         self.B = Parameter(zeros(base.out_features, rank))
         self.scale = alpha / rank
         ### END SOLUTION
-        for weight in base.parameters()[:1]:  # an int8 layer may have none
-            self.to(weight.dtype)
+        if isinstance(base, Linear):  # beside an int8 layer, the adapter stays in float32
+            self.to(base.weight.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         ### BEGIN SOLUTION
@@ -354,7 +354,7 @@ def merge_lora(model: Any) -> Any:
     layers = adapted_layers(model)
     if not layers:
         raise ValueError("this model has no adapter to merge")
-    if not all(isinstance(layer.base.weight, Parameter) for layer in layers.values()):
+    if not all(isinstance(layer.base, Linear) for layer in layers.values()):
         raise ValueError("quantized weights cannot take an adapter in: merge first, then quantize")
     for name, layer in layers.items():
         with no_grad():
@@ -488,4 +488,260 @@ def fine_tune(
         yield loss.item()
 
 
-# USE
+# %% [markdown]
+# ## Use it: orders into JSON
+#
+# The tiny model knows only a few sentences about Python, so its task is small: six foods, and the
+# numbers up to six. We hold out every fifth order. The model will meet each of their words in
+# training, but never in that combination.
+
+# %%
+import json
+
+import matplotlib.pyplot as plt
+
+# %%
+orders = [
+    conversation(f"{number} {food}, please", json.dumps({food: n}))
+    for food in ("tea", "rice", "milk", "salt", "corn", "fish")
+    for n, number in enumerate(("one", "two", "three", "four", "five", "six"), 1)
+]
+held_out = orders[::5]
+training = [order for order in orders if order not in held_out]
+
+
+def show(model: Llama, question: str) -> None:
+    pieces = greedy_reply(model, layout, [{"role": "user", "content": question}], 40)
+    print(f"> {question}\n{''.join(pieces)}")
+
+
+base = Llama.from_pretrained(TINY_LLAMA)
+show(base, held_out[2][0]["content"])
+print(f"exact match: {exact_match(base, layout, held_out):.0%}")
+
+# %% [markdown]
+# For a published model, adapting attention is enough. This one has never written a brace or most
+# digits, so its head can hardly tell them apart. We adapt that too, and two more layers in each block.
+#
+# We will also watch something that we do not train on: six questions that the base model answers
+# well. Their loss says how likely the model still finds its old answers.
+
+# %%
+old_task = []
+for topic in ("assert", "del", "for", "lambda", "while", "yield"):
+    asked = [{"role": "user", "content": f"What is {topic}?"}]
+    old_task.append(conversation(asked[0]["content"], "".join(greedy_reply(base, layout, asked))))
+
+
+def tuned_on(data: list[Conversation]) -> tuple[Llama, list[tuple[int, float, float]]]:
+    torch.manual_seed(0)
+    targets = ["q_proj", "k_proj", "v_proj", "out_proj", "up", "down", "head"]
+    model = add_lora(Llama.from_pretrained(TINY_LLAMA), rank=16, alpha=32, targets=targets)
+
+    def losses(step: int) -> tuple[int, float, float]:
+        return step, mean_loss(model, layout, held_out), mean_loss(model, layout, old_task)
+
+    curve = [losses(0)]
+    for step, _ in enumerate(fine_tune(model, layout, data, 180, lr=0.005, batch_size=6), 1):
+        if step % 20 == 0:
+            curve.append(losses(step))
+    return model, curve
+
+
+model, curve = tuned_on(training)
+show(model, held_out[2][0]["content"])
+print(f"exact match: {exact_match(model, layout, held_out):.0%}")
+show(model, "What is assert?")
+
+# %% [markdown]
+# ## What it forgot
+#
+# The model now writes JSON, and gets orders right that it never saw, though perhaps not all. But
+# look at its last answer. Nothing in the loss asked it to keep what it knew, so it did not. This
+# is **catastrophic forgetting**. Freezing the base is no
+# protection: its weights are intact, but the adapter acts on every input. A large model forgets far
+# less than this tiny one, yet it does forget, and you will see that only if you measure it.
+#
+# The simplest cure is **rehearsal**: mix examples of the old task into the new data. You do not need
+# the original training set, since the base model can write the replies, as ours did. We rehearse
+# only the first three questions. What do you expect for the other three?
+
+# %%
+rehearsed, rehearsed_curve = tuned_on(training + old_task[:3])
+figure, panels = plt.subplots(1, 2, figsize=(7, 2.8), sharey=True, layout="constrained")
+for axes, points, title in zip(panels, (curve, rehearsed_curve), ("orders only", "with rehearsal")):
+    steps, new, old = zip(*points)
+    axes.plot(steps, new, ".-", label="held-out orders")
+    axes.plot(steps, old, ".-", label="the six old answers")
+    axes.set(title=title, xlabel="step")
+panels[0].set(ylabel="loss")
+panels[1].legend()
+plt.show()
+
+tasks = {"orders": held_out, "rehearsed": old_task[:3], "not rehearsed": old_task[3:]}
+print(f"{'exact match':16}", *(f"{name:>14}" for name in tasks))
+for name, each in (("base", base), ("orders only", model), ("with rehearsal", rehearsed)):
+    print(f"{name:16}", *(f"{exact_match(each, layout, task):14.0%}" for task in tasks.values()))
+
+# %% [markdown]
+# Rehearsal keeps what is rehearsed. The tiny model learned its answers by heart, one at a time, so
+# keeping three does little for the rest. For a real model, the rehearsed examples have to cover the
+# kinds of thing that you want it to keep.
+
+# %% [markdown]
+# **Written question.** Every `LoRALinear` in `model` has a `scale` of 2. Set them all to 1, and then
+# to 0, and each time measure `mean_loss` on `held_out` and on `old_task`. Report the numbers. Explain
+# those for 0 from LoRA's formula, and say whether full fine-tuning would allow the same thing.
+#
+# *Optional, unless an instructor assigned this lesson. Answer in the next cell, in 3 to 6 sentences.*
+
+# %% [markdown] nbgrader={"grade": true, "grade_id": "q-turning-the-adapter-down", "locked": false, "points": 2, "schema_version": 3, "solution": true}
+# === BEGIN SOLUTION ===
+#
+# As the scale falls from 2 to 1 to 0, the loss on the orders rises from near 0 to about 10, and the
+# loss on the old answers falls to near 0. At a scale of 1, the model is poor at the old task and
+# worse than it was at the new one. At 0 the term $BAx$ is gone, and $W$ was frozen, so the model is
+# exactly the base model again, with the base model's losses. Full fine-tuning overwrites $W$ itself,
+# so it can be undone only from a second copy of all the weights.
+#
+# === BEGIN MARK SCHEME ===
+#
+# - 1 point: reports losses for both scales, in which the orders' rises and the old answers' falls.
+# - 1 point: says that a scale of 0 gives exactly the base model because its weights were frozen,
+#   and that full fine-tuning changes those weights.
+#
+# === END MARK SCHEME ===
+#
+# === END SOLUTION ===
+
+# %% [markdown]
+# ## Taking it with you
+#
+# There are three ways to keep the result.
+#
+# | Call | Writes | Which is read by |
+# |---|---|---|
+# | `save_adapter(model, folder)` | the adapter alone | `load_adapter`, and Hugging Face's peft |
+# | `model.save_pretrained(folder)` | the whole model, once it is merged | `Llama.from_pretrained`, and transformers |
+# | `export_gguf(model, layout, path)` | that too, quantized, with its tokenizer and chat template | llama.cpp |
+#
+# The last is in **GGUF**, llama.cpp's format, and needs the `gguf` package. Here we save the adapter,
+# load it into a fresh base model, and merge it.
+
+# %%
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+# %%
+with TemporaryDirectory() as folder:
+    save_adapter(rehearsed, folder)
+    print(*sorted(path.name for path in Path(folder).iterdir()))
+    merged = merge_lora(load_adapter(Llama.from_pretrained(TINY_LLAMA), folder))
+prompt = [layout.encode(held_out[2][:1])]
+print(f"the logits differ by {(merged(prompt) - rehearsed(prompt)).abs().max().item():.0e}")
+
+# %% [markdown]
+# ## Optimise: what LoRA saves, and what it does not
+#
+# Take a larger Llama, in which LoRA trains under 2% of the numbers. What fraction of full
+# fine-tuning's memory will a step need, and what fraction of its arithmetic? Predict both. The cell
+# uses your `training_bytes`, and your profiler from lesson 14.
+
+# %%
+from tinytorch.profiling.profiler import FlopCounter, arrays_behind, bytes_held
+
+# %%
+larger, tokens = Llama(2048, 256, 4, 4), torch.randint(2048, (2, 64))
+columns = ["weights", "gradients", "optimizer", "activations"]
+print(f"{'MB':6}", *(f"{name:>11}" for name in [*columns, "GFLOPs"]))
+for name in ("full", "LoRA"):
+    if name == "LoRA":
+        add_lora(larger)
+    sizes = training_bytes(larger)
+    with FlopCounter() as flops:
+        loss = reply_loss(larger, tokens, tokens)
+        weights = [p.detach().numpy() for p in larger.parameters()]
+        sizes["activations"] = bytes_held(weights + arrays_behind(loss)) - bytes_held(weights)
+        loss.backward()
+    print(
+        f"{name:6}", *(f"{sizes[x] / 2**20:11.1f}" for x in columns), f"{flops.total / 1e9:11.2f}"
+    )
+
+# %% [markdown]
+# The gradients and Adam's state almost vanish. But the activations even grow a little, and the
+# arithmetic falls by only about a third. The first block has an adapter too, so the gradient still has to travel back
+# through every layer. In full fine-tuning, a linear layer does three products of the same size: the
+# forward one, one for its input's gradient, and one for its weight's. Freezing saves only the last.
+#
+# Now tune a real model. The milestone gives SmolLM2 orders with thousands of different words, and
+# tests it on words that were in none of them. It takes some minutes. Add `--fast` if you have done
+# lesson 21, and `--data FILE.jsonl` to use conversations of your own.
+#
+# ```sh
+# tito milestone run finetune
+# ```
+#
+# ## In PyTorch
+#
+# Hugging Face's peft library has LoRA: `get_peft_model(model, LoraConfig(r=8, lora_alpha=16))` is
+# your `add_lora`, and `merge_and_unload()` is `merge_lora`. The trl library's `SFTTrainer` runs the
+# loop, and its `assistant_only_loss=True` is your loss mask. A transformers model shifts the labels
+# itself, so there you pass labels that line up with the inputs.
+#
+# Since the base is frozen, it can also be quantized while the adapter stays in floats. With a 4-bit
+# base that is called *QLoRA*. Your code can do the same: `add_lora(to_int8(model))`.
+#
+# ## What to remember
+#
+# - Supervised fine-tuning is next-token prediction on conversations, with a loss that counts only
+#   the replies and their end tokens.
+# - LoRA freezes $W$ and learns $BA$, which starts at zero. Merged, it costs nothing to run.
+# - It saves nearly all the memory of gradients and optimizer state, but no activations, and only
+#   about a third of the arithmetic.
+# - Judge a tuned model by what it writes for held-out cases. Measure the old tasks too.
+
+# %% [markdown]
+# ## To think over
+#
+# **1.** On the very first step, which of $A$ and $B$ gets a gradient that is not zero?
+#
+# <details><summary>Answer</summary>
+#
+# Only $B$. Its gradient is made from $Ax$, which is not zero, but the gradient that reaches $A$ has
+# been multiplied by $B$, which is. Once $B$ has moved, $A$ learns too.
+#
+# </details>
+#
+# **2.** A tuned model gets 99% of its reply tokens right, and a reply has 30 tokens. What exact
+# match do you expect?
+#
+# <details><summary>Answer</summary>
+#
+# If its mistakes are independent, $0.99^{30} \approx 74\%$. Most of the tokens, such as the braces
+# and the keys, are the same in every reply and are learned at once. So a figure for each token looks
+# good long before the model is useful.
+#
+# </details>
+#
+# **3.** A company has tuned one base model for each of 1,000 customers. Should it merge the adapters?
+#
+# <details><summary>Answer</summary>
+#
+# No. For SmolLM2 in float32, 1,000 merged models would take 540 GB. One base and 1,000 adapters, of
+# 3.7 MB each, take about 4 GB. The price is the two thin products in each adapted layer.
+#
+# </details>
+#
+# To read: Hu and others, *LoRA: Low-Rank Adaptation of Large Language Models* (2021); and Biderman
+# and others, *LoRA Learns Less and Forgets Less* (2024).
+
+# %% [markdown]
+# ## Finish
+#
+# Run the cell below to test the whole lesson. When it passes, your code becomes part of your
+# library. Save the notebook too. (In a terminal: save, then `tito test 31`.)
+
+# %%
+import tito
+
+tito.test()

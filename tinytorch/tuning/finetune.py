@@ -80,8 +80,8 @@ class LoRALinear(Layer):
         self.B = Parameter(zeros(base.out_features, rank))
         self.scale = alpha / rank
         ### END SOLUTION
-        for weight in base.parameters()[:1]:  # an int8 layer may have none
-            self.to(weight.dtype)
+        if isinstance(base, Linear):  # beside an int8 layer, the adapter stays in float32
+            self.to(base.weight.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         ### BEGIN SOLUTION
@@ -138,7 +138,7 @@ def merge_lora(model: Any) -> Any:
     layers = adapted_layers(model)
     if not layers:
         raise ValueError("this model has no adapter to merge")
-    if not all(isinstance(layer.base.weight, Parameter) for layer in layers.values()):
+    if not all(isinstance(layer.base, Linear) for layer in layers.values()):
         raise ValueError("quantized weights cannot take an adapter in: merge first, then quantize")
     for name, layer in layers.items():
         with no_grad():
@@ -238,6 +238,3 @@ def fine_tune(
         clip_grad_norm(optimizer.params, 1.0)
         optimizer.step()
         yield loss.item()
-
-
-# USE

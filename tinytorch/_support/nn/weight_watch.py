@@ -14,7 +14,7 @@ from tinytorch._support.ops.effects import CacheAppend
 from tinytorch.core.tensor import Tensor
 
 # These change the keys and values as a weight does.
-SETTINGS = ("theta", "eps", "approximate", "forward")
+SETTINGS = ("theta", "eps", "scale", "approximate", "forward")
 MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=512, dtype=np.uint64) | np.uint64(1)
 
 

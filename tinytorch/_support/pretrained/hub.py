@@ -225,4 +225,6 @@ def require_shapes(
             faults.append(f"{name} holds {array.dtype}, but should hold floats")
     if faults:
         more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-        raise ValueError(f"the weights in {folder} do not fit {what}: {'; '.join(faults[:5])}{more}")
+        raise ValueError(
+            f"the weights in {folder} do not fit {what}: {'; '.join(faults[:5])}{more}"
+        )

@@ -37,8 +37,8 @@ def _key(layer: str, matrix: str) -> str:
 
 def _fingerprint(model: Any) -> str:
     """Of the norms' weights, which other training changes, but quantizing and merging do not."""
-    norms = [x.detach().bfloat16().float().numpy() for x in model.parameters() if x.ndim == 1]
-    return str(zlib.crc32(b"".join(x.tobytes() for x in norms)))
+    norms = [x.detach().bfloat16() for name, x in model.named_parameters() if "norm" in name]
+    return str(zlib.crc32(b"".join(x.numpy().tobytes() for x in norms)))
 
 
 def write_adapter(model: Any, folder: hub.Source) -> None:

@@ -1,0 +1,87 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from tinytorch.core import optimizers
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "finetune-1"
+OPTIONS = ["--model", "tiny", "--data", str(SAMPLE / "data.jsonl"), "--rank", "1", "--lr", "0.01"]
+
+
+@pytest.fixture
+def run(milestone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    finetune = milestone("finetune")
+    monkeypatch.setattr(finetune.Figure, "savefig", lambda *_, **__: None)
+
+    def run(*more):
+        with pytest.raises(SystemExit) as stop:
+            finetune.main(finetune.parse([*OPTIONS, "--steps", "14", *more]))
+        return stop.value.code
+
+    return run
+
+
+def test_a_stopped_run_ends_as_one_that_was_not(run, milestone, monkeypatch, capsys):
+    lesson = milestone("finetune").finetune
+    fine_tune = lesson.fine_tune
+
+    def stopped(*arguments, **how):
+        yield from islice(fine_tune(*arguments, **how), 12)
+        raise KeyboardInterrupt
+
+    assert run("--out", "whole") == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(lesson, "fine_tune", stopped)
+        assert run() == 130
+    assert run("--seed", "1") == 2 and "another --seed" in capsys.readouterr().err
+    assert run() == 0 and "Resuming after step 10" in capsys.readouterr().out
+    name = "adapter/adapter_model.safetensors"
+    ours, whole = (lesson.adapters.hub.read_file(Path(x, name)) for x in ("tuned/data", "whole"))
+    assert all((ours[key] == whole[key]).all() for key in whole)
+    assert os.listdir("tuned/data") == ["adapter"]
+
+
+def test_the_stored_checkpoint_resumes(run, capsys):
+    shutil.copytree(SAMPLE, "out")
+    assert run("--out", "out") == 0 and "Resuming after step 10" in capsys.readouterr().out
+
+
+def test_it_misses_without_learning_and_names_a_bad_line(run, monkeypatch, capsys):
+    monkeypatch.setattr(optimizers, "descend", lambda *arguments: None)
+    assert run("--steps", "1") == 1
+    assert run("--max-tokens", "5") == 2 and "line 1: it is too long" in capsys.readouterr().err
+
+
+def test_no_word_of_a_held_out_order_is_trained_on(milestone):
+    training, held_out = milestone("helpers.orders").orders([b" Oslo", b" lamp", b"s", b" x"], 0)
+    seen, unseen = (
+        {x.lower() for _, reply in part for x in re.findall(r': "(\w+)', reply["content"])}
+        for part in (training, held_out)
+    )
+    assert {"oslo", "lamps"} <= unseen and seen == {"lamp", "oslos"}
+    assert all(
+        str(x) in a["content"] for a, b in held_out for x in json.loads(b["content"]).values()
+    )
+
+
+@pytest.mark.slow
+def test_it_resumes_after_a_kill_in_a_workspace_and_the_result_chats(workspace, tito):
+    tito("skip", "31", "--through")
+    options = [*OPTIONS, "--steps", "60", "--merge"]
+    script = [sys.executable, workspace.root / "milestones" / "finetune.py", *options]
+    how = {"cwd": workspace.root, "env": os.environ | {"PYTHONPATH": str(workspace.root)}}
+    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True, **how) as process:
+        assert any(line.startswith("step 10 ") for line in process.stdout)
+        process.kill()
+    result = tito("milestone", "run", "finetune", *options)
+    assert result.returncode == 0 and "Resuming after step" in result.stdout, result
+    result = tito("milestone", "run", "chat", "--data", "tuned/data/model", "--prompt", "Hi")
+    assert result.returncode == 0, result
