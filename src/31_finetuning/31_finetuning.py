@@ -28,7 +28,7 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.base.arguments import at_least
-from tinytorch._support.tuning.conversations import Conversation, mark_replies, read_conversations
+from tinytorch._support.tuning.conversations import Conversation, mark_replies
 from tinytorch.core.tensor import Tensor
 from tinytorch.models.llama import ChatFormat, Llama, stream_text
 
@@ -342,7 +342,8 @@ expect(layer.base.weight, [[1, 1], [1, 1]], hint="Leave the base's weight as it 
 #| export
 from tinytorch._support.base.grad_mode import no_grad
 from tinytorch._support.tuning import adapters
-from tinytorch._support.tuning.gguf_file import export_gguf
+from tinytorch._support.tuning.conversations import read_conversations as read_conversations
+from tinytorch._support.tuning.gguf_file import export_gguf as export_gguf
 
 _all_ = ["export_gguf", "read_conversations"]
 

@@ -88,7 +88,9 @@ def test_only_the_adapter_gets_gradients():
 def test_a_shared_weight_counts_once():
     model = Llama(100, 8, 1, 2, hidden_dim=4)
     size = 4 * (100 * 8 + 4 * 8 * 8 + 3 * 8 * 4 + 3 * 8)
-    expect(lesson.training_bytes(model), dict(weights=size, gradients=size, optimizer=2 * size))
+    expect(
+        lesson.training_bytes(model), {"weights": size, "gradients": size, "optimizer": 2 * size}
+    )
 
 
 @pytest.mark.exercise("merged_weight")

@@ -108,7 +108,9 @@ def test_the_loss_and_its_gradients_are_pefts(tmp_path):
     np.testing.assert_allclose(model.blocks[0].attention.k_proj.A.grad.numpy(), found, atol=1e-4)
 
 
-@pytest.mark.parametrize("dtype, error", dict(f32=0, f16=1e-3, q8_0=5e-3, q4_0=0.13).items())
+@pytest.mark.parametrize(
+    "dtype, error", {"f32": 0, "f16": 1e-3, "q8_0": 5e-3, "q4_0": 0.13}.items()
+)
 def test_a_gguf_file_has_the_weights_tokenizer_and_template(tmp_path, dtype, error):
     model, layout = finetune.merge_lora(tuned()), ChatFormat(TINY_LLAMA)
     finetune.export_gguf(model, layout, tmp_path / "tiny.gguf", dtype)

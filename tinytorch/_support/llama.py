@@ -115,6 +115,7 @@ def published_form(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def write_checkpoint(model: Any, folder: hub.Source) -> None:
+    """What `read_checkpoint` and transformers read."""
     (config, weights), folder = published_form(model), Path(folder).expanduser()
     if (folder / "adapter_config.json").exists():
         raise ValueError(f"{folder} holds an adapter: give the model a folder of its own")

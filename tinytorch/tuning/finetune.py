@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from .._support.base.arguments import at_least
-from .._support.tuning.conversations import Conversation, mark_replies, read_conversations
+from .._support.tuning.conversations import Conversation, mark_replies
 from ..core.tensor import Tensor
 from ..models.llama import ChatFormat, Llama, stream_text
 
@@ -128,7 +128,8 @@ def merged_weight(layer: LoRALinear) -> Tensor:
 # %% ../../modules/31_finetuning/31_finetuning.ipynb #_all_
 from .._support.base.grad_mode import no_grad
 from .._support.tuning import adapters
-from .._support.tuning.gguf_file import export_gguf
+from .._support.tuning.conversations import read_conversations as read_conversations
+from .._support.tuning.gguf_file import export_gguf as export_gguf
 
 _all_ = ["export_gguf", "read_conversations"]
 

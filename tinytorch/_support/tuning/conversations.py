@@ -12,7 +12,7 @@ from tinytorch._support.pretrained.chat_format import ChatFormat, Message
 Conversation = list[Message]
 ROLES = "system", "user", "assistant"
 FORM = (
-    'Each line should be like {"messages": [{"role": "user", "content": "Hi"}, '
+    'Each line holds one conversation: {"messages": [{"role": "user", "content": "Hi"}, '
     '{"role": "assistant", "content": "Hello"}]}'
 )
 # Each would change what is learned. These are the values at which it does nothing.
