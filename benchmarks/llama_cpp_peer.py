@@ -50,12 +50,18 @@ def model_file(model: str, kind: str) -> Path:
 
 class Peer:
     def __init__(
-        self, path: Path, threads: int, length: int, flash: bool = False, cache: str = "F16"
+        self,
+        path: Path,
+        threads: int,
+        length: int,
+        flash: bool = False,
+        cache: str = "F16",
+        texts: int = 1,
     ) -> None:
         model: Any = cpp.llama_model_load_from_file(bytes(path), cpp.llama_model_default_params())
         how = cpp.llama_context_default_params()
         how.n_ctx, how.n_threads, how.n_threads_batch = length, threads, threads
-        how.flash_attn_type, how.no_perf = int(flash), True
+        how.flash_attn_type, how.no_perf, how.n_seq_max = int(flash), True, texts
         how.type_k = how.type_v = getattr(cpp, f"GGML_TYPE_{cache}")
         self.context: Any = cpp.llama_init_from_model(model, how)
         self.vocab_size = cpp.llama_vocab_n_tokens(cpp.llama_model_get_vocab(model))
@@ -78,6 +84,27 @@ class Peer:
         while len(new) < count:
             new.append(int(self.logits(new[-1:]).argmax()))
         return new
+
+    def generate_all(self, prompts: list[list[int]], count: int) -> list[list[int]]:
+        """In one batch. The prompts all have one length."""
+        self.forget()
+        texts, batch = list(map(list, prompts)), cpp.llama_batch_init(sum(map(len, prompts)), 0, 1)
+        for turn in range(count):
+            last = len(texts[0]) - 1
+            rows = [(n, at) for n in range(len(texts)) for at in range(turn and last, last + 1)]
+            for row, (n, at) in enumerate(rows):
+                batch.token[row], batch.pos[row], batch.logits[row] = texts[n][at], at, at == last
+                batch.n_seq_id[row], batch.seq_id[row][0] = 1, n
+            batch.n_tokens = len(rows)
+            if code := cpp.llama_decode(self.context, batch):
+                raise RuntimeError(f"llama_decode returned {code}")
+            shape = len(texts), self.vocab_size
+            for text, row in zip(
+                texts, np.ctypeslib.as_array(cpp.llama_get_logits(self.context), shape)
+            ):
+                text.append(int(row.argmax()))
+        cpp.llama_batch_free(batch)
+        return [text[-count:] for text in texts]
 
     def perplexity(self, ids: list[int], context: int) -> float:
         losses = []

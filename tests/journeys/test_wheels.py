@@ -14,7 +14,7 @@ from packaging.version import Version
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 PYTHONS = [each.split()[-1] for each in PROJECT["classifiers"] if ":: Python ::" in each]
-EXTRAS = ["lab", "models", "mpi", "onnx", "site", "classroom"]
+EXTRAS = ["lab", "models", "mpi", "onnx", "site", "serve", "classroom"]
 LINUX, WINDOWS = "x86_64-manylinux_2_28", "x86_64-pc-windows-msvc"
 INTEL_MAC, ARM_MAC = "x86_64-apple-darwin", "aarch64-apple-darwin"
 MACHINES = [

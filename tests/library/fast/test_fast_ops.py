@@ -15,6 +15,7 @@ from tinytorch._support.fast.backend import FAST
 from tinytorch._support.fast.table import CAPTURED
 from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.generation.kv_cache import CACHE_APPEND
+from tinytorch.generation.serving import PAGE_WRITE, PAGED_ATTENTION
 from tinytorch.models.llama import RMS_NORM, Int4Linear, Int8Linear, apply_rope
 from tinytorch.nn import functional as F
 from tinytorch.optimization.acceleration import accelerate
@@ -135,6 +136,30 @@ def cache_append(draw, name):
         return held + x.sum(2, keepdim=True)
 
     return appended, [shape]
+
+
+@case("page_write")
+def page_write(draw, name):
+    rows, size, depth = draw(1, 5), draw(1, 3, 16), draw.size()
+    slots = torch.tensor(draw.rng.permutation(5 * size)[:rows])
+
+    def written(x):
+        store = torch.ones(5, 2, size, depth, dtype=x.dtype)
+        return PAGE_WRITE(store, x.detach(), slots) + x[0, 0]
+
+    return written, [(rows, 2, depth)]
+
+
+@case("paged_attention")
+def paged_attention(draw, name):
+    (rows, kv), size, depth = draw.pair(1, 2, 5), draw(1, 3, 16, 70), draw(1, 6, 16, 33, 64)
+    tables = torch.tensor(draw.rng.integers(4, size=(rows, 3)))
+    lengths = torch.tensor(draw.rng.integers(3 * size, size=rows) + 1)
+
+    def attended(q, keys, values):
+        return PAGED_ATTENTION(q.detach(), keys.detach(), values.detach(), tables, lengths) + q
+
+    return attended, [(rows, kv * draw(1, 3), depth), *[(4, kv, size, depth)] * 2]
 
 
 @case("gated_layer")
@@ -392,7 +417,7 @@ def test_nan_and_infinity_spread_as_they_do_on_numpy(name, value):
     for seed in range(5):
         draw, function, arrays = drawn(name, seed)
         # A hidden key's value is never read by the kernel, where NumPy multiplies it by zero.
-        spoiled = arrays[0] if name == "attention" else draw(*arrays)
+        spoiled = arrays[0] if name.endswith("attention") else draw(*arrays)
         spoiled.flat[draw.rng.integers(spoiled.size, size=2)] = value
         found, expected = on_kernels(name, draw, function, arrays), observed(function, arrays)
         require_close(found[:1], expected[:1])

@@ -11,6 +11,7 @@ from tinytorch._support.base.registry import OPS
 from tinytorch._support.ops.recurrent import GATED_LAYER
 from tinytorch.core import kernels
 from tinytorch.generation.kv_cache import KVCache
+from tinytorch.generation.serving import PAGE_WRITE, PAGED_ATTENTION
 from tinytorch.models.llama import INT4_MATMUL, INT8_MATMUL, apply_rope
 from tinytorch.models.transformer import CHOOSE_TOKENS
 from tinytorch.optimization.quantization import QUANTIZED_LINEAR
@@ -138,6 +139,22 @@ def clipped(lib, x, w):
 def cached(x, w):
     cache, keys = KVCache(len(x), 5, 1, 1, 4, dtype=x.dtype), x.detach()[:, None]
     return cache.update(0, keys, -keys)[1]
+
+
+def in_pages(x, w):
+    store = tinytorch.zeros(len(x), 3, 2, 4, dtype=x.dtype)
+    return PAGE_WRITE(store, x.detach(), 2 * tinytorch.arange(len(x)) + 1)[:, :, 1]
+
+
+def paged(x, w):
+    """Each row has a page of its own, and sees two of its three tokens."""
+    x, tables = x.detach(), tinytorch.arange(len(x))[:, None]
+    return PAGED_ATTENTION(x, x[:, None], -x[:, None], tables, tables[:, 0] * 0 + 2)
+
+
+def unpaged(lib, x, w):
+    x = x.detach()
+    return lib.nn.functional.scaled_dot_product_attention(x, x[:, :2], -x[:, :2])
 
 
 def chain(x, w):
@@ -331,6 +348,8 @@ SAMPLES = {
     "rule_update": trained("RMSprop", momentum=0.9),
     "track_statistics": ours(tracked, lambda lib, x, w: w.detach().mean(0)[:3]),
     "cache_append": ours(cached, lambda lib, x, w: -x.detach()[:, None]),
+    "page_write": ours(in_pages, lambda lib, x, w: x.detach()),
+    "paged_attention": ours(paged, unpaged),
     # Random draws, of which PyTorch gives only the shape and dtype
     "rand": lambda lib, x, w: x * lib.rand_like(x),
     "randn": lambda lib, x, w: x * lib.randn(4),

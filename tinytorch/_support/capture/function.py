@@ -48,6 +48,7 @@ class CapturedStep:
     """
 
     is_strict = True  # or else a step that cannot be replayed just runs as Python
+    is_continuous = False  # whether each call may count as the next token of a text, for its guards
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
@@ -103,7 +104,7 @@ class CapturedStep:
                 continue
             if variant.recording is None:
                 warm = variant
-            elif (inputs := _inputs(variant.recording, arguments, self.is_strict)) is not None:
+            elif (inputs := _inputs(variant.recording, arguments, self)) is not None:
                 return variant, inputs
         return warm, []
 
@@ -218,12 +219,11 @@ def _cache_of(recording: Recording, arguments: Arguments) -> Any:
     return use and (arguments.cache if use.is_argument else use.cache())
 
 
-def _inputs(recording: Recording, arguments: Arguments, is_strict: bool) -> list[Array] | None:
+def _inputs(recording: Recording, arguments: Arguments, step: CapturedStep) -> list[Array] | None:
     """The arrays for a recording's input buffers, or None if it does not hold for this call."""
     use, cache = recording.cache, _cache_of(recording, arguments)
-    if (
-        carried := recording.guards.check(bool(not is_strict and use and use.goes_on(cache)))
-    ) is None:
+    goes_on = step.is_continuous or bool(not step.is_strict and use and use.goes_on(cache))
+    if (carried := recording.guards.check(goes_on)) is None:
         return None
     settings = [source.read() for source in recording.sources]
     stores = use.inputs(cache) if use else []

@@ -14,6 +14,7 @@ from tinytorch._support.fast import (  # noqa: F401
     norm_fusions,
     norms,
     optimizers,
+    pages,
     pool_fusions,
     pooling,
     products,

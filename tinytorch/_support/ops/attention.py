@@ -40,3 +40,5 @@ ATTENTION = Op(
     wide_gradient=True,
 )
 ROPE = Op("rope", backward=unwritten, result=like_input, wide_forward=True, wide_gradient=True)
+# (q, keys, values, page tables, lengths). It only serves, so it has no gradient.
+PAGED_ATTENTION = Op("paged_attention", result=like_input, wide_forward=True)

@@ -54,3 +54,4 @@ class CacheAppend(Op):
 
 
 CACHE_APPEND = CacheAppend("cache_append", writes=(0,), is_view=True)
+PAGE_WRITE = Op("page_write", writes=(0,))  # (store, new, slots)

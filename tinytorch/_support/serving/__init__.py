@@ -1,0 +1,1 @@
+"""What the serving lesson is given, and the HTTP server around its engine."""

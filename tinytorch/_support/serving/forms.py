@@ -1,0 +1,118 @@
+"""OpenAI's forms: the bodies that a client may send, and the error that it gets for any other."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+MAX_STOPS, MAX_STOP_LENGTH = 16, 256
+# Parameters that we do not compute, with the values, besides null, at which each does nothing
+IDLE: dict[str, tuple[Any, ...]] = {
+    "n": (1,),
+    "best_of": (1,),
+    "echo": (False,),
+    "frequency_penalty": (0,),
+    "presence_penalty": (0,),
+    "logit_bias": ({},),
+    "logprobs": (False,),
+    "response_format": ({"type": "text"},),
+    "store": (False,),
+    "tools": ([],),
+    "tool_choice": ("none",),
+    "tool_calls": ([],),
+    "annotations": ([],),
+}
+LABELS = {"user", "metadata", "safety_identifier", "prompt_cache_key"}  # which change no reply
+
+
+class Refusal(Exception):
+    """An HTTP status, with a body in OpenAI's form."""
+
+    def __init__(
+        self, status: int, message: str, code: str | None = None, param: str | None = None
+    ) -> None:
+        super().__init__(status, message, code, param)
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        error = {"message": message, "type": "rate_limit_error" if status == 429 else kind}
+        self.status, self.body = status, {"error": error | {"param": param, "code": code}}
+
+
+class Form(BaseModel):
+    model_config = ConfigDict(strict=True, extra="allow", allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _require_supported(self) -> Self:
+        for name, value in (self.model_extra or {}).items():
+            # For a completion, logprobs=0 asks for the chosen tokens' own.
+            is_idle = value in IDLE.get(name, ()) and (name != "logprobs" or value is False)
+            if not (value is None or is_idle or name in LABELS):
+                message = f"This server does not support {name!r:.80}. Leave it out."
+                raise Refusal(400, message, "unsupported_parameter", name[:80])
+        return self
+
+
+class StreamOptions(Form):
+    include_usage: bool | None = None
+
+
+class Text(Form):
+    type: Literal["text"]
+    text: str
+
+
+class Message(Form):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | Annotated[list[Text], Field(fail_fast=True)]
+
+    def plain(self) -> dict[str, str]:
+        parts = [self.content] if isinstance(self.content, str) else [x.text for x in self.content]
+        return {"role": self.role.replace("developer", "system"), "content": "\n".join(parts)}
+
+
+Stop = Annotated[str, Field(max_length=MAX_STOP_LENGTH)]
+Count = Annotated[int, Field(ge=1, lt=2**63)]
+
+
+class Body(Form):
+    """What both kinds of request have."""
+
+    model: str
+    max_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    top_k: Count | None = None
+    seed: int | None = None
+    stop: Stop | Annotated[list[Stop], Field(max_length=MAX_STOPS, fail_fast=True)] | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        try:
+            return cls.model_validate_json(data)
+        except ValidationError as error:
+            # Of a value's possible types, the one that it came closest to says the most.
+            errors = error.errors(include_input=False)
+            found = max(errors, key=lambda x: (len(x["loc"]), "_type" not in x["type"]))
+            fields = {*cls.model_fields, *Message.model_fields, *Text.model_fields}
+            param = ".".join(str(x) for x in found["loc"] if type(x) is int or x in fields)
+            raise Refusal(
+                400, f"{param or 'The body'}: {found['msg']}.", None, param or None
+            ) from None
+
+    def stops(self) -> list[str]:
+        return [x for x in (self.stop if isinstance(self.stop, list) else [self.stop]) if x]
+
+    def sampling(self) -> dict[str, Any]:
+        if self.top_p == 0:  # which keeps only the likeliest token
+            return {"temperature": 0}
+        return self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
+
+
+class ChatBody(Body):
+    messages: Annotated[list[Message], Field(min_length=1, fail_fast=True)]
+    max_completion_tokens: Count | None = None
+
+
+class CompletionBody(Body):
+    # Some clients put even one text in a list.
+    prompt: str | tuple[str] | Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
