@@ -10,13 +10,15 @@ from tinytorch._support.base.grad_mode import grad_mode
 from tinytorch._support.capture.places import PLAIN
 from tinytorch._support.capture.sameness import lesson
 from tinytorch._support.capture.slots import bytes_of, whole
-from tinytorch._support.tensor.pytree import flatten, unflatten
+from tinytorch._support.tensor.pytree import flatten, is_record, unflatten
 from tinytorch.core.tensor import Tensor
+
+Edit = tuple[Any, ...]  # (a container's number, a key, its new value); or no value, to delete it
 
 
 class Arguments:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], threads: int) -> None:
-        self.threads = threads
+        self.threads, self._given = threads, (args, kwargs)
         self.objects: list[Any] = []  # those that the key knows by their ids
         self.cache: Any = None
         self.tensors, self._tree = flatten((args, kwargs))
@@ -60,3 +62,33 @@ class Arguments:
     def note_writes(self, stand_ins: list[Tensor]) -> None:
         if written := {twin: x for x, twin in zip(self.arrays, stand_ins) if twin._version}:
             storage.mark_written(*written.values())
+
+    def make_edits(self, edits: list[Edit]) -> None:
+        """The step has copies of its arguments' lists and dicts. Change the caller's likewise."""
+        containers = containers_in(self._given) if edits else []
+        for number, key, *value in edits:
+            if not value:
+                del containers[number][key]
+            elif isinstance(containers[number], list):  # which this may make longer
+                containers[number][key : key + 1] = value
+            else:
+                containers[number][key] = value[0]
+
+
+def items_of(container: Any) -> dict[Any, Any]:
+    return dict(container if isinstance(container, dict) else enumerate(container))
+
+
+def containers_in(value: Any) -> list[Any]:
+    value = vars(value) if is_record(value) else value
+    if not isinstance(value, tuple | list | dict):
+        return []
+    return [value, *(x for part in items_of(value).values() for x in containers_in(part))]
+
+
+def edits_to(containers: list[Any], before: list[dict[Any, Any]]) -> list[Edit]:
+    edits: list[Edit] = []
+    for number, (new, old) in enumerate(zip(map(items_of, containers), before)):
+        edits += [(number, key) for key in reversed(old) if key not in new]
+        edits += [(number, key, x) for key, x in new.items() if old.get(key, old) is not x]
+    return edits

@@ -2,10 +2,12 @@
 
 import functools
 import gc
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any
@@ -25,6 +27,7 @@ from tinytorch._support.tensor.pytree import unflatten
 from tinytorch.core.tensor import Tensor
 
 HOOKED = "a module, a tensor or an optimizer has hooks"
+NEW_LEAF = " (for the gradient of a new tensor, call detach().requires_grad_() inside the step)"
 MAX_VARIANTS = 32
 PATIENCE = 50  # calls in a row with no replay, after which it says why
 
@@ -56,6 +59,7 @@ class CapturedStep:
         functools.update_wrapper(self, function, updated=())
         self.replays, self.why_python = 0, ""
         self._function, self._variants, self._misses = function, list[Variant](), 0
+        self._cause = ""  # of the latest need for a new recording
         self._known, self._arena, self._lock = Known(), Arena(), threading.Lock()
         self._threads = launching.thread_count(None)
 
@@ -72,14 +76,12 @@ class CapturedStep:
         active = hooks.active()
         if anomaly.enabled or any(type(hook) is not acceleration.Accelerator for hook in active):
             self.why_python = "a hook is active, and must see each op"
-        elif not self._lock.acquire(blocking=False):
+        elif self._lock.locked():
             self.why_python = "another call is going on"
         else:
-            try:
+            with self._lock:  # which Ctrl-C cannot leave locked, as it can after `acquire`
                 threads = launching.threads.get() if active else self._threads
                 return self._call(Arguments(args, kwargs, threads), args, kwargs)
-            finally:
-                self._lock.release()
         return self._function(*args, **kwargs)
 
     def _call(self, arguments: Arguments, args: Any, kwargs: Any) -> Any:
@@ -93,8 +95,13 @@ class CapturedStep:
             self.why_python = variant.recording.declined or "an input shares memory that is written"
             return self._function(*args, **kwargs)
         self._note_miss(variant, arguments)
-        with _no_collections():
+        was_collecting = gc.isenabled()
+        try:
+            gc.disable()  # a recording is many small objects: a collection may outlast the step
             return self._record(variant, arguments, args, kwargs)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def _find(self, arguments: Arguments) -> tuple[Variant | None, list[Array]]:
         """The variant whose guards hold, with its inputs; or else one that has only warmed up."""
@@ -115,7 +122,8 @@ class CapturedStep:
             self._variants.remove(variant)
             self._variants.insert(0, variant)
         outputs = program.run(inputs, self._arena)
-        result, left = unflatten(recording.tree, list(map(Tensor.wrap, outputs)))
+        result, left, edits = unflatten(recording.tree, list(map(Tensor.wrap, outputs)))
+        arguments.make_edits(edits)
         for place, value in zip(recording.guards.changed, left):
             store(place, value)
         if recording.cache:
@@ -135,11 +143,12 @@ class CapturedStep:
         self._arena.release()  # the Python run needs as much memory again
         run = Run(arguments, self._known, places, self.is_strict)
         with nullcontext() if hooks.active() else acceleration.accelerate(arguments.threads):
+            apart = copy_context().run  # so that Ctrl-C can never leave the recorder active
             if variant is None:
-                result = run.warm_up(self._function)
+                result = apart(run.warm_up, self._function)
                 self._add(Variant(arguments.key, arguments.objects))
                 return result
-            first, (result, second) = variant.recording, run.record(self._function)
+            first, (result, second) = variant.recording, apart(run.record, self._function)
             variant.recording, variant.places = second, None if first else places
             if first and not second.declined and _are_apart(first, second):
                 self._trust(variant, first, second, arguments.threads)
@@ -171,26 +180,22 @@ class CapturedStep:
 
     def _note_miss(self, variant: Variant | None, arguments: Arguments) -> None:
         others = [x.recording.guards for x in self._variants if x.recording and x is not variant]
+        self.why_python = "it is being recorded"
         if variant is None or variant.recording is None:
-            changes = [place for guards in others[:1] for place, _ in guards.changes()]
+            change = others[0].what_changed() if others else ""
             is_new = all(x.key != arguments.key for x in self._variants)
-            self.why_python = (
-                "it has not met these arguments"
-                if is_new
-                else f"{changes[0]} has changed"
-                if changes
-                else "it is being recorded"
-            )
+            if is_new or change:
+                is_trained = any(x.requires_grad for x in arguments.tensors)
+                unmet = "it has not met these arguments" + NEW_LEAF * is_trained
+                self.why_python = self._cause = unmet if is_new else f"{change} has changed"
             self._variants = [
                 x for x in self._variants if not (x.recording and x.recording.guards.are_obsolete())
             ]
-        else:
-            self.why_python = "it is being recorded"
         self._misses += 1
         if self._misses == PATIENCE and self.is_strict:
             warnings.warn(
-                f"{PATIENCE} calls of this captured step have run as Python. Now, "
-                f"{self.why_python}. Pass whatever changes as a tensor, of a shape that stays",
+                f"{PATIENCE} calls of this captured step have run as Python. Lately, "
+                f"{self._cause}. Pass whatever changes as a tensor, of a shape that stays",
                 RuntimeWarning,
                 stacklevel=4,
             )
@@ -198,20 +203,11 @@ class CapturedStep:
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else MethodType(self, owner)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # it has taken its function's name, so that cannot be pickled
         return type(self), (self._function,)  # a copy records for itself
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """A recording is many small objects, and a full collection can take longer than the step."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _cache_of(recording: Recording, arguments: Arguments) -> Any:

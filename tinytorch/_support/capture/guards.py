@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Container, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tinytorch._support.tensor.pytree import flatten
 from tinytorch.core.tensor import Tensor
 
 SWITCHES = ("training", "requires_grad")  # a replay sets these as the step did
+FLAGS = (bool, str, Enum, type(None))  # and any value of these types that the step's Python reads
 
 
 def value_at(place: Place) -> Any:
@@ -43,12 +45,13 @@ class Guards:
         self._places = list({(id(x.holder), id(x.key)): x for x in places.found}.values())
         self._values = [x.get(x.key) for x in self._places]
         self._sized, self._lengths = places.sized, list(map(len, places.sized))
-        self._numbers = [x._array for x in places.numbers]
+        self._numbers = places.numbers
         self._bytes = [x.tobytes() for x in self._numbers]
         # Those that hold other tensors on each call, as a `.grad` does. Only their form is guarded.
         self.carried: list[Place] = []
         self.changed: list[Place] = []  # those that a replay must fill
         self.refusal = ""
+        self.counted: list[Place] = []  # numbers that the step changes, and may also go by
         self._code = [x.get for x in places.of_code], [x.key for x in places.of_code]
         self._functions, self._counted = list(map(operator.call, *self._code)), (-1, -1)
 
@@ -59,16 +62,22 @@ class Guards:
         logs = {id(x) for x, n in zip(self._sized, self._lengths) if len(x) != n} & found.growing
         steady, before = [], []
         for place, old in zip(self._places, self._values):
-            name = place.key if type(place.key) is str else None
-            if id(place.holder) in logs or (id(place.holder), name) in live:
+            if id(place.holder) in logs:
                 continue
+            name = place.key if type(place.key) is str else None
             new = place.get(place.key)
             is_changed = new is not old and not (isinstance(old, PLAIN) and same(new, old))
+            if (id(place.holder), name) in live and not is_changed:
+                continue
             if name == "grad" or (is_changed and _has_tensors(place, old, new)):
                 self.carried.append(place)
                 before.append(_as_tensor(place, old))
                 self.changed += [place] * is_changed
-            elif not is_changed or name in SWITCHES:
+            elif (
+                not is_changed
+                or name in SWITCHES
+                or (isinstance(new, FLAGS) and name in found.read)
+            ):
                 steady.append((place, old))
                 self.changed += [place] * is_changed
             elif id(place.holder) in found.optimizers and not same(new, old):
@@ -76,6 +85,10 @@ class Guards:
                     f"it changes {place} in Python. Change settings between the calls, and keep "
                     "a count of steps in a tensor"
                 )
+            elif flatten(getattr(new, "__dict__", None))[0]:
+                self.refusal = f"it makes a {type(new).__name__} for {place}: store its tensors"
+            elif name in found.read and isinstance(new, int | float):
+                self.counted.append(place)
         self._places, self._values = [x for x, _ in steady], [x for _, x in steady]
         self._getters, self._keys = [x.get for x in self._places], [x.key for x in self._places]
         sizes = [pair for pair in zip(self._sized, self._lengths) if id(pair[0]) not in logs]
@@ -123,6 +136,12 @@ class Guards:
     def changes(self) -> list[tuple[Place, Any]]:
         """Each place that has another value, with the one that it had."""
         return [pair for pair in zip(self._places, self._values) if not _still_holds(*pair)]
+
+    def what_changed(self) -> str:
+        if changes := self.changes():
+            return str(changes[0][0])
+        now = list(map(len, self._sized)), list(map(np.ndarray.tobytes, self._numbers))
+        return "" if now == (self._lengths, self._bytes) else "a container's size, or an array,"
 
     def are_obsolete(self) -> bool:
         """Whether they hold on to an object that has been replaced, such as an old weight."""

@@ -1,25 +1,33 @@
 """Finding the places whose values a step may depend on: attributes, variables and settings."""
 
-import dis
 import functools
 import operator
+import random
 import sys
 import types
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tinytorch._support.base import step_hooks
+from tinytorch._support.base.arrays import Array
+from tinytorch._support.capture.names import names_in
 from tinytorch._support.nn.conventions import is_ours
 from tinytorch._support.nn.module import Module
 from tinytorch._support.training.optimizer import OptimizerBase
 from tinytorch.core.tensor import Tensor
 
-MAX_ITEMS = 1000  # in a list or a dict. A longer one is taken for data, and is not looked into.
+MAX_ITEMS = (
+    1000  # in a list, a dict or an array. A longer one is taken for data, and is not looked into.
+)
 MAX_OBJECTS = 2000  # of the user's own, apart from modules and tensors
 PLAIN = (type(None), bool, int, float, str, bytes)
 LIBRARIES = {*sys.stdlib_module_names, "tinytorch", "numpy"}
 MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+UNNAMED = {"forward", "__call__", "__getitem__", "__getattr__", "__iter__", "__len__", "__enter__"}
 _class_of = operator.attrgetter("__class__")
 
 
@@ -52,24 +60,35 @@ class Variable:
         self.cell.cell_contents = value
 
 
+class Attributes:
+    """Those of a class, or of an object with slots, in the manner of a dict."""
+
+    def __init__(self, owner: Any) -> None:
+        self.get = vars(owner).get if isinstance(owner, type) else lambda x: getattr(owner, x, None)
+        self.owner = owner
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self.owner, name, value)
+
+
 class Places:
     """All that some functions and objects can reach, by the names that their code uses."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.found: list[Place] = []
-        self.of_code: list[
-            Place
-        ] = []  # those among them that hold a class's or a module's function
+        self.of_code: list[Place] = []  # those among them that hold the library's functions
         self.sized: list[Any] = []  # containers, whose lengths matter too
         self.growing: set[int] = set()  # the ids of those that a step may well add to, as a log
         self.optimizers: set[int] = set()  # the ids of their groups and states
         self.tensors: list[Tensor] = []
-        self.numbers: list[Tensor] = []  # modules' 0-d tensors, which Python may read
+        self.numbers: list[Array] = []  # NumPy's, and modules' 0-d tensors: Python may read them
+        self.generators: list[Any] = []  # Python's and NumPy's
+        self.strings, self.read = set[str](), set[str]()  # as in `Names`
         self.modules: list[Module] = []
         self.caches: list[Any] = []
         self.has_hooks = False
         self.seen: dict[int, Any] = {}
-        self._names, self._objects = {"forward", "__call__"}, dict[int, tuple[Any, set[str]]]()
+        self._names, self._objects = UNNAMED.copy(), dict[int, tuple[Any, set[str]]]()
         self._waiting = list(roots)
         while self._waiting:
             while self._waiting:
@@ -78,6 +97,8 @@ class Places:
                 self._add_attributes(each, self._names - done)
                 done |= self._names
         self._lengths = list(map(len, self.sized))
+        self.growing -= self.optimizers
+        self.generators += [random, np.random] * ("random" in self._names)
 
     def still_cover(self, objects: Iterable[Any]) -> bool:
         """Whether these were all found, and no container has grown or shrunk."""
@@ -102,18 +123,21 @@ class Places:
             and "param_groups" not in self._names
         }
 
+    def named_settings(self) -> set[str]:
+        """Those that the step's own Python may take from an optimizer."""
+        return self.strings if "param_groups" in self._names else set()
+
     def _add(self, holder: Any, keys: Iterable[Any], about: str, look_inside: bool = True) -> None:
-        get = holder.__getitem__ if isinstance(holder, list) else holder.get
+        get = holder.__getitem__ if isinstance(holder, list | deque) else holder.get
         for key in keys:
             self.found.append(Place(get, key, holder, about))
             if not isinstance(x := get(key), PLAIN):
-                self._waiting += [x] if look_inside or isinstance(x, Module | Tensor) else []
+                self._waiting += [x] if look_inside or callable(x) or isinstance(x, Tensor) else []
 
     def _add_all(self, holder: Any, about: str, look_inside: bool = True) -> None:
         self.sized.append(holder)
-        self._add(
-            holder, range(len(holder)) if isinstance(holder, list) else holder, about, look_inside
-        )
+        keys = range(len(holder)) if isinstance(holder, list | deque) else holder
+        self._add(holder, keys, about, look_inside)
 
     def _add_hooks(self, tables: Iterable[Any]) -> None:
         for table in (each for each in tables if each is not None):
@@ -136,30 +160,52 @@ class Places:
             self._waiting += [x.__self__, x.__func__]
         elif isinstance(x, functools.partial):
             self._waiting += [x.func, *x.args, *x.keywords.values()]
-        elif isinstance(x, list | dict | tuple):
-            if len(x) <= MAX_ITEMS and isinstance(x, tuple):
-                self._waiting += x
-            elif len(x) <= MAX_ITEMS:
-                self.growing.add(id(x))
-                self._add_all(x, f"a {type(x).__name__}")
-        elif isinstance(x, types.ModuleType) and _is_library(x.__name__):
-            return
+        elif isinstance(x, property | staticmethod | classmethod):
+            self._waiting.append(x.fget if isinstance(x, property) else x.__func__)
+        elif isinstance(x, list | deque | dict | set | tuple):
+            self._add_items(x)
+        elif isinstance(x, np.ndarray):
+            self.numbers += [x] * (x.size <= MAX_ITEMS)
+        elif type(x) in (random.Random, np.random.RandomState, np.random.Generator):
+            self.generators.append(x)
         elif hasattr(type(x), "require_room"):
             self.caches.append(x)
-        elif is_ours(type(x)):
-            self._waiting.append(getattr(x, "__dict__", {}).get("__wrapped__"))
-        elif isinstance(getattr(x, "__dict__", None), dict) and len(self._objects) < MAX_OBJECTS:
+        elif is_ours(type(x)):  # such as a distribution, whose code may read any of its attributes
+            held = getattr(x, "__dict__", {})
+            self._add(held, held.keys() & {"__wrapped__"} or held, f"a {type(x).__name__}")
+        elif not (isinstance(x, types.ModuleType) and _is_library(x.__name__)):
+            self._add_object(x)
+
+    def _add_items(self, x: Any) -> None:
+        if not _is_library(type(x).__module__):
+            self._add_object(x)
+        if len(x) > MAX_ITEMS:
+            return
+        self.growing.add(id(x))
+        if isinstance(x, tuple):
+            self._waiting += x
+        elif isinstance(x, set):
+            self.sized.append(x)
+            self.found += [Place(x.__contains__, item, x, "a set") for item in x]
+        else:
+            self._add_all(x, f"a {type(x).__name__}")
+
+    def _add_object(self, x: Any) -> None:
+        """Only the attributes that the code names will matter, but any may be given a value."""
+        if len(self._objects) < MAX_OBJECTS:
             self._objects[id(x)] = x, set()
+            self.sized += [held] if type(held := getattr(x, "__dict__", None)) is dict else []
 
     def _add_attributes(self, x: Any, names: set[str]) -> None:
-        held = vars(x)
+        held = {} if isinstance(x, type) else getattr(x, "__dict__", {})
         if isinstance(x, Module):
             self._waiting += [held[name] for name in sorted(names & held.keys())]
         else:
             self._add(held, sorted(names & held.keys()), f"a {type(x).__name__}")
-        for kind in type(x).__mro__:
-            if not _is_library(kind.__module__):
-                self._add(vars(kind), sorted(names & vars(kind).keys()), kind.__name__)
+        for kind in (x if isinstance(x, type) else type(x)).__mro__:
+            for name in () if _is_library(kind.__module__) else sorted(names & vars(kind).keys()):
+                is_slot = isinstance(vars(kind)[name], types.MemberDescriptorType)
+                self._add(Attributes(x if is_slot else kind), [name], kind.__name__)
 
     def _add_tensor(self, x: Tensor) -> None:
         self.tensors.append(x)
@@ -168,6 +214,7 @@ class Places:
             keys += ["grad", "_hooks", "_accumulate_hooks"]
             self._add_hooks([x._hooks, x._accumulate_hooks])
         held, about = vars(x), f"a tensor of shape {x._shape}"
+        keys += [key for key in held if key[0] != "_" and not hasattr(Tensor, key)]  # the user's
         self.found += [Place(held.get, key, held, about) for key in keys]
 
     def _add_module(self, module: Module) -> None:
@@ -176,7 +223,7 @@ class Places:
         self.sized.append(held)
         self._add(held, dict.fromkeys([*held, "training"]), about, look_inside=False)
         self._add_hooks(map(held.get, MODULE_HOOKS))
-        self.numbers += [x for x in held.values() if isinstance(x, Tensor) and not x._shape]
+        self.numbers += [x._array for x in held.values() if isinstance(x, Tensor) and not x._shape]
         self.found.append(Place(_class_of, weakref.proxy(module), None, f"the class of {about}"))
         if not is_ours(type(module)):
             self._objects[id(module)] = module, set()
@@ -195,6 +242,9 @@ class Places:
         for each in map(vars, optimizer.params):
             self._add(each, ["mask", "replaced"], "a parameter", look_inside=False)
             self.has_hooks |= each.get("mask") is not None  # which a hook keeps, by its values
+        if not is_ours(type(optimizer)):
+            self._names.add("step")
+            self._add_object(optimizer)
         self._add_hooks(optimizer._own_hooks)
         self.sized += step_hooks.GLOBAL
         self.has_hooks |= not all(is_ours(x) for each in step_hooks.GLOBAL for x in each.values())
@@ -203,28 +253,18 @@ class Places:
         self._waiting.append(getattr(function, "__wrapped__", None))
         if _is_library(function.__globals__.get("__name__")):
             return
-        variables, names = _names_in(function.__code__)
+        variables, names, strings, read = names_in(function.__code__)
         about = f"the function {function.__name__}"
         self._names |= names
+        self.strings, self.read = self.strings | strings, self.read | read
+        self._add(vars(function), list(vars(function)), about)
         self._add(function.__globals__, variables, about)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             if id(cell) not in self.seen:
                 self.seen[id(cell)] = cell
                 self._add(Variable(cell), [name], about)
-        self._waiting += function.__defaults__ or ()
+        self._waiting += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
 def _is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in LIBRARIES
-
-
-@functools.lru_cache(1024)
-def _names_in(code: types.CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The global variables that it and the functions in it use, and all their names."""
-    steps = dis.get_instructions(code)
-    variables = [x.argval for x in steps if x.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
-    names = set(code.co_names)
-    for inner in (_names_in(x) for x in code.co_consts if isinstance(x, types.CodeType)):
-        variables += inner[0]
-        names |= inner[1]
-    return tuple(dict.fromkeys(variables)), frozenset(names)

@@ -24,7 +24,8 @@ from tinytorch.core.tensor import Tensor
 
 READS = (
     "it reads a tensor's numbers, as `.item()`, `.numpy()`, `print(x)` and `if x > 0` do. Return "
-    "the tensor and read it outside, or choose between values with `where`"
+    "the tensor and read it outside, or choose between values with `where`. For `tensor(x)`, "
+    "use `clone` or `stack`; and as an index, a 1-d tensor and not a 0-d one"
 )
 
 
@@ -132,6 +133,12 @@ def _apart(proceed: Proceed, op: Op, inputs: Inputs, attrs: dict[str, Any]) -> R
         for x in inputs:
             if x is owner or (getattr(x, "base", None) is not None and owner_of(x) is owner):
                 return first.copy(order="K"), *results[1:]
+        if len(results) > 1 and op.backend != "fast":  # or keep a view of its result, likewise
+            shares = [
+                x is not first and isinstance(x, np.ndarray) and owner_of(x) is owner
+                for x in results
+            ]
+            return tuple(x.copy(order="K") if copy else x for x, copy in zip(results, shares))
     return results
 
 

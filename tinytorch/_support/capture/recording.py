@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.random import Generator
+
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.capture import cache as caches
-from tinytorch._support.capture.arguments import Arguments
+from tinytorch._support.capture.arguments import Arguments, containers_in, edits_to, items_of
 from tinytorch._support.capture.guards import Guards, value_at
 from tinytorch._support.capture.places import Places
 from tinytorch._support.capture.recorder import RecorderBase
@@ -43,22 +45,40 @@ class Recording:
     # By position among the arguments, carried tensors, settings, and a cache's stores and position
     inputs: dict[int, Slot] = field(default_factory=dict)
     outputs: list[Slot] = field(default_factory=list)
-    tree: TreeSpec = None  # of (what it returns, the values of `guards.changed`)
+    tree: TreeSpec = None  # of (its result, the values of `guards.changed`, edits to arguments)
     sources: list[Source] = field(default_factory=list)
     cache: caches.CacheUse | None = None
+    drew: bool = False  # from a generator of Python's or NumPy's
 
     def difference(self, later: "Recording") -> str | None:
         """How a second recording differs, in words."""
         if (at := lesson.first_difference(self.calls, later.calls)) is not None:
             return _told_apart(at, self.calls[at : at + 1], later.calls[at : at + 1])
         if not same((self.outputs, self.tree), (later.outputs, later.tree)):
-            return "it returned, or stored, something else that no op computes"
-        return buffer_difference(self.buffers, later.buffers, later.calls, later.outputs)
+            return (
+                "it returned, or stored, something else that no op computes. Tensors may be in "
+                "tuples, lists, dicts, distributions, and dataclasses that hold nothing else"
+            )
+        if found := buffer_difference(self.buffers, later.buffers, later.calls, later.outputs):
+            return found
+        # These may have taken the same branch twice by luck.
+        if self.drew and later.drew:
+            return "each drew numbers from `random` or `numpy.random`, and not from torch"
+        if later.guards.counted:
+            return f"{later.guards.counted[0]} is a number that the step changes, and also reads"
+        return None
 
 
 def _told_apart(at: int, first: list[Call], second: list[Call]) -> str:
     old, new = (f"`{each[0]}`" if each else "nothing" for each in (first, second))
-    return f"op {at} was {old}, and then {new}"
+    again = "the same with another object, such as a Generator that the step makes"
+    return f"op {at} was {old}, and then {again if old == new else new}"
+
+
+def _random_states(generators: list[Any]) -> list[Any]:
+    states = [hash(x.getstate()) for x in generators if hasattr(x, "getstate")]
+    states += [x.get_state() for x in generators if hasattr(x, "get_state")]
+    return states + [x.bit_generator.state for x in generators if type(x) is Generator]
 
 
 class Run:
@@ -67,6 +87,7 @@ class Run:
     def __init__(self, arguments: Arguments, known: Known, places: Places, is_strict: bool) -> None:
         self._arguments, self._known, self._places = arguments, known, places
         self._recorder: RecorderBase = lesson.Recorder(Memory(known.arrays), is_strict)
+        self._recorder.settings.named = places.named_settings()
         self._stand_ins, self._args, self._kwargs = arguments.stand_ins()
         self._arrays = [x._array for x in self._stand_ins]
 
@@ -78,6 +99,7 @@ class Run:
         """The step's result, and what it did."""
         recorder, places, guards = self._recorder, self._places, Guards(self._places)
         positions = {id(cache): cache.seq_pos for cache in places.caches}
+        states = _random_states(places.generators)
         result = self._watched(function)
         settings = recorder.settings.used()
         live = {(id(source.group), source.name) for source, _ in settings}
@@ -89,14 +111,20 @@ class Run:
             recorder.refuse(guards.refusal)
         if any(x.requires_grad and x.is_leaf for x in flatten(left)[0]):
             recorder.refuse("it stores a new tensor that requires a gradient: change it in place")
+        if any(map(_has_graph, flatten(left)[0])):
+            recorder.refuse(HAS_GRAPH)
+        held = {x.buffer for x in map(recorder.memory.find, recorder.settings.arrays) if x}
+        if held and any(held & call.written for call in recorder.calls):
+            recorder.refuse("it writes to an optimizer's setting: do that between the calls")
         if use := recorder.cache:
             use.is_argument = use.cache() is self._arguments.cache
             if positions.get(id(use.cache()), use.position) != use.position:
                 recorder.refuse("it resets its KV cache: do that between the calls")
         if self._arguments.cache is not None and not (use and use.is_argument):
             recorder.refuse(caches.UNKNOWN)
-        tensors, tree = flatten((result, left))
+        tensors, tree = flatten((result, left, self._edits))
         recording = Recording(guards, tree=tree, sources=[source for source, _ in settings])
+        recording.drew = not same(states, _random_states(places.generators))
         if not recorder.declined:
             inputs = [*self._arrays, *carried, *(array for _, array in settings)]
             _fill(recording, recorder, inputs, len(self._arrays), [x._array for x in tensors])
@@ -106,16 +134,20 @@ class Run:
     def _watched(self, function: Callable[..., Any]) -> Any:
         recorder = self._recorder
         recorder.memory.expect([*self._arrays, *(x._array for x in self._places.tensors)])
+        copies = containers_in((self._args, self._kwargs))
+        before = list(map(items_of, copies))
         try:
             with recorder.listening():
                 result = function(*self._args, **self._kwargs)
         finally:
             self._arguments.note_writes(self._stand_ins)
+            self._edits = edits_to(copies, before)
+            self._arguments.make_edits(self._edits)
         if any(x.requires_grad or x._array is not a for x, a in zip(self._stand_ins, self._arrays)):
             recorder.refuse(
                 "it sets an argument's requires_grad, shape or .data: detach() it first"
             )
-        if any(map(_has_graph, flatten(result)[0])):
+        if any(map(_has_graph, flatten((result, self._edits))[0])):
             recorder.refuse(HAS_GRAPH)
         return result
 

@@ -2,6 +2,7 @@
 
 import functools
 import types
+from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict):
         return list(a) == list(b) and all(map(same, a.values(), b.values()))
+    if hasattr(a, "__dict__") and (is_dataclass(a) or type(a) is types.SimpleNamespace):
+        return same(vars(a), vars(b))
     if isinstance(a, np.ndarray):
         return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
     if isinstance(a, float | np.generic):

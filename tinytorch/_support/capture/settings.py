@@ -29,6 +29,8 @@ class Settings:
 
     def __init__(self) -> None:
         self._swapped: list[tuple[dict[str, Any], str, Any, Any]] = []  # with the old and new value
+        self.named: set[str] = set()  # Python may read these, so they are guarded by their values
+        self.arrays: list[Array] = []  # of those that are tensors, which a replay reads beforehand
 
     def make_live(self, optimizer: Any) -> None:
         if not is_ours(type(optimizer)):  # its Python may use a setting in any way
@@ -38,10 +40,12 @@ class Settings:
                 parts = old if isinstance(old, tuple | list) and name != "params" else [old]
                 numbers = [_number(x) for x in parts]
                 is_usable = numbers and None not in numbers and (all(numbers) or name == "lr")
-                if is_usable and not isinstance(parts[0], Setting):
+                is_read = name in self.named and not isinstance(old, Tensor)
+                if is_usable and not is_read and not isinstance(parts[0], Setting):
                     live = tuple(map(Setting, numbers))  # type: ignore[arg-type]
                     group[name] = live if parts is old else live[0]
                     self._swapped.append((group, name, old, group[name]))
+                    self.arrays += [old._array] if isinstance(old, Tensor) else []
 
     def put_back(self) -> None:
         for group, name, old, live in self._swapped:

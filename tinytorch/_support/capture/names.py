@@ -1,0 +1,38 @@
+"""The names that a function's code uses, read from its bytecode."""
+
+import dis
+import functools
+from types import CodeType
+from typing import NamedTuple
+
+LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+BY_STRING = {"getattr", "hasattr", "vars", "__dict__"}
+
+
+class Names(NamedTuple):
+    variables: tuple[str, ...]  # the global ones
+    attributes: frozenset[str]  # and any other name that may be one
+    strings: frozenset[str]  # such as a dict's keys
+    read: frozenset[str]  # for more than to update them, as `n += 1` does
+
+
+@functools.lru_cache(1024)
+def names_in(code: CodeType) -> Names:
+    """Those of the functions inside it too."""
+    variables, read, loaded, keys = [], set[str](), set[str](), set[str]()
+    for step in dis.get_instructions(code):
+        name, kind = step.argval, step.opname
+        variables += [name] * (kind in ("LOAD_GLOBAL", "STORE_GLOBAL"))
+        if kind in LOADS and "|self" not in step.argrepr:  # which marks a method, from Python 3.12
+            loaded.add(name)
+        elif kind == "LOAD_CONST" and type(name) is str:
+            keys.add(name)
+        elif kind.startswith(("STORE_", "POP_", "RETURN_")):  # a statement or a test ends
+            read |= (loaded - {name}) | (set() if kind == "STORE_SUBSCR" else keys)
+            loaded, keys = set(), set()
+    strings = {x for x in code.co_consts if type(x) is str}
+    attributes = {*code.co_names, *(strings if BY_STRING.intersection(code.co_names) else ())}
+    for inner in (names_in(x) for x in code.co_consts if isinstance(x, CodeType)):
+        variables += inner.variables
+        attributes, strings, read = map(set.union, (attributes, strings, read), inner[1:])
+    return Names(tuple(dict.fromkeys(variables)), *map(frozenset, (attributes, strings, read)))
