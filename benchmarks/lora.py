@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from functools import partial
+from importlib import import_module
 from itertools import cycle
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,16 +27,14 @@ def write_adapter(folder: str) -> None:
 
 def lora_step(library: str, adapter: str) -> Work:
     """Every position counts in the loss, so both sides compute all the logits."""
-    torch: Any
+    torch = import_module(library.partition(".")[0])
     if library == "torch":
-        import torch
         from peft import PeftModel
         from transformers import AutoModelForCausalLM
 
         base = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
         model = PeftModel.from_pretrained(base, adapter, is_trainable=True).train()
     else:
-        import tinytorch as torch
         from tinytorch.models.llama import Llama
         from tinytorch.tuning.finetune import load_adapter
 

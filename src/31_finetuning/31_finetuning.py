@@ -157,7 +157,7 @@ def reply_loss(model: Llama, inputs: Tensor, labels: Tensor) -> Tensor:
 
 
 # %% nbgrader={"grade": true, "grade_id": "reply_loss-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-tiny, shapes = Llama.from_pretrained(TINY_LLAMA), []
+tiny, shapes = Llama.from_pretrained(TINY_LLAMA), list[tuple[int, ...]]()
 tokens = torch.tensor([[6, 0, 0], [5, 8, 3]])
 answers = torch.tensor([[0, -100, -100], [-100, 3, 1]])
 plain = cross_entropy(tiny(tokens).reshape(6, -1), answers.reshape(6))
@@ -300,10 +300,10 @@ def training_bytes(model: Layer) -> dict[str, int]:
 
 
 # %% nbgrader={"grade": true, "grade_id": "training_bytes-check", "locked": true, "points": 1, "schema_version": 3, "solution": false}
-layer = Linear(10, 10)
-layer.weight.requires_grad_(False)
-expect(training_bytes(layer), {"weights": 440, "gradients": 40, "optimizer": 80})
-expect(training_bytes(layer.double()), {"weights": 880, "gradients": 80, "optimizer": 160})
+dense = Linear(10, 10)
+dense.weight.requires_grad_(False)
+expect(training_bytes(dense), {"weights": 440, "gradients": 40, "optimizer": 80})
+expect(training_bytes(dense.double()), {"weights": 880, "gradients": 80, "optimizer": 160})
 
 # %% [markdown]
 # ## Merging
@@ -530,7 +530,7 @@ print(f"exact match: {exact_match(base, layout, held_out):.0%}")
 # %%
 old_task = []
 for topic in ("assert", "del", "for", "lambda", "while", "yield"):
-    asked = [{"role": "user", "content": f"What is {topic}?"}]
+    asked: Conversation = [{"role": "user", "content": f"What is {topic}?"}]
     old_task.append(conversation(asked[0]["content"], "".join(greedy_reply(base, layout, asked))))
 
 
@@ -658,15 +658,13 @@ print(f"{'MB':6}", *(f"{name:>11}" for name in [*columns, "GFLOPs"]))
 for name in ("full", "LoRA"):
     if name == "LoRA":
         add_lora(larger)
-    sizes = training_bytes(larger)
+    held = training_bytes(larger)
     with FlopCounter() as flops:
         loss = reply_loss(larger, tokens, tokens)
         weights = [p.detach().numpy() for p in larger.parameters()]
-        sizes["activations"] = bytes_held(weights + arrays_behind(loss)) - bytes_held(weights)
+        held["activations"] = bytes_held(weights + arrays_behind(loss)) - bytes_held(weights)
         loss.backward()
-    print(
-        f"{name:6}", *(f"{sizes[x] / 2**20:11.1f}" for x in columns), f"{flops.total / 1e9:11.2f}"
-    )
+    print(f"{name:6}", *(f"{held[x] / 2**20:11.1f}" for x in columns), f"{flops.total / 1e9:11.2f}")
 
 # %% [markdown]
 # The gradients and Adam's state almost vanish. But the activations even grow a little, and the

@@ -84,7 +84,7 @@ def read_adapter(model: Any, source: hub.Source) -> tuple[int, float, dict[str, 
     except (TypeError, TimeoutError, regex.error) as error:
         raise ValueError(f"in {path}, target_modules or what narrows it is bad: {error}") from None
     weights = hub.read_file(folder / WEIGHTS)
-    shapes = {_key(x, "A"): (rank, layers[x].in_features) for x in names}
+    shapes: dict[str, Any] = {_key(x, "A"): (rank, layers[x].in_features) for x in names}
     shapes |= {_key(x, "B"): (layers[x].out_features, rank) for x in names}
     base = config.get("base_model_name_or_path") or "another model"
     hub.require_shapes(weights, shapes, folder, f"this model (they were made for {base})")

@@ -16,8 +16,8 @@ FORM = (
     '{"role": "assistant", "content": "Hello"}]}'
 )
 # Each would change what is learned. These are the values at which it does nothing.
-UNSUPPORTED = dict.fromkeys(["tools", "functions", "tool_calls", "function_call"], [None, []])
-UNSUPPORTED["weight"] = [None, 1]
+UNSUPPORTED: dict[str, list[Any]] = {"weight": [None, 1]}
+UNSUPPORTED |= dict.fromkeys(["tools", "functions", "tool_calls", "function_call"], [None, []])
 MAX_BYTES, MAX_FAULTS = 2**27, 5
 
 
