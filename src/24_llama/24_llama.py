@@ -1042,7 +1042,9 @@ print(metrics.table(top=6))
 # | `7 << 4` | moves the bits 4 places up, as `7 * 16` does | 112, and adding 11 gives `b` |
 #
 # Write both directions, without changing the input. Take care with the dtypes: an int8 cannot hold
-# 240, and a uint8 cannot hold −8. The rest of the cell is given. On NumPy, it unpacks the codes and
+# 240, and a uint8 cannot hold −8. Take care with brackets too, since Python does `+` before `<<`.
+#
+# The rest of the cell is given. On NumPy, it unpacks the codes and
 # uses your int8 product. Lesson 21's backend multiplies the bytes as they are stored.
 
 # %%
@@ -1086,9 +1088,13 @@ def int4_matmul_backward(grad: Array, x: Array, codes: Array, scales: Array, nee
 
 # %% nbgrader={"grade": true, "grade_id": "pack_int4-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 codes, packed = np.array([[-8, 3, 7, -1]], np.int8), np.array([[240, 123]], np.uint8)
-expect(pack_int4(codes), packed, hint="Byte 0 holds codes 0 and 2, with code 0 in its low nibble.")
+found = pack_int4(codes)
+expect(codes, [[-8, 3, 7, -1]], hint="This is your input. Write `codes + 8`, not `codes += 8`.")
+expect(found.dtype.name, "uint8", hint="Convert to uint8 before you shift.")
+hint = "Byte 0 holds codes 0 and 2, with code 0 in its low nibble: low + (high << 4)."
+expect(found, packed, hint=hint)
 expect(unpack_int4(packed), codes, hint="Subtract 8 from int8, and not from uint8.")
-expect([pack_int4(codes).dtype.name, unpack_int4(packed).dtype.name], ["uint8", "int8"])
+expect(unpack_int4(packed).dtype.name, "int8")
 
 # %% [markdown]
 # With only 16 codes, the rounding errors are 16 times larger than in int8, so the scales deserve
@@ -1107,8 +1113,8 @@ expect([pack_int4(codes).dtype.name, unpack_int4(packed).dtype.name], ["uint8", 
 # scale is −2, and the codes $(-7, -3, 1)$ have no error at all.
 #
 # Write the search. Each group chooses its own divisor. You may loop over the divisors, but not over
-# the groups. The given `round_to_codes(groups, scales)` takes a scale for each group, and returns
-# the nearest codes. The rest of the cell is given too: the layer, and `to_int4`. That leaves the
+# the groups. The given `round_to_codes(groups, scales)` takes N groups (N, G) and their scales (N,),
+# and returns the nearest codes (N, G). The rest of the cell is given too: the layer, and `to_int4`. That leaves the
 # embedding and the head in int8, because their errors do the most harm.
 
 
@@ -1157,10 +1163,11 @@ def to_int4(model: Any) -> Any:
 
 
 # %% nbgrader={"grade": true, "grade_id": "best_scales-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
-groups = np.array([[14.0, 6, -2], [1, -8, 3], [0, 0, 0]])
+groups = np.array([[14.0, 6, -2, 0], [1, -8, 3, 0], [0, 0, 0, 0]])
 expect_close(best_scales(groups, [-8]), [-1.75, 1, 0])
+hint = "Add up the squared errors of each group, and remember each group's least total so far."
 for divisors in ([-7, -8], [-8, -7]):
-    expect_close(best_scales(groups, divisors), [-2, 1, 0], hint="Each group chooses for itself.")
+    expect_close(best_scales(groups, divisors), [-2, 1, 0], hint=hint)
 
 # %% [markdown]
 # How much do 4 bits lose? The next cell compares each model's logits with those in float32. Predict

@@ -194,7 +194,7 @@ with accelerate(threads=1):
 # |---|---|
 # | `run(op, inputs, attrs)` | a tuple of the op's results |
 # | `self.memory.slot_of(x)` | the slot of one input. What is not an array comes back as it is. |
-# | `self.memory.slots_of_results(results, input_slots)` | a tuple of the results' slots. One that is not in an input's buffer gets a new temporary buffer. |
+# | `self.memory.slots_of_results(results, input_slots)` | a tuple of the results' slots. A result that shares no memory with an input gets a new temporary buffer. |
 #
 # The order matters. When `slot_of` first meets a constant, it saves a copy of its values. Those
 # must be the values from *before* the op, which may overwrite them.
@@ -242,7 +242,7 @@ for number, buffer in enumerate(recording.buffers):
     print(f"b{number}: {buffer.nbytes:2} bytes, {buffer.kind.name.lower()}")
 
 # %% [markdown]
-# The first line makes none. Its result is a view, and the slot in the second line already says all
+# Line 0 of the recording makes none. Its result is a view, and the slot in line 1 already says all
 # that it did. So the finished `capture` drops such lines: **in a replay, views cost nothing**.
 #
 # ## Replaying it
@@ -258,7 +258,8 @@ for number, buffer in enumerate(recording.buffers):
 # - `run_as_recorded(call, inputs)` runs the op on a tuple of real inputs, and returns a tuple of
 #   results. They are in memory that NumPy chose, where no later call will look. So copy each
 #   result to its slot, in `call.results`.
-# - `call.made` is the set of the numbers of the buffers that this call makes. Copy only to those.
+# - `call.made` is the set of the numbers of the buffers that this call makes. Copy only to a slot whose
+#   `buffer` is among those.
 #   Any other result is a view of an input, or an input that was changed in place, so it is where it
 #   belongs already. It may even be read-only.
 #
@@ -418,7 +419,8 @@ print("two arrays:", subtract.replay(square, ones), "should be", (square - ones)
 #   `[c, c, d]`, but not `[a, b, b]`, even if all four arrays hold equal numbers.
 #
 # Leave out the values, and the ids themselves, or no new batch would ever be replayed. A step may
-# have hundreds of arrays, and this runs on every call, so go through the list only once.
+# have hundreds of arrays, and this runs on every call, so go through the list only once. (`in`
+# and `.index` compare arrays by their values. A dict whose keys are `id(array)` does not.)
 
 
 # %% nbgrader={"grade": false, "grade_id": "signature", "locked": false, "schema_version": 3, "solution": true}
@@ -577,7 +579,7 @@ expect(take(holes, 4), 0, "Two holes are equally small. Choose the first.")
 #
 # `spans` is what your `lifetimes` returns, with the buffers in any order, and `sizes` maps each
 # buffer to its bytes. Return a dict from each buffer to its offset. A large model has thousands of
-# calls and of buffers, so do not search through all the buffers at each time.
+# calls and of buffers, so do not search through all the buffers at each time. There may also be none.
 
 
 # %% nbgrader={"grade": false, "grade_id": "plan_memory", "locked": false, "schema_version": 3, "solution": true}
@@ -906,7 +908,7 @@ plt.show()
 #
 # No. The second and third calls run the same ops, so the recording is trusted. After that the
 # counter is never asked again, and the loss is never halved. Two equal recordings are evidence, and
-# not proof. This is why you must ask for `capture` by name.
+# not proof. So your own steps are captured only when you call `capture`.
 #
 # Count outside the step, and pass the factor in as a tensor that holds 1 or 0.5. It is then an
 # input, which each replay reads afresh.

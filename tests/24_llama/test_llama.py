@@ -183,7 +183,7 @@ def test_no_other_divisor_has_a_smaller_squared_error():
         errors = [np.linalg.norm(group - s * np.round(group / s).clip(-8, 7)) for s in scales]
         wanted.append(scales[np.argmin(errors)])
     found = lesson.best_scales(groups, divisors)
-    expect_close(found, wanted, hint="Compare with the least squared error so far, not the last.")
+    expect_close(found, wanted, hint="Use the squared error, and compare it with the least so far.")
 
 
 @pytest.mark.exercise("best_scales")

@@ -217,7 +217,8 @@ def test_no_buffers_need_no_plan():
 
 
 @pytest.mark.exercise("plan_memory")
-def test_a_plan_takes_one_pass():
+def test_a_plan_takes_one_pass(monkeypatch):
+    monkeypatch.setattr(lesson, "take", lambda holes, size: 0)  # so that only this one is counted
     require_linear(
         lesson.plan_memory,
         lambda n: [{t: (t, t + 1) for t in range(n)}, dict.fromkeys(range(n), 8)],
