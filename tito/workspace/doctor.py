@@ -20,7 +20,12 @@ from tito.util.files import write
 from tito.workspace.testing import test_lesson
 
 REINSTALL = "Install the course again: with uv's --reinstall, or in a fresh virtual environment."
-EXTRAS = {"models": "downloading published models", "mpi": "lesson 26", "onnx": "lesson 27"}
+EXTRAS = {
+    "models": "downloading published models",
+    "mpi": "lesson 26",
+    "onnx": "lesson 27",
+    "serve": "lesson 33's server",
+}
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Reply:
         self._worker, self._body, self._is_chat = worker, body, isinstance(body, ChatBody)
         self._news: asyncio.Queue[Piece | Refusal] = asyncio.Queue()
         report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.put_nowait)
-        self._job = Job(prompt, settings, ReplyText(body.stops()), report)
+        self._job = Job(prompt, settings, ReplyText(body.stops()), report, bool(body.stream))
         kind = "chat.completion.chunk" if body.stream else "chat.completion"
         self._head = {
             "id": f"{'chatcmpl' if self._is_chat else 'cmpl'}-{uuid.uuid4().hex}",
@@ -48,6 +48,7 @@ class Reply:
             async for event in self._events():
                 data = f"data: {json.dumps(event)}\n\n".encode()
                 await send({"type": "http.response.body", "body": data, "more_body": True})
+                await asyncio.sleep(0)  # or a backlog would all be written to a closed socket
             await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
         finally:
             gone.cancel()
@@ -61,8 +62,8 @@ class Reply:
         raise Refusal(*news.args)  # its own, since several jobs may have been sent the same
 
     async def _whole(self) -> dict[str, Any]:
-        texts, reasons = zip(*[piece async for piece in self._pieces()])
-        return self._form("".join(texts), reasons[-1], role="assistant") | {"usage": self._usage()}
+        ((text, reason),) = [piece async for piece in self._pieces()]
+        return self._form(text, reason, role="assistant") | {"usage": self._usage()}
 
     async def _events(self) -> AsyncIterator[dict[str, Any]]:
         if self._is_chat:

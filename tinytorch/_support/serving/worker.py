@@ -23,7 +23,9 @@ class Job:
     settings: dict[str, Any]  # for `Engine.submit`
     text: ReplyText
     report: Callable[[Piece | Refusal], object]  # called in the worker's thread
+    is_streamed: bool  # if not, it is reported once, since waking another thread slows this one
     written: int = 0  # tokens
+    unsent: str = ""
 
 
 class Worker(threading.Thread):
@@ -84,11 +86,13 @@ class Worker(threading.Thread):
         if reason == "error":
             return self._fail(Refusal(500, "The model's logits are not finite for this text."), job)
         data = b"" if token in layout.end_ids else layout.tokenizer.vocab[token]
-        text, job.written = job.text.add(data, bool(reason)), job.written + 1
+        job.unsent += job.text.add(data, bool(reason))
+        job.written += 1
         if reason := "stop" if job.text.is_stopped else reason:
             self._end(job)
-        if text or reason:
-            job.report((text, reason))
+        if reason or (job.unsent and job.is_streamed):
+            job.report((job.unsent, reason))
+            job.unsent = ""
 
     def _fail(self, refusal: Refusal, *jobs: Job) -> None:
         for job in jobs:
