@@ -14,7 +14,9 @@ class BatchStep(DecodingStep):
 
     def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
         super().__init__(model)
-        self._function = forward
+        # Guards do not look inside the library's functions, so they miss the pool's counts, as
+        # they should: those change with every request, and the step reads only the stores.
+        self._function = lambda *inputs: forward(*inputs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         before, logits = self.replays, super().__call__(*args, **kwargs)

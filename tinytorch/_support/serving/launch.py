@@ -1,6 +1,8 @@
 """Starting the server: its socket, its model, and uvicorn."""
 
+import ctypes
 import os
+import platform
 import socket
 from contextlib import nullcontext
 from typing import Any
@@ -34,7 +36,10 @@ def load_engine(name: str, adapter: str | None, bits: int) -> Any:
     if adapter is not None:
         from_lesson("tinytorch.tuning.finetune", "load_adapter", "--adapter")(model, adapter)
         from_lesson("tinytorch.tuning.finetune", "merge_lora", "--adapter")(model)
-    return engine(model if bits == 32 else getattr(llama, f"to_int{bits}")(model), layout)
+    model = model if bits == 32 else getattr(llama, f"to_int{bits}")(model)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or it keeps the memory of the float32 weights, unused
+    return engine(model, layout)
 
 
 def warmed_backend(engine: Any) -> Any:
