@@ -49,3 +49,7 @@ finetune:
   title: "2021: LoRA teaches a published model a new task"
   needs: [31_finetuning]
   flags: {--fast: 21_acceleration}
+reason:
+  title: "2025: rewards teach a model what its examples got wrong"
+  needs: [32_alignment]
+  flags: {--fast: 21_acceleration}
