@@ -36,7 +36,8 @@ def sloppy(a: int, b: int) -> int:
 
 
 def written(a: int, b: int, answer: Callable[[int, int], int] = right) -> list[int]:
-    return TOKENIZER.encode(f"{a}+{b}={answer(a, b):0{DIGITS}}")
+    """The answer starts with its ones, as you work it out on paper: 47+38=580, for 085."""
+    return TOKENIZER.encode(f"{a}+{b}=" + f"{answer(a, b):0{DIGITS}}"[::-1])
 
 
 def checker(prompt: list[int], reply: list[int]) -> bool:
@@ -123,7 +124,8 @@ def run(seed: int, numbers: Sequence[int] = range(10, 100), width: int = 64) -> 
     def check(done: int) -> None:
         curve[done] = score(model, held_out, right)
         prompt = written(*shown)[:PROMPT]
-        said = TOKENIZER.decode(prompt + sample_replies(model, [prompt], DIGITS, temperature=0)[0])
+        (reply,) = sample_replies(model, [prompt], DIGITS, temperature=0)
+        said = TOKENIZER.decode(prompt + reply[::-1])
         print(f"  step {done:5,}: {curve[done]:6.1%} of the held-out sums   {said}", flush=True)
 
     print(f"Imitating {len(training):,} sums, where {SLOPPY:.0%} of the examples forget to carry")

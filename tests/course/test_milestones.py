@@ -148,6 +148,21 @@ def test_tinygpt_meets_its_target_only_by_learning(milestone, monkeypatch):
     assert not met()
 
 
+def test_reason_gains_twenty_points_from_rewards_on_a_few_numbers(milestone, monkeypatch):
+    reason = milestone("reason")
+    shrunken = {"SETTLING_STEPS": 100, "MAX_REWARD_STEPS": 25, "REWARD_RATE": 3e-4, "TARGET": 0.5}
+    for name, value in shrunken.items():
+        monkeypatch.setattr(reason, name, value)
+    numbers = [tens + ones for tens in (10, 20, 30) for ones in (7, 8, 9)]  # every sum carries
+    assert reason.run(0, numbers, width=32)[0]
+
+
+def test_reason_holds_out_each_sum_in_both_orders(milestone):
+    training, held_out = milestone("reason").split(range(10, 100))
+    assert len({*training, *held_out}) == 8100 and 750 < len(held_out) < 850
+    assert set(map(frozenset, training)).isdisjoint(map(frozenset, held_out))
+
+
 def test_chat_answers_typed_lines_and_profiles_each_token(checkout, tmp_path):
     command = [sys.executable, "-m", "tito", "milestone", "run", "chat", "--data", "tiny", "--int8"]
     command += ["--profile", "--plot", tmp_path / "chat.png"]

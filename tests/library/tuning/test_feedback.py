@@ -16,6 +16,7 @@ from tinytorch.tuning.alignment import (
     grpo_loss,
     sample_replies,
 )
+from tinytorch.tuning.finetune import add_lora
 
 PROMPTS, END = [[1, 2, 3], [4], [2, 2], [3]], 0
 
@@ -131,6 +132,14 @@ def test_the_reference_stays_as_it_was_and_shares_frozen_weights(model):
     assert weights(trainer.reference) == before != weights(model)
     for ours, theirs in zip(model.parameters(), trainer.reference.parameters(), strict=True):
         assert (ours is theirs) != ours.requires_grad
+
+
+def test_only_an_adapter_learns():
+    model = add_lora(Llama(5, 8, 1, 2, 12))
+    before = weights(model)
+    grpo(model, beta=0.1).fit(PROMPTS, steps=2)
+    changed = [old != new for old, new in zip(before, weights(model))]
+    assert changed == [p.requires_grad for p in model.parameters()]
 
 
 def test_a_gradient_that_is_not_finite_takes_no_step(model):
