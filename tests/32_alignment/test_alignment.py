@@ -151,8 +151,9 @@ def test_each_chosen_reply_meets_its_own_rejected_one():
     chances = np.array([[0.2, 0.8], [0.6, 0.4]])
     policy, reference = Table(np.log(chances)), Table(np.zeros((2, 2)))
     trainer = lesson.DPOTrainer(policy, None, None, beta=2, reference=reference)
-    loss = trainer.loss(*lesson.reply_batch([[0], [0, 1]] * 2, [[1, 1], [0], [0], [1, 0, 0]]))
-    odds = np.array([(1.6 * 0.8) / 0.4, 1.2 / (0.8 * 1.2 * 0.4)]) ** 2
+    chosen, rejected = [[1, 1], [0], [1]], [[0], [1, 0, 0], [0]]
+    loss = trainer.loss(*lesson.reply_batch([[0], [0, 1], [1]] * 2, chosen + rejected))
+    odds = np.array([(1.6 * 0.8) / 0.4, 1.2 / (0.8 * 1.2 * 0.4), 0.8 / 1.2]) ** 2
     expect_close(loss, np.log1p(1 / odds).mean())
     assert not any(reference.recorded), "Run the reference inside `no_grad()`."
 
