@@ -31,11 +31,12 @@ lint: $(VENV)/.installed-dev
 glossary: $(VENV)/.installed
 	$(BIN)/python -m tito.site.glossary_page > docs/glossary.md
 
-bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mpi $(VENV)/.installed-classroom
+bench: $(VENV)/.installed-parity $(VENV)/.installed-models $(VENV)/.installed-mpi $(VENV)/.installed-classroom $(VENV)/.installed-serve
 	$(BIN)/python -m pip install --quiet llama-cpp-python  # which pip compiles for this processor
 	$(BIN)/python benchmarks/against_llama_cpp.py $(if $(TEXT),--text $(TEXT))
 	$(BIN)/python benchmarks/exported_gguf.py
 	$(BIN)/python benchmarks/lora.py
+	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/steps.py --torch-compile MLP CNN GPT LSTM MobileNet ResNet-18 "*eval mode"
 	$(BIN)/python benchmarks/steps.py --numpy MLP CNN GPT
