@@ -7,6 +7,7 @@ import sys
 from itertools import islice
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tinytorch.core import optimizers
@@ -75,12 +76,12 @@ def test_no_word_of_a_held_out_order_is_trained_on(milestone):
 @pytest.mark.slow
 def test_it_resumes_after_a_kill_in_a_workspace_and_the_result_chats(workspace, tito):
     tito("skip", "31", "--through")
-    options = [*OPTIONS, "--steps", "60", "--merge"]
-    script = [sys.executable, workspace.root / "milestones" / "finetune.py", *options]
-    how = {"cwd": workspace.root, "env": os.environ | {"PYTHONPATH": str(workspace.root)}}
-    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True, **how) as process:
+    options = [*OPTIONS, "--steps", "150", "--merge"]
+    command = [sys.executable, "-m", "tito", "milestone", "run", "finetune", *options]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=workspace.root) as process:
         assert any(line.startswith("step 10 ") for line in process.stdout)
-        process.kill()
+        for each in [*process.children(recursive=True), process]:
+            each.kill()
     result = tito("milestone", "run", "finetune", *options)
     assert result.returncode == 0 and "Resuming after step" in result.stdout, result
     result = tito("milestone", "run", "chat", "--data", "tuned/data/model", "--prompt", "Hi")

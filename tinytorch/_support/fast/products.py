@@ -21,6 +21,7 @@ from tinytorch.core.kernels import ROWS
 
 PRODUCTS_IN_A_BLOCK = 2**16  # multiplications, at least. Reading an element counts as 16 of them.
 MOVING = 64  # multiplications take as long as moving one element to another core
+CACHED = 2**18  # elements. A larger b comes from memory, so threads had better not both read it.
 # With fewer, adding up the threads' parts costs more than it saves. More would leave the cache.
 ROWS_FOR_A_THREAD = range(256, 2048)
 
@@ -43,7 +44,8 @@ def _grid(m: int, k: int, n: int, most: int) -> tuple[int, int, int]:
     def cost(sizes: tuple[int, int]) -> float:
         height, width = -(-sizes[0] // ROWS) * ROWS, sizes[1]
         moving = MOVING * height * width / k if width < n else 0
-        return (height + HEIGHT // 4) * (width + WIDTH // 8) + moving
+        packing = HEIGHT if k * n > CACHED else HEIGHT // 4  # takes as long as this many rows
+        return (height + packing) * (width + WIDTH // 8) + moving
 
     height, width = min((shape(down) for down in range(count, 0, -1) if not count % down), key=cost)
     return -(-m // height) * -(-n // width), height, width
