@@ -559,9 +559,9 @@ show(model, "What is assert?")
 #
 # The model now writes JSON, and gets orders right that it never saw, though perhaps not all. But
 # look at its last answer. Nothing in the loss asked it to keep what it knew, so it did not. This
-# is **catastrophic forgetting**. Freezing the base is no
-# protection: its weights are intact, but the adapter acts on every input. A large model forgets far
-# less than this tiny one, yet it does forget, and you will see that only if you measure it.
+# is **catastrophic forgetting**. Freezing the base is no protection: its weights are intact, but the
+# adapter acts on every input. It happens to published models too, as the milestone will show, and
+# you will notice it only if you test the old tasks.
 #
 # The simplest cure is **rehearsal**: mix examples of the old task into the new data. You do not need
 # the original training set, since the base model can write the replies, as ours did. We rehearse
@@ -600,8 +600,8 @@ for name, each in (("base", base), ("orders only", model), ("with rehearsal", re
 # === BEGIN SOLUTION ===
 #
 # As the scale falls from 2 to 1 to 0, the loss on the orders rises from near 0 to about 10, and the
-# loss on the old answers falls to near 0. At a scale of 1, the model is poor at the old task and
-# worse than it was at the new one. At 0 the term $BAx$ is gone, and $W$ was frozen, so the model is
+# loss on the old answers falls to near 0. At a scale of 1, both losses lie between their
+# values at the two ends. At 0 the term $BAx$ is gone, and $W$ was frozen, so the model is
 # exactly the base model again, with the base model's losses. Full fine-tuning overwrites $W$ itself,
 # so it can be undone only from a second copy of all the weights.
 #
