@@ -107,7 +107,8 @@ def reinforce(model: GPT, sums: list[Sum], check: Callable[[int], None]) -> list
         trainer.step([prompts[n] for n in torch.randint(len(prompts), (16,)).tolist()])
         if done % 25 == 0:
             check(done)
-            if score(model, sums[:500], right) >= 0.98:
+            # A few sums are quick to try, but could pass by luck.
+            if all(score(model, sums[:count], right) >= 0.975 for count in (300, 3000)):
                 break
     return trainer.history["reward"]
 

@@ -709,7 +709,7 @@ pairs = [
 ]
 right_texts, right_mask = reply_batch(prompts, [pair[1] for pair in pairs])
 
-_, (left, right) = plt.subplots(1, 2, figsize=(7.5, 3.2), layout="constrained")
+figure, (left, right) = plt.subplots(1, 2, figsize=(7.5, 3.2), layout="constrained")
 for strength in (0.1, 2):
     adder = copy.deepcopy(sloppy)
     dpo = DPOTrainer(adder, Adam(adder.parameters(), lr=1e-4), END, beta=strength)
