@@ -22,7 +22,7 @@ TOKENIZER = CharTokenizer("0123456789+=")
 PROMPT, DIGITS = len("47+38="), len("085")
 SLOPPY = 0.7  # the share of the examples that forget to carry
 TARGET, LEAST_GAIN = 0.95, 0.2
-MAX_IMITATION_STEPS, SETTLING_STEPS, MAX_REWARD_STEPS = 4000, 400, 1000
+MAX_IMITATION_STEPS, SETTLING_STEPS, MAX_REWARD_STEPS = 4000, 1800, 1000
 IMITATION_RATE, REWARD_RATE = 2e-3, 1e-4
 
 
@@ -86,7 +86,7 @@ def imitate(model: GPT, sums: list[Sum], check: Callable[[int], None]) -> None:
             if score(model, sums[:200], right, sloppy) >= 0.95:
                 break
             yield from [IMITATION_RATE] * 100
-        # At the full rate, its habit swings with each batch. A falling rate lets that settle.
+        # Most examples hide which sums carry, and rewards work slowly until it has noticed.
         yield from np.linspace(IMITATION_RATE, 0, SETTLING_STEPS).tolist()
 
     take = replayed(step) or step
