@@ -58,15 +58,19 @@ for rows in (1, 8, 64):
     print(f"{rows:2} rows: {min(taken):5.1f} ms in all, {min(taken) / rows:5.2f} ms for each row")
 
 # %% [markdown]
-# The time for each row falls, until the arithmetic takes longer than the fetching. So we want to
-# batch requests. But they arrive at different times, have different lengths, and end when the model
-# chooses. The `KVCache` of lesson 17 allows none of that, since all its texts are at one position.
+# The time for each row falls, until the arithmetic takes longer than the fetching. (With 8 rows you
+# may see little gain yet. For more than one row, NumPy first copies the weights into another order,
+# and that takes time too.)
+#
+# So we want to batch requests. But they arrive at different times, have different lengths, and end
+# when the model chooses. The `KVCache` of lesson 17 allows none of that, since all its texts are at
+# one position.
 #
 # ## A cache in pages
 #
 # We could give each request a cache of its own. We do not know how long its reply will be, so that
 # cache would need room for the whole context. For SmolLM2 that is 360 MB, of which a chat of 200
-# tokens uses 9.
+# tokens uses 9 MB.
 #
 # Operating systems have the same problem with programs, and we can borrow their answer. A
 # **paged KV cache** is one large store, cut into *pages* that each hold a few tokens. A request is
@@ -144,6 +148,7 @@ expect(np.count_nonzero(store), new.size, hint="Leave all the other slots as the
 # 2. Compute ordinary attention, with the scale $1/\sqrt{D}$. As in lesson 24, neighbouring query
 #    heads share a KV head, so the row's queries can be viewed as (kv, heads / kv, D).
 #    `softmax_forward(x, dim)` is your softmax on arrays.
+# 3. Put the result, as (heads, D), in that row of `out`.
 #
 # Read nothing beyond `length`. The table's later entries mean nothing, and the rest of the last page
 # may hold anything that an earlier request left there, even NaN.
@@ -185,7 +190,12 @@ keys[2], keys[0, :, :2], values[2], values[0, :, :2] = k[:, :3], k[:, 3:], v[:, 
 found = paged_attention_forward(
     q.swapaxes(0, 1), keys, values, np.array([[2, 0, 1]] * 5), np.arange(1, 6)
 )
-expect_close(found, wanted, "A NaN means that a row has read a slot beyond its length.")
+assert not np.isnan(found).any(), "There is a NaN, so a row has read a slot beyond its length."
+expect_close(found[0], wanted[0], "Row 0 sees one token. Is the softmax over the positions?")
+expect_close(found, wanted, "Divide by sqrt(D). Reorder axes with swapaxes, and not with reshape.")
+tables, lengths = np.array([[0, 1], [2, 0]]), np.array([1, 5])  # two different texts
+found = paged_attention_forward(q.swapaxes(0, 1)[3:], keys, values, tables, lengths)
+expect_close(found[1], wanted[4], "Each row has its own table, and its own length.")
 
 # %% [markdown]
 # ## Handing out pages
@@ -405,10 +415,13 @@ class PagedKVCache(PageStores):
 cache, table = PagedKVCache(num_pages=5, page_size=2), []
 cache.grow(table, 6)
 cache.remember([1, 2, 3, 4, 5, 6], table)
-expect(cache.reuse([1, 2, 3, 4, 9]), [0, 1])
+expect(cache.reuse([1, 2, 3, 4, 9]), [0, 1], hint="The last token is in neither of these pages.")
 expect(cache.users, [2, 2, 1, 0, 0], hint="Share each page that you reuse.")
 expect(cache.reuse([1, 2, 3, 4]), [0], hint="Never reuse the page that holds the last token.")
 expect(cache.reuse([9, 2, 3, 4, 5]), [])
+cache.release([2])
+cache.reuse([1, 2, 3, 4, 5, 6, 7])
+expect(list(cache.free), [3, 4], hint="A page that you reuse may be free, so call `self.share`.")
 
 # %% [markdown]
 # ## Who runs in the next step?
@@ -416,7 +429,8 @@ expect(cache.reuse([9, 2, 3, 4, 5]), [])
 # The simple way to batch is to collect some requests, and run them until all have finished. That is
 # **static batching**. A short reply then leaves its row empty until the longest ends, while new
 # requests wait outside. In **continuous batching**, we choose the batch again before every step. A
-# request leaves as soon as it ends, and another takes its place.
+# request leaves as soon as it ends, and another takes its place. A batch has a fixed number of
+# *places*, each for one request.
 
 # %% [markdown]
 # ![Four requests share two places. With static batching, B ends after two steps, but C and D wait until A ends after six, and all are done after ten steps. With continuous batching, C starts as soon as B ends, D follows C, and all are done after eight.](diagrams/batching.png)
@@ -514,7 +528,7 @@ class Queues:
 # Write the two methods that `schedule` calls. Both use `self.cache.grow(table, length)`, which adds
 # pages to a table, or returns `False` and changes nothing.
 #
-# `make_room` sees that each running request, from the oldest on, has pages for all of its `tokens`.
+# `make_room` gives each running request, from the oldest on, enough pages for all of its `tokens`.
 # Whenever there are too few, it preempts, and tries again. The request that gets preempted may be
 # one that you have not reached yet, or the very one that needed the page. Either way, it is no
 # longer running, and must get no pages.
@@ -522,7 +536,8 @@ class Queues:
 # `admit` moves requests from the front of `waiting` to the end of `running`, for as long as
 # `self.has_place()`. Each starts with the pages that it can reuse, whose tokens count as `computed`,
 # and needs pages for the rest of its tokens. If there are too few, it must give back what it reused,
-# and stay where it is. Nobody overtakes it, or a long prompt might wait for ever.
+# and stay where it is, with an empty `table`. Then stop. If later requests could overtake it, a
+# long prompt might wait for ever.
 
 
 # %% nbgrader={"grade": false, "grade_id": "Scheduler", "locked": false, "schema_version": 3, "solution": true}
@@ -559,19 +574,24 @@ class Scheduler(Queues):
 scheduler = Scheduler(PagedKVCache(num_pages=3, page_size=2))
 a, b, c = Request([1, 2]), Request([3, 4, 5]), Request([1, 2, 6, 7, 8, 9])
 scheduler.waiting.extend([a, b, c])
-expect(scheduler.schedule(), [(a, 2), (b, 3)], hint="There are pages for the first two only.")
-expect((a.table, b.table, list(scheduler.waiting)), ([0], [1, 2], [c]))
+plan = scheduler.schedule()
+expect((a.computed, b.computed), (0, 0), hint="Only the tokens of reused pages are computed.")
+expect(plan, [(a, 2), (b, 3)], hint="There are pages for the first two only.")
+expect((a.table, b.table), ([0], [1, 2]), hint="Keep each request's pages in its `table`.")
+expect(list(scheduler.waiting), [c])
 a.tokens, a.computed = [1, 2, 6], 2  # as after a step
 scheduler.cache.remember([1, 2], a.table)
-expect(
-    scheduler.schedule(), [(a, 1)], hint="The oldest needs a page, so the youngest is preempted."
-)
+plan = scheduler.schedule()
+expect(plan, [(a, 1)], hint="The oldest needs a page. Preempt the youngest, and try again.")
 expect((a.table, b.table, list(scheduler.waiting)), ([0, 2], [], [b, c]))
 scheduler.remove(b)
 scheduler.schedule()
 expect(scheduler.cache.users, [1, 0, 1], hint="A request that cannot start must keep no pages.")
+expect(c.table, [], hint="It gave those pages back, so they must not stay in its table.")
 scheduler.remove(a)
-expect(scheduler.schedule(), [(c, 4)], hint="Its first page is reused, so 2 tokens are computed.")
+plan = scheduler.schedule()
+expect(c.computed, 2, hint="Its first page is reused, and a page holds 2 tokens.")
+expect(plan, [(c, 4)])
 
 # %% [markdown]
 # ## The engine
@@ -693,12 +713,12 @@ class EngineParts:
 # row for each pair `(request, count)` of the plan: the logits after the last token that it ran. For
 # each pair:
 #
-# - `count` more of the request's tokens are now computed. Tell the cache, with
-#   `self.cache.remember(tokens, table)`, giving it only the computed ones.
+# - `count` more of the request's tokens are now computed, so update its `computed`. Tell the cache,
+#   with `self.cache.remember(tokens, table)`, giving it only the computed ones.
 # - If some tokens are still unread, the request is in the middle of its prompt, and its logits are
 #   of no use. Otherwise, call `request.add_token(row, self.layout)`. That samples a token, appends
 #   it, and sets `finish_reason` if the reply is over.
-# - A request that has finished must be removed from the scheduler.
+# - A request that has finished must leave: call `self.scheduler.remove(request)`.
 #
 # Return the requests for which you called `add_token`, so that a server can pass their news on.
 
@@ -742,9 +762,11 @@ request = engine.submit(prompt, max_tokens=2)
 expect(engine.step(), [], hint="Only 6 of the prompt's 10 tokens have run, so add no token yet.")
 expect(request.computed, 6)
 expect(len(engine.cache.known), 1, hint="Remember the computed tokens. They fill one page.")
-expect([engine.step(), engine.step()], [[request], [request]])
+expect([engine.step(), engine.step()], [[request], [request]], hint="`computed` grows each step.")
 expect(request.tokens, tiny.generate([prompt], 2, temperature=0)[0].tolist())
 expect(engine.is_busy, False, hint="Remove a request when it has finished.")
+expect(sum(engine.cache.users), 0, hint="`self.scheduler.remove` also releases the pages.")
+expect(len(engine.cache.known), 2, hint="Remember all the computed tokens, and not only the new.")
 
 # %% [markdown]
 # ## Use it: three questions, two places

@@ -2,7 +2,7 @@ paged_attention:
   Reads the whole of the last page:
     writes: np.arange(-(-length // page_size) * page_size)
     instead_of: np.arange(length)
-    sees: The result is wrong or NaN in every row but the one whose text fills its page exactly.
+    sees: The check says "There is a NaN, so a row has read a slot beyond its length."
     tell: >-
       A page is handed out before it is full. Its other slots hold later tokens, or whatever the
       last user left.

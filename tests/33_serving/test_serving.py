@@ -154,7 +154,9 @@ def test_a_preempted_request_gets_no_pages():
     scheduler, (a, b) = started(3, 2, 4)
     b.tokens.append(1)  # the youngest needs a page itself
     scheduler.make_room()
-    assert (scheduler.running, list(scheduler.waiting), b.table) == ([a], [b], [])
+    assert (scheduler.running, list(scheduler.waiting), b.table) == ([a], [b], []), (
+        "A request can preempt itself. After that, stop trying to grow its table."
+    )
     scheduler, (a, b, c) = started(5, 2, 2, 6)
     a.tokens.append(1)  # and here it is preempted before its turn
     scheduler.make_room()
@@ -192,7 +194,9 @@ def test_each_reply_is_what_the_model_writes_alone(model, limits):
     finish(engine)
     for prompt, request in zip(prompts, requests):
         alone = model.generate([prompt], request.max_tokens, temperature=0)[0].tolist()
-        assert (request.tokens, request.finish_reason) == (alone, "length")
+        assert (request.tokens, request.finish_reason) == (alone, "length"), (
+            "Each request needs its own row of the logits."
+        )
 
 
 @pytest.mark.exercise("Engine")
@@ -210,7 +214,7 @@ def test_a_reply_ends_at_the_end_token_and_leaves_its_pages_for_the_next_turn(mo
     engine = Engine(model, layout, page_size=4)
     request = engine.submit(layout.encode([{"role": "user", "content": "What is assert?"}]), 100)
     finish(engine)
-    assert request.finish_reason == "stop"
+    assert request.finish_reason == "stop", "Give `add_token` the layout, which has the end tokens."
     wanted = "".join(Chat(model, layout).reply("What is assert?"))
     assert layout.tokenizer.decode(request.reply[:-1]) == wanted
     assert len(engine.cache.known) == (len(request.tokens) - 1) // 4

@@ -149,14 +149,22 @@ def test_what_clients_commonly_send_is_accepted(server, answer):
     idle = {"n": 1, "presence_penalty": 0.0, "logprobs": False, "user": "me", "stop": None}
     message = server.chat(messages=parts, top_p=0, seed=-1, **idle).choices[0].message
     assert message.content == answer
-    turns = [{"role": "developer", "content": ""}, *QUESTION, message.model_dump(), *QUESTION]
+    idle = {"tool_choice": "auto", "parallel_tool_calls": True, "modalities": ["text"]}
+    assert server.send(b"\xef\xbb\xbf" + json.dumps(CHAT | idle).encode())[0] == 200
+    turns = [
+        {"role": "developer", "content": "", "name": "me"},
+        *QUESTION,
+        message.model_dump(),
+        *QUESTION,
+    ]
     reply = server.chat(messages=turns, max_completion_tokens=2)
     assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (2, "length")
 
 
 def test_a_completion_takes_text_or_tokens(server, answer):
     layout, complete = server.engine.layout, server.client.completions.create
-    for prompt in (layout.text(QUESTION), [layout.text(QUESTION)], layout.encode(QUESTION)):
+    text, ids = layout.text(QUESTION), layout.encode(QUESTION)
+    for prompt in (text, [text], ids, [ids]):
         reply = complete(model="tiny", prompt=prompt, max_tokens=99)
         assert type(reply).model_validate(reply.to_dict()).choices[0].text == answer
     stream = complete(model="tiny", prompt=prompt, max_tokens=99, stream=True)
@@ -228,6 +236,18 @@ def test_a_bad_body_gets_openais_form_of_error(server, name):
 def test_a_bad_prompt_is_refused(server, prompt):
     with pytest.raises(openai.BadRequestError, match="prompt"):
         server.client.completions.create(model="tiny", prompt=prompt)
+
+
+def test_a_refusal_names_its_cause(server):
+    def message(*request, **how):
+        return server.send(*request, **how)[1]["error"]["message"]
+
+    assert "half of a character" in message(saying("a\ud83d"))
+    assert "half of a character" in message(saying("\ude00a"))
+    assert "/v1/chat/completions" in message(path="/chat/completions")
+    assert "far more" in message(CHAT | {"messages": [{"role": "user", "content": ""}] * 9999})
+    for several in (["a", "b"], [[1], [2]]):
+        assert "one prompt" in message({"model": "tiny", "prompt": several}, path="/v1/completions")
 
 
 def test_a_wrong_path_or_size_is_refused(server):
@@ -349,8 +369,11 @@ def test_the_command_serves_in_int8_until_ctrl_c(answer):
             client = openai.OpenAI(base_url=url, api_key="none")
             reply = client.chat.completions.create(model=str(TINY_LLAMA), messages=QUESTION)
             assert reply.choices[0].message.content == answer
-            process.send_signal(signal.SIGINT)
-            assert (process.wait(120), process.stdout.read()) == (0, "Stopped.\n")
+            with closing(http.client.HTTPConnection("127.0.0.1", client.base_url.port)) as stalled:
+                stalled.request("POST", "/v1/completions", b"{", JSON | {"Content-Length": "9"})
+                client.models.list()  # by which time the server is waiting for the rest
+                process.send_signal(signal.SIGINT)
+                assert (process.wait(120), process.stdout.read()) == (0, "Stopped.\n")
         finally:
             process.kill()
 

@@ -108,7 +108,8 @@ class Service:
             return given
         messages = [each.plain() for each in given] if param == "messages" else []
         text = "".join([each["content"] for each in messages] or given)
-        if len(text) > engine.context * self._longest:  # there is no need to wait for the count
+        # Even an empty message takes a token. Counting exactly would keep other requests waiting.
+        if max(len(text) / self._longest, len(messages)) > engine.context:
             raise self._too_long("far more", param)
         return list(
             engine.layout.encode(messages) if messages else engine.layout.tokenizer.encode(text)
@@ -123,7 +124,9 @@ async def _as_error(request: Request, error: Any) -> Response:
     if not isinstance(error, Refusal):
         reason = getattr(error, "detail", "The server failed")
         message = f"{reason}: {request.method} {request.scope['path']!a:.200}."
-        error = Refusal(getattr(error, "status_code", 500), message)
+        if (status := getattr(error, "status_code", 500)) == 404:
+            message += " This server has /v1/models, /v1/chat/completions and /v1/completions."
+        error = Refusal(status, message)
     return JSONResponse(
         error.body, error.status, {"retry-after": "1"} if error.status == 429 else None
     )

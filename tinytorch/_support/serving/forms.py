@@ -1,8 +1,9 @@
 """OpenAI's forms: the bodies that a client may send, and the error that it gets for any other."""
 
+import codecs
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 MAX_STOPS, MAX_STOP_LENGTH = 16, 256
 # Parameters that we do not compute, with the values, besides null, at which each does nothing
@@ -14,14 +15,21 @@ IDLE: dict[str, tuple[Any, ...]] = {
     "presence_penalty": (0,),
     "logit_bias": ({},),
     "logprobs": (False,),
+    "top_logprobs": (0,),
+    "min_p": (0,),
+    "suffix": ("",),
+    "modalities": (["text"],),
+    "service_tier": ("auto", "default"),
+    "include_obfuscation": (False,),
     "response_format": ({"type": "text"},),
     "store": (False,),
     "tools": ([],),
-    "tool_choice": ("none",),
+    "tool_choice": ("none", "auto"),  # as there are no tools to choose from
+    "parallel_tool_calls": (False, True),
     "tool_calls": ([],),
     "annotations": ([],),
 }
-LABELS = {"user", "metadata", "safety_identifier", "prompt_cache_key"}  # which change no reply
+LABELS = {"user", "name", "metadata", "safety_identifier", "prompt_cache_key"}  # which we ignore
 
 
 class Refusal(Exception):
@@ -88,11 +96,13 @@ class Body(Form):
     @classmethod
     def read(cls, data: bytes) -> Self:
         try:
-            return cls.model_validate_json(data)
+            return cls.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:
             # Of a value's possible types, the one that it came closest to says the most.
             errors = error.errors(include_input=False)
             found = max(errors, key=lambda x: (len(x["loc"]), "_type" not in x["type"]))
+            if found["type"] == "json_invalid" and "hex escape" in found["msg"]:
+                found["msg"] += ". A text has half of a character, such as an emoji that was cut"
             fields = {*cls.model_fields, *Message.model_fields, *Text.model_fields}
             param = ".".join(str(x) for x in found["loc"] if type(x) is int or x in fields)
             raise Refusal(
@@ -114,5 +124,15 @@ class ChatBody(Body):
 
 
 class CompletionBody(Body):
-    # Some clients put even one text in a list.
-    prompt: str | tuple[str] | Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
+    prompt: str | Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _only_prompt(cls, given: Any) -> Any:
+        """Some clients put even one prompt in a list."""
+        if not (isinstance(given, list) and given and isinstance(given[0], str | list)):
+            return given
+        if len(given) > 1:
+            message = "This server takes one prompt in a request. Send each by itself."
+            raise Refusal(400, message, "unsupported_parameter", "prompt")
+        return given[0]

@@ -1,5 +1,6 @@
 """Starting the server: its socket, its model, and uvicorn."""
 
+import asyncio
 import ctypes
 import os
 import platform
@@ -21,7 +22,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        why = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise OSError(
             f"cannot listen on {host}, port {port}: {why}. Change --port or --host"
         ) from None
@@ -68,5 +69,11 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.service.worker.close()  # or it would wait for every reply to end
+        asyncio.get_running_loop().call_later(1, self._hang_up)
         await super().shutdown(sockets)
         self.service.worker.stop()
+
+    def _hang_up(self) -> None:
+        """On clients that have stopped sending or reading, which would each end in a traceback."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()

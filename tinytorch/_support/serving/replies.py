@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,8 @@ class Reply:
     ) -> None:
         self._worker, self._body, self._is_chat = worker, body, isinstance(body, ChatBody)
         self._news: asyncio.Queue[Piece | Refusal] = asyncio.Queue()
-        report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.put_nowait)
+        call_soon: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
+        report = partial(call_soon, self._news.put_nowait)
         self._job = Job(prompt, settings, ReplyText(body.stops()), report, bool(body.stream))
         kind = "chat.completion.chunk" if body.stream else "chat.completion"
         self._head = {
