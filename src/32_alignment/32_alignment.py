@@ -86,9 +86,9 @@ print(f"Its likeliest reply is right for {accuracy(sloppy):.0%} of the sums.")
 #
 # ## How likely is a reply?
 #
-# The model writes one token at a time, so a reply's probability is the product of its tokens'. If the
-# tokens of `12.` have the probabilities 0.3, 0.9 and 1.0, the reply has 0.27. A product of hundreds
-# of such numbers would round to 0. So we add up their logarithms, the **log-probabilities**:
+# The model writes one token at a time, so to get a reply's probability, multiply those of its tokens.
+# If the tokens of `12.` have the probabilities 0.3, 0.9 and 1.0, the reply has 0.27. A product of
+# hundreds of such numbers would round to 0. So we add up their logarithms, the **log-probabilities**:
 # −1.20 − 0.11 + 0 = −1.31, which is log 0.27.
 #
 # One call of the model gives them all. As in lesson 13, the inputs are all tokens but the last, and
@@ -137,15 +137,16 @@ expect_close(
 # ## The policy gradient
 #
 # We want a high average reward, $J = \sum_y \pi(y)\,R(y)$. Autograd cannot go back through drawing a
-# token, or through `is_right`. But it does not need to. Only $\pi$ depends on the weights, and the
-# derivative of a logarithm tells us that $\nabla \pi = \pi\,\nabla \log \pi$. ($\nabla$ means the
-# gradient for the weights.) So
+# token, or through `is_right`. But it does not need to. Only $\pi$ depends on the weights. Write
+# $\nabla$ for the gradient with respect to them. By the chain rule,
+# $\nabla \log \pi = \nabla \pi / \pi$, so $\nabla \pi = \pi\,\nabla \log \pi$. Therefore
 #
 # $$\nabla J = \sum_y \pi(y)\; R(y)\,\nabla \log \pi(y)$$
 #
 # We cannot add up all possible replies. But a sum that is weighted by $\pi(y)$ is an average over
 # replies that the model *draws*. So draw B replies, and average $R\,\nabla \log \pi$ over those. That
-# is the **policy gradient**. To get it from autograd, we make up a loss whose gradient is minus that:
+# is the **policy gradient**. To get it from autograd, we make up a loss that has this gradient, with
+# a minus sign because optimizers go downhill:
 #
 # $$L = -\frac{1}{B} \sum_{\text{replies}} R(y)\,\log \pi(y)$$
 #
@@ -175,7 +176,8 @@ def policy_gradient_loss(log_probs: Tensor, mask: Tensor, rewards: Tensor) -> Te
 log_probs = Tensor([[-2, -1.2, -0.11], [-2, -0.36, -9]], requires_grad=True)
 mask = Tensor([[0, 1, 1], [0, 1, 0]])
 loss = policy_gradient_loss(log_probs, mask, Tensor([1, 0]))
-expect_close(loss, 0.655, "This is the example in the text. Leave out what the mask hides.")
+hint = "As in the text: sum each row where the mask is 1, and then average over the replies."
+expect_close(loss, 0.655, hint)
 policy_gradient_loss(log_probs, mask, Tensor([4, -6])).backward()
 hint = "With the rewards 4 and -6, each token of a reply gets minus its reward, divided by B."
 expect_close(log_probs.grad, [[0, -2, -2], [0, 3, 0]], hint)
@@ -226,9 +228,9 @@ for name, twenty in gradients.items():
 # %% [markdown]
 # The free points multiply the variance many times over. Averaging N batches divides a variance by N,
 # so you would need that many times more replies for an equally good step. With the group's mean as
-# the baseline, the variance is back near that of the first line, and it would be the same for any
-# number of free points. The mean is not the best possible baseline: here, 0 and 1 happen to do a
-# little better. But it is a good one that needs no knowledge of the judge.
+# the baseline, nearly all of that variance is gone, and the result would be the same for any number
+# of free points. The mean is not the best possible baseline: here, the plain rewards 0 and 1 happen
+# to do better still. But it is a good one that needs no knowledge of the judge.
 #
 # (A reply is part of its own group's mean, which shrinks the average gradient to 7/8 of its size.
 # Its direction stays the same.)
@@ -264,7 +266,8 @@ def group_advantages(rewards: Any) -> Tensor:
             [ 0.,  0.,  0.]])
     """
     groups = feedback.as_groups(rewards)
-    groups = groups - groups[:, :1]  # changes no advantage, and keeps rounding out of equal rewards
+    # Shifting a row changes no advantage. Equal rewards become exactly 0, with no rounding error.
+    groups = groups - groups[:, :1]
     ### BEGIN SOLUTION
     # Along the rows: a reply is compared only with other replies to its own prompt.
     mean = groups.mean(axis=1, keepdims=True)
@@ -279,7 +282,7 @@ assert isinstance(advantages, Tensor), "Return a Tensor."
 expect_close(
     advantages,
     [[1.5, -0.5, -0.5, -0.5], [-1.5, 0.5, 0.5, 0.5]],
-    "The first row is the example in the text. Each row has its own mean and its own s.",
+    "The first row is the example in the text. Each row has its own mean, and its own s (ddof=1).",
     rtol=1e-3,
 )
 with no_warnings("Add 0.0001 to s, so that equal rewards do not divide by 0."):
@@ -299,8 +302,9 @@ with no_warnings("Add 0.0001 to s, so that equal rewards do not divide by 0."):
 # $\pi_\text{old}$ is a constant, so $\nabla (\rho A) = \rho A\,\nabla \log \pi$. That is the policy
 # gradient again.
 #
-# Many steps on one lucky batch would still go too far. The **clipped objective** stops paying once
-# a token has moved by a fraction $\epsilon$ in the direction that we want:
+# Many steps on one lucky batch would still go too far. The **clipped objective** stops growing once a
+# token's probability has changed by a fraction $\epsilon$ in the direction that we want. That is up
+# if $A$ is positive, and down if it is negative:
 #
 # $$\min\big(\rho A,\;\; \text{clamp}(\rho,\; 1 - \epsilon,\; 1 + \epsilon)\,A\big)$$
 #
@@ -350,7 +354,8 @@ expect_close(clipped_objective(Tensor([2]), Tensor([10]), 0.5), [15], "Here epsi
 #
 # $$k = e^d - d - 1, \qquad\text{where}\quad d = \log \pi_\text{ref} - \log \pi$$
 #
-# The extra part, $e^d - 1$, averages to 0, because $\sum \pi \cdot \pi_\text{ref} / \pi = 1$. So $k$
+# Here $-d$ is the difference from before, and $e^d - 1$ is extra. Since $e^d = \pi_\text{ref} / \pi$,
+# its average is $\sum \pi \cdot \pi_\text{ref} / \pi = 1$, and the extra part averages to 0. So $k$
 # has the right average, and it is never negative. If the policy gives a token 0.5, and the reference
 # gives it 0.25, then $d = -0.693$, and $k = 0.5 + 0.693 - 1 = 0.193$.
 
@@ -376,7 +381,8 @@ assert estimates.requires_grad, "Autograd cannot go back through NumPy. Tensors 
 # %% [markdown]
 # ## GRPO's loss
 #
-# Now put the parts together. Every token of a reply gets that reply's advantage, and its loss is
+# Now put the parts together. Every token of a reply gets that reply's advantage, so the B advantages
+# must become a column, (B, 1). A token's loss is
 #
 # $$-\,\text{clipped objective}(\rho, A) \;+\; \beta\,\rho\,k$$
 #
@@ -421,7 +427,8 @@ def grpo_loss(
 now = Tensor(np.log(np.full((2, 3), 0.5)), requires_grad=True)
 mask, up_and_down = Tensor([[1, 1, 1], [0, 1, 0]]), Tensor([1, -1])
 loss = grpo_loss(now, now, up_and_down, mask)
-expect_close(loss, -0.5, "This is the example in the text: one mean, over the mask's 4 tokens.")
+hint = "As in the text, each ratio is exp(0) = 1. Add up only the mask's 4 tokens, and divide by 4."
+expect_close(loss, -0.5, hint)
 loss.backward()
 expect_close(now.grad, [[-0.25] * 3, [0, 0.25, 0]], "Where the ratio is 1, each token gets -A / 4.")
 halved = Tensor(np.log(np.full((2, 3), 0.25)))
@@ -431,6 +438,8 @@ hint = (
     "Here A is 0, every ratio is 2, k is 0.193 and beta is 10. The penalty has all three factors."
 )
 expect_close(grpo_loss(now, halved, Tensor([0, 0]), mask, halved, beta=10), 3.86294, hint)
+hint = "Here the policy equals the reference, so k is 0. The old policy has no part in k."
+expect_close(grpo_loss(now, halved, Tensor([0, 0]), mask, now, beta=10), 0, hint)
 with no_warnings("If the mask is all 0, divide by 1 instead."):
     expect_close(grpo_loss(now, now, up_and_down, mask * 0), 0, "There is no token to learn from.")
 
@@ -442,15 +451,16 @@ with no_warnings("If the mask is all 0, divide by 1 instead."):
 # `tokens` are the first prompt's group, and so on, so the rows are in the order of the flattened
 # `rewards`.
 #
-# In `learn`, take `self.updates` steps on that batch. For each one, compute GRPO's loss, with
-# `self.beta` and `self.epsilon`, and give it to `self.update(loss)`. That given method does the usual
-# work: it zeroes the gradients, calls `backward`, clips, and steps the optimizer.
+# In `learn`, turn the rewards into advantages, and take `self.updates` steps on that batch. For each
+# one, compute GRPO's loss, with `self.beta` and `self.epsilon`, and give it to `self.update(loss)`.
+# That given method does the usual work: it zeroes the gradients, calls `backward`, limits the
+# gradient's norm, and steps the optimizer.
 #
 # - The policy is `self.model`. Its log-probabilities must be computed again for every step.
 # - The old log-probabilities are the policy's from before the *first* step, and stay the same.
 # - Run `self.reference` only if `self.beta` is not 0, since there may be none otherwise. Run it once,
-#   inside `with no_grad():`.
-# - The replies were drawn at `self.temperature`, so use that for all three.
+#   inside `with no_grad():`. If you do not run it, give `grpo_loss` None for its log-probabilities.
+# - The replies were drawn at `self.temperature`, so use it in every call of `token_log_probs`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "GRPOTrainer", "locked": false, "schema_version": 3, "solution": true}
@@ -489,24 +499,26 @@ class Coin(Layer):
         return self.logits.expand(*tokens.shape, 2)
 
 
-def lean_after(rewards: list[float], **settings: Any) -> Tensor:
+def lean_after(rewards: list[float], start: float = 0, **settings: Any) -> Tensor:
     """The first logit, after learning from the replies 0 and 1."""
-    coin = Coin()
+    coin = Coin(start)
     trainer = GRPOTrainer(coin, SGD(coin.parameters(), lr=1), max, None, **settings)
     trainer.learn(*reply_batch([[0], [0]], [[0], [1]]), np.array([rewards]))
     return coin.logits[0]
 
 
-hint = "Only the reply 0 was rewarded, so one update should raise its logit. Call `self.update`."
+hint = "The rewards 1 and 0 have the advantages 0.707 and -0.707. Give their loss to `self.update`."
 expect_close(lean_after([1, 0]), 0.353503, hint)
 hint = "After one update, both ratios are clipped, so a second does nothing. Keep `old` as it was."
 expect_close(lean_after([1, 0], updates=2), 0.353503, hint)
-hint = "With epsilon=0.9, the second update is not clipped. Take `self.updates` of them."
+hint = "With epsilon=0.9, the second update is not clipped. Use `self.updates` and `self.epsilon`."
 expect_close(lean_after([1, 0], updates=2, epsilon=0.9), 0.666257, hint)
 hint = "The rewards are equal here, so only the KL penalty acts. It pulls towards `self.reference`."
 expect_close(lean_after([1, 1], beta=0.5, reference=Coin(-1)), -0.25, hint)
 hint = "Score with `self.temperature`, in both models."
 expect_close(lean_after([1, 1], beta=0.5, reference=Coin(-1), temperature=2), -0.0625, hint)
+hint = "The old log-probabilities need `self.temperature` too, so that the first ratios are 1."
+expect_close(lean_after([1, 0], start=1, temperature=2), 1.176752, hint)
 
 # %% [markdown]
 # ## Use it: better than its examples
@@ -585,9 +597,10 @@ plt.show()
 # we paid for. Earning a reward in a way that its author did not mean is called **reward hacking**.
 # Nothing in the curve warns you of it, so *read the replies*.
 #
-# With the penalty, the model still answers the question. The reference finds "statement statement"
-# very unlikely, so that costs more than it earns. But the penalty does not repair the reward. It only
-# limits how far the model goes, and it holds back real improvements too.
+# With the penalty, the reward rises only a little, and the model still answers the question. The
+# reference finds "statement statement" very unlikely, so that costs more than it earns. But the
+# penalty does not repair the reward. It only limits how far the model goes, and it holds back real
+# improvements too.
 #
 # ## Learning from pairs
 #
@@ -639,7 +652,8 @@ def dpo_loss(
 
 # %% nbgrader={"grade": true, "grade_id": "dpo_loss-check", "locked": true, "points": 2, "schema_version": 3, "solution": false}
 loss = dpo_loss(Tensor([-1]), Tensor([-2]), Tensor([-1.5]), Tensor([-0.5]), beta=0.5)
-expect_close(loss, 0.313262, "This is the example in the diagram.")
+hint = "As in the diagram, z is 1. The loss is log(exp(0) + exp(-z)), and -x.f() means -(x.f())."
+expect_close(loss, 0.313262, hint)
 chosen, same = Tensor([-5, -3005], requires_grad=True), Tensor([-5, -5])
 with no_warnings("The second pair's margin is -300. Use `logaddexp`."):
     loss = dpo_loss(chosen, same, same, same)
@@ -692,7 +706,8 @@ judge = DPOTrainer(bent, SGD(bent.parameters(), lr=1), None, beta=1, reference=B
 loss = judge.loss(*reply_batch([[1, 1], [1, 1]], [[0, 0], [1]]))
 hint = (
     "The chosen reply, (0, 0), is 4 times likelier than in the reference, and the rejected one, "
-    "(1,), is 3 times less likely. So the margin is log 12. Sum where the mask is 1."
+    "(1,), is 3 times less likely. `self.beta` is 1, so the margin is log 12. "
+    "Sum each row where the mask is 1."
 )
 expect_close(loss, np.log(1 + 1 / 12), hint)
 assert loss.requires_grad, "Only the reference belongs inside `no_grad()`."
@@ -785,8 +800,8 @@ for group_size in (2, 16):
 
 # %% [markdown]
 # Writing is the slower. It calls the model 32 times, and each call must wait for the token before.
-# Scoring knows all the tokens, so it needs one call. But the replies of a group share those 32 calls,
-# so 8 times as many replies take less than 8 times as long to write.
+# Scoring knows all the tokens, so it needs one call, whose work grows with the group. In writing,
+# the replies of a group share the 32 calls, so 8 times as many take less than 8 times as long.
 #
 # With replies of thousands of tokens, writing takes most of the time of RL. That is why large runs
 # hand it to a separate program that is built for serving, and why it pays to take several `updates`

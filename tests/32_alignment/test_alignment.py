@@ -106,7 +106,7 @@ def test_the_gradient_of_each_token():
         is_flat = ratio > 1.1 if advantages[b] > 0 else ratio < 0.9
         push = 0 if is_flat else advantages[b]
         expected[b, t] = ratio * (0.3 * (now[b, t] - ref[b, t]) - push) / 6
-    expect_close(leaf.grad, expected)
+    expect_close(leaf.grad, expected, "The gradient must go back through both the ratio and k.")
 
 
 @pytest.mark.exercise("grpo_loss")
@@ -135,6 +135,16 @@ def test_a_reply_is_compared_only_with_its_own_group():
     step = 2 / math.sqrt(3) / 6 / 2
     hint = "After token 0, the reply 0 was the best. After token 1, it was the worst."
     expect_close(policy.logits, [[step, -step], [-step, step]], hint, rtol=1e-3)
+
+
+@pytest.mark.exercise("GRPOTrainer")
+def test_the_first_ratios_are_1_at_any_temperature():
+    policy, losses = Table(normal(3, 3)), []
+    trainer = lesson.GRPOTrainer(policy, None, max, None, temperature=0.5)
+    trainer.update = losses.append
+    trainer.learn(*lesson.reply_batch([[0], [0]], [[1], [2]]), np.array([[1.0, 0]]))
+    hint = "With ratios of 1, the advantages cancel. Score the old policy at `self.temperature`."
+    expect_close(losses[0], 0, hint)
 
 
 @pytest.mark.exercise("dpo_loss")

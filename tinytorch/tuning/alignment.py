@@ -45,7 +45,8 @@ def group_advantages(rewards: Any) -> Tensor:
             [ 0.,  0.,  0.]])
     """
     groups = feedback.as_groups(rewards)
-    groups = groups - groups[:, :1]  # changes no advantage, and keeps rounding out of equal rewards
+    # Shifting a row changes no advantage. Equal rewards become exactly 0, with no rounding error.
+    groups = groups - groups[:, :1]
     ### BEGIN SOLUTION
     # Along the rows: a reply is compared only with other replies to its own prompt.
     mean = groups.mean(axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """The given half of the alignment trainers, and what users may give it."""
 
+import copy
 import math
 
 import numpy as np
@@ -140,6 +141,25 @@ def test_only_an_adapter_learns():
     grpo(model, beta=0.1).fit(PROMPTS, steps=2)
     changed = [old != new for old, new in zip(before, weights(model))]
     assert changed == [p.requires_grad for p in model.parameters()]
+
+
+@pytest.mark.parametrize("change", [copy.deepcopy, add_lora])
+def test_an_optimizer_that_would_train_nothing_is_refused(change):
+    model = Llama(5, 8, 1, 2, 12)
+    optimizer = torch.optim.Adam(model.parameters())
+    with pytest.raises(ValueError, match="the optimizer has none of the weights"):
+        DPOTrainer(change(model), optimizer, END).step([([1], [2], [3])])
+
+
+def test_a_reference_that_would_move_with_the_model_is_refused(model):
+    for reference in (model, copy.copy(model)):
+        with pytest.raises(ValueError, match="the reference shares weights"):
+            dpo(model, reference=reference)
+
+
+def test_a_max_norm_of_0_is_refused(model):
+    with pytest.raises(ValueError, match="max_norm"):
+        grpo(model, max_norm=0)
 
 
 def test_a_gradient_that_is_not_finite_takes_no_step(model):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -72,6 +72,11 @@ def require_positive(**settings: float) -> None:
             raise ValueError(f"{name} must be a positive number, not {value}")
 
 
+def learns_any(model: Any, weights: Iterable[Tensor]) -> bool:
+    """Whether one of these weights is the model's own, and is not frozen."""
+    return not {id(p) for p in model.parameters() if p.requires_grad}.isdisjoint(map(id, weights))
+
+
 def frozen_copy(model: Any) -> Any:
     """It shares the weights that are frozen already, so beside adapters it takes little memory."""
     shared = {id(p): p for p in model.parameters() if not p.requires_grad}
@@ -101,14 +106,21 @@ class FeedbackTrainer:
     step: Callable[..., dict[str, float]]
 
     def __init__(self, model: Any, optimizer: Any, reference: Any, max_norm: float) -> None:
-        if reference is model:
-            raise ValueError("the reference must not be the model that learns: leave it out")
+        if reference is not None and learns_any(model, reference.parameters()):
+            raise ValueError("the reference shares weights that the model learns: leave it out")
+        if not max_norm > 0:
+            raise ValueError(f"max_norm must be positive (inf for no clipping), not {max_norm}")
         self.model, self.optimizer, self.reference = model, optimizer, reference
         self.max_norm = max_norm
         self.history: dict[str, list[float]] = {}
 
     def update(self, loss: Tensor) -> None:
         """One step of the optimizer on this loss, with the gradient's norm clipped."""
+        if not learns_any(self.model, self.optimizer.params):
+            raise ValueError(
+                "the optimizer has none of the weights that this model learns: "
+                "make it from model.parameters(), after any copying or add_lora"
+            )
         self.optimizer.zero_grad()
         loss.backward()
         if not math.isfinite(clip_grad_norm(self.optimizer.params, self.max_norm).item()):
