@@ -4,6 +4,7 @@ The model is SmolLM2 (270 MB, downloaded once). Add --fast if you have done less
 is stopped, the same command goes on from where it was.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -27,7 +28,7 @@ from tinytorch.models.llama import ChatFormat, Llama
 from tinytorch.tuning import finetune
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FORMAT, SAVE_EVERY = 1, 10
+CHECKPOINT, FORMAT, SAVE_EVERY = "checkpoint.safetensors", 1, 10
 MEASURES = "held-out exact match", "held-out loss", "loss on other questions"
 Data = list[Conversation]
 
@@ -40,7 +41,10 @@ def read_data(chosen: Namespace, layout: ChatFormat, context: int) -> tuple[Data
     by_prompt = {json.dumps(each[:-1]): each for each in every}
     if len(by_prompt) < 2:
         raise ValueError(f"{chosen.data} needs two different prompts, so that one can be held out")
-    prompts, count = list(by_prompt), min(max(len(by_prompt) // 10, 1), 100)
+    # A prompt that a longer conversation starts with is trained on there, so it cannot be a test.
+    earlier = {json.dumps(each[:n]) for each in every for n in range(1, len(each) - 1)}
+    prompts = [prompt for prompt in by_prompt if prompt not in earlier]
+    count = min(max(len(by_prompt) // 10, 1), 100)
     picked = np.random.default_rng(chosen.seed).permutation(len(prompts))[:count]
     held_out = {prompts[n]: by_prompt[prompts[n]] for n in picked}
     return [each for each in every if json.dumps(each[:-1]) not in held_out], [*held_out.values()]
@@ -137,6 +141,12 @@ def draw(losses: list[float], before: list[float], after: list[float]) -> Figure
     return figure
 
 
+def is_taken(folder: Path) -> bool:
+    """Whether a run would write over results, other than those of the run that it resumes."""
+    results = any((folder / name).exists() for name in ("adapter", "model"))
+    return results and not (folder / CHECKPOINT).exists()
+
+
 def parse(arguments: list[str] | None = None) -> Namespace:
     parser = options("finetune", __doc__)
     add = parser.add_argument
@@ -154,12 +164,17 @@ def parse(arguments: list[str] | None = None) -> Namespace:
     chosen = parser.parse_args(arguments)
     if not 0 < chosen.lr <= 1:
         parser.error(f"--lr must be above 0 and at most 1, not {chosen.lr}")
-    chosen.out = chosen.out or Path("tuned", chosen.data.stem if chosen.data else "orders")
+    if chosen.out is None:
+        name = chosen.data.stem if chosen.data else "orders"
+        folders = (Path("tuned", name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+        chosen.out = next(folder for folder in folders if not is_taken(folder))
+    elif is_taken(chosen.out):
+        parser.error(f"{chosen.out} has an adapter or a model already: give --out another folder")
     return chosen
 
 
 def teach(chosen: Namespace) -> None:
-    started, checkpoint = time.perf_counter(), chosen.out / "checkpoint.safetensors"
+    started, checkpoint = time.perf_counter(), chosen.out / CHECKPOINT
     print(f"Loading {chosen.model}", flush=True)
     try:
         source = TINY_LLAMA if chosen.model == "tiny" else chosen.model

@@ -103,6 +103,8 @@ expect(labels, [-100, -100, 7, 9, 1], hint="A label counts if the NEXT token is 
 # We need no padding mask for attention. The causal mask already keeps each real token from seeing
 # what comes after it, and whatever the model predicts from the padding is ignored. So it does not
 # matter that 0 is also a real token's id. Leave the examples as they are, since they are used again.
+#
+# `Tensor(rows)` makes floats, even from integers. Ids need `Tensor(rows, dtype=np.int64)`.
 
 
 # %% nbgrader={"grade": false, "grade_id": "pad_batch", "locked": false, "schema_version": 3, "solution": true}
@@ -123,7 +125,8 @@ examples = [([6], [1]), ([5, 8, 3], [-100, 3, 1])]
 padded, wanted = pad_batch(examples)
 expect(padded, [[6, 0, 0], [5, 8, 3]], hint="Pad the inputs at their ends, with PAD.")
 expect(wanted, [[1, -100, -100], [-100, 3, 1]], hint="Pad the labels with IGNORE.")
-expect([padded.numpy().dtype.name, wanted.numpy().dtype.name], ["int64", "int64"])
+dtypes = [padded.numpy().dtype.name, wanted.numpy().dtype.name]
+expect(dtypes, ["int64", "int64"], hint="Give Tensor the argument dtype=np.int64.")
 expect(examples[0], ([6], [1]), hint="Do not change the examples. On a list, += does.")
 
 # %% [markdown]
@@ -194,6 +197,8 @@ expect(shapes, [(3, 512)], hint="Call model.head once, on only the positions tha
 #   zero, each would make the other's gradient zero, and nothing would ever be learned.
 # - Follow the brackets in the formula. Computing $BA$ first would make a matrix as large as $W$, and
 #   then a gradient of that size too. Your `linear(x, weight)` applies a matrix to a batch.
+# - Keep $\alpha / r$ as `self.scale`. Multiply $Ax$ by it, as in the picture: that is the smallest
+#   result, so it costs the least time and memory.
 # - `base` has `in_features` and `out_features`. Call it, and do not read its weight: it may have a
 #   bias, or be an int8 layer.
 
@@ -388,9 +393,10 @@ def load_adapter(model: Llama, folder: str | os.PathLike[str]) -> Llama:
 # they are equal is the **exact match**. As always, the cases must be held out from training.
 #
 # The reply arrives in pieces, from your `stream_text`, and each piece costs a run of the model. An
-# untuned model may go on for hundreds of tokens. So stop taking pieces as soon as the text so far
-# cannot become the wanted one. If we want `"2 tea"`, then after `"2"` and `" t"` there is still
-# hope, but after `"2"` and `" c"` there is none. A reply that stops early, or says more, is wrong.
+# untuned model may go on for hundreds of tokens. So stop taking pieces as soon as the wanted text
+# does not start with the text so far. If we want `"2 tea"`, then after `"2"` and `" t"` there is
+# still hope, but after `"2"` and `" c"` there is none. A reply that stops early, or says more, is
+# wrong.
 
 
 # %% nbgrader={"grade": false, "grade_id": "is_exact", "locked": false, "schema_version": 3, "solution": true}
@@ -443,11 +449,13 @@ def greedy_reply(
 
 def exact_match(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:
     """The fraction of the conversations whose last reply the model writes exactly."""
-    right = []
+    right: list[bool] = []
     for *before, last in conversations:
+        if last["role"] != "assistant":
+            raise ValueError(f"conversation {len(right) + 1} does not end with a reply to compare")
         pieces = greedy_reply(model, layout, before, len(last["content"].encode()) + 1)
         right.append(is_exact(pieces, last["content"]))
-    return float(np.mean(right))
+    return sum(right) / at_least(1, len(right), "len(conversations)")
 
 
 def mean_loss(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:

@@ -47,8 +47,8 @@ def test_it_adds_to_a_base_that_has_a_bias():
     layer, x = trained_layer(), torch.randn(2, 4, 5)
     a, b = layer.A.detach().numpy(), layer.B.detach().numpy()
     added = 1.5 * np.einsum("or,ri,bti->bto", b, a, x.numpy())
+    expect(layer.scale, 1.5, hint="Keep alpha / rank as self.scale. It need not be whole.")
     expect_close(layer(x) - layer.base(x), added, atol=1e-5)
-    expect(layer.scale, 1.5, hint="Keep alpha / rank as self.scale.")
     layer.scale = 0.0
     expect_close(layer(x), layer.base(x), hint="forward should use self.scale.")
 

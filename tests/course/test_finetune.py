@@ -50,6 +50,24 @@ def test_a_stopped_run_ends_as_one_that_was_not(run, milestone, monkeypatch, cap
     assert os.listdir("tuned/data") == ["adapter"]
 
 
+def test_earlier_results_are_never_written_over(run, capsys):
+    Path("tuned/data/model").mkdir(parents=True)
+    assert run("--out", "tuned/data") == 2 and "another folder" in capsys.readouterr().err
+    run("--steps", "1")
+    assert os.listdir("tuned/data") == ["model"] and os.listdir("tuned/data-2") == ["adapter"]
+
+
+def test_a_held_out_turn_is_not_inside_a_training_conversation(milestone, tmp_path):
+    finetune = milestone("finetune")
+    turns = [{"role": role, "content": "a"} for role in ("user", "assistant") * 4]
+    lines = [json.dumps({"messages": turns[:n]}) for n in (2, 4, 6, 8)]
+    (path := tmp_path / "turns.jsonl").write_text("\n".join(lines))
+    layout = finetune.ChatFormat(finetune.TINY_LLAMA)
+    for seed in "012":
+        chosen = finetune.parse(["--data", str(path), "--seed", seed])
+        assert finetune.read_data(chosen, layout, 256)[1] == [turns]
+
+
 def test_the_stored_checkpoint_resumes(run, capsys):
     shutil.copytree(SAMPLE, "out")
     assert run("--out", "out") == 0 and "Resuming after step 10" in capsys.readouterr().out

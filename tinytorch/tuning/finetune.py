@@ -195,11 +195,13 @@ def greedy_reply(
 
 def exact_match(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:
     """The fraction of the conversations whose last reply the model writes exactly."""
-    right = []
+    right: list[bool] = []
     for *before, last in conversations:
+        if last["role"] != "assistant":
+            raise ValueError(f"conversation {len(right) + 1} does not end with a reply to compare")
         pieces = greedy_reply(model, layout, before, len(last["content"].encode()) + 1)
         right.append(is_exact(pieces, last["content"]))
-    return float(np.mean(right))
+    return sum(right) / at_least(1, len(right), "len(conversations)")
 
 
 def mean_loss(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:

@@ -16,6 +16,7 @@ from tinytorch.optimization.acceleration import accelerate
 from tinytorch.tuning.finetune import (
     adapted_layers,
     add_lora,
+    exact_match,
     load_adapter,
     merge_lora,
     save_adapter,
@@ -58,6 +59,7 @@ def edit(folder, **settings):
         lambda model: to_int8(merge_lora(load_adapter(model, SAMPLE))),
         lambda model: load_adapter(to_int4(model), SAMPLE),
         lambda model: load_adapter(model.double(), SAMPLE),
+        lambda model: load_adapter(model.half().bfloat16(), SAMPLE),
     ],
 )
 def test_the_stored_sample_still_gives_the_reply_that_it_learned(prepare):
@@ -75,7 +77,11 @@ def test_decoding_is_replayed_and_follows_each_change_of_adapter():
         for layer in adapted_layers(model).values():
             layer.scale /= 4
 
-    for change in (adapt, weaken, lambda: merge_lora(model), adapt):
+    def adapt_again():
+        for layer in adapted_layers(add_lora(model)).values():
+            layer.B.data.fill_(0.1)
+
+    for change in (adapt, weaken, lambda: merge_lora(model), adapt_again):
         change()
         wanted, replays = model.generate(IDS, 12, 0).tolist(), decoding_step(model).replays
         with accelerate(threads=1):
@@ -123,6 +129,8 @@ def retrained():
         (lambda: Llama(512, 64, 1, 4, num_kv_heads=2), {}, "layers.1.*has no place"),
         (lambda: Llama(512, 64, 3, 4, num_kv_heads=2), {"target_modules": ["q_proj"]}, "missing"),
         (retrained, {}, "for .*tiny_llama, whose weights"),
+        (lambda: merge_lora(tuned()), {}, "proj.weight differs"),
+        (lambda: merge_lora(tuned(targets="head")), {}, "head.weight differs"),
         (tuned, {}, "has an adapter already"),
         (base, {"use_dora": True}, "use_dora"),
         (base, {"next_years_idea": 3}, "next_years_idea"),
@@ -171,6 +179,9 @@ def test_what_cannot_be_done_says_what_to_do(tmp_path):
         (lambda: merge_lora(base()), "no adapter"),
         (lambda: merge_lora(to_int8(tuned())), "merge first"),
         (lambda: save_adapter(base(), tmp_path), "no adapter"),
+        (lambda: save_adapter(tuned().requires_grad_(True), tmp_path), "not frozen"),
+        (lambda: exact_match(base(), LAYOUT, [[{"role": "user", "content": "Hi"}]]), "a reply"),
+        (lambda: exact_match(base(), LAYOUT, []), "conversations"),
         (lambda: tuned().save_pretrained(tmp_path), "merge_lora first"),
         (lambda: to_int8(base()).save_pretrained(tmp_path), "quantized"),
         (lambda: base().save_pretrained(tmp_path), "folder of its own"),
@@ -190,3 +201,10 @@ def test_an_interrupted_save_leaves_the_earlier_one(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         save_adapter(tuned(rank=2), tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_save_is_not_mixed_with_another_models_files(tmp_path):
+    (tmp_path / "added_tokens.json").write_text("{}")
+    with pytest.raises(ValueError, match="added_tokens.json is another model's"):
+        LAYOUT.save_pretrained(tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1

@@ -63,6 +63,8 @@ BAD = {
     "content is 3": line(ASK, REPLY | {"content": 3}),
     "and not text": line(ASK | {"content": [{"type": "image_url"}]}, REPLY),
     '"weight"': line(ASK, REPLY | {"weight": 0}),
+    '"train"': line(ASK, REPLY | {"train": False}),
+    "keys are .*instruction": '{"instruction": "Hi", "output": "Yes"}',
     '"tools"': line(ASK, REPLY, tools=[{}]),
     "too long: 2": line(ASK, REPLY | {"content": "1" * 200}),
     "too long: far": line(ASK, REPLY | {"content": "1" * 10**6}),
@@ -84,4 +86,18 @@ def test_an_empty_file_and_a_huge_one_are_refused(tmp_path, monkeypatch):
         read_conversations(path, LAYOUT)
     monkeypatch.setattr(conversations, "MAX_BYTES", 1)
     with pytest.raises(ValueError, match="larger than the limit"):
+        read_conversations(path, LAYOUT)
+
+
+def test_a_system_prompt_beside_the_messages_is_kept_once(tmp_path):
+    system = {"role": "system", "content": "Be brief"}
+    lines = [line(*first, ASK, REPLY, system="Be brief") for first in ([], [system])]
+    (path := tmp_path / "data.jsonl").write_text("\n".join(lines), "utf-8")
+    assert read_conversations(path, LAYOUT) == [[system, ASK, REPLY]] * 2
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_called_what_it_is(tmp_path, indent):
+    (path := tmp_path / "data.json").write_text(json.dumps([{"messages": [ASK]}], indent=indent))
+    with pytest.raises(ValueError, match="not JSON Lines"):
         read_conversations(path, LAYOUT)

@@ -57,7 +57,13 @@ class ChatFormat:
 
     def save_pretrained(self, folder: hub.Source) -> None:
         """Copy the files that it was read from, so that a model in `folder` can chat."""
-        with staging.staged(Path(folder).expanduser()) as stage:
+        folder = Path(folder).expanduser()
+        there = {x.relative_to(folder) for pattern in FILES for x in folder.glob(pattern)}
+        if stale := there - {*self._files, Path("config.json"), Path(chat_templates.DEFAULT_FILE)}:
+            raise ValueError(
+                f"{folder / min(stale)} is another model's, and would be read: move it"
+            )
+        with staging.staged(folder) as stage:
             for name in self._files.keys() - {Path("config.json")}:  # which is the model's
                 (stage / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(self._files[name], stage / name)

@@ -1,7 +1,7 @@
 """A LoRA adapter's folder, in peft's format. What we would compute wrongly is refused by name."""
 
+import json
 import math
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +35,13 @@ def _key(layer: str, matrix: str) -> str:
     return f"base_model.model.{published_name(layer)}.lora_{matrix}.weight"
 
 
-def _fingerprint(model: Any) -> str:
-    """Of the norms' weights, which other training changes, but quantizing and merging do not."""
-    norms = [x.detach().bfloat16() for name, x in model.named_parameters() if "norm" in name]
-    return str(zlib.crc32(b"".join(x.numpy().tobytes() for x in norms)))
+def _samples(model: Any) -> dict[str, list[float]]:
+    """A few values of each float weight of the base. Unlike a checksum, they survive rounding."""
+    return {
+        name.replace(".base.", "."): x.numpy().flat[:: -(-x.numel() // 8)].astype(float).tolist()
+        for name, x in model.state_dict().items()
+        if name.endswith(".weight")
+    }
 
 
 def write_adapter(model: Any, folder: hub.Source) -> None:
@@ -47,6 +50,12 @@ def write_adapter(model: Any, folder: hub.Source) -> None:
         raise ValueError("this model has no adapter: call add_lora, and save before merge_lora")
     if len(kinds := {(len(x.A), x.scale) for x in layers.values()}) > 1:
         raise ValueError(f"an adapter has one rank and one scale, and this has {sorted(kinds)}")
+    trained = {name for name, x in model.named_parameters() if x.requires_grad}
+    if others := trained - {f"{name}.{x}" for name in layers for x in "AB"}:
+        raise ValueError(
+            f"{min(others)} is not frozen, and an adapter would lose what it has learned: "
+            "call merge_lora, and save the whole model"
+        )
     if (folder / "config.json").exists():
         raise ValueError(f"{folder} holds a whole model: give the adapter a folder of its own")
     rank, scale = kinds.pop()
@@ -61,7 +70,7 @@ def write_adapter(model: Any, folder: hub.Source) -> None:
     pairs = ((_key(name, x), getattr(layer, x)) for name, layer in layers.items() for x in "AB")
     weights = {key: matrix.detach().float().numpy() for key, matrix in pairs}
     with staging.staged(folder, last=CONFIG) as stage:
-        notes = {"adapter_format": str(FORMAT), "base_crc32": _fingerprint(model)}
+        notes = {"adapter_format": str(FORMAT), "base_samples": json.dumps(_samples(model))}
         staging.write_weights(stage / WEIGHTS, weights, **notes)
         staging.write_json(stage / CONFIG, config)
 
@@ -118,9 +127,14 @@ def _require_same_base(model: Any, folder: Path, base: str) -> None:
     if notes.get("adapter_format", str(FORMAT)) != str(FORMAT):
         raise ValueError(f"{folder} has format {notes['adapter_format']}: update tinytorch")
     names = base, getattr(model, "_origin", {}).get("_name_or_path", "")
-    if "base_crc32" in notes:
-        if notes["base_crc32"] != _fingerprint(model):
-            raise ValueError(f"{folder} is an adapter for {base}, whose weights are not this one's")
+    if "base_samples" in notes:
+        theirs = json.loads(notes["base_samples"])
+        for name, ours in _samples(model).items():
+            if not np.allclose(ours, theirs.get(name, ours), rtol=2**-7, atol=1e-6):
+                raise ValueError(
+                    f"{folder} is an adapter for {base}, whose weights are not this one's: {name} "
+                    "differs. Has either been trained, or had an adapter merged into it?"
+                )
     elif base.lower() != names[1].lower() and all(regex.fullmatch(ON_HUB, x) for x in names):
         raise ValueError(
             f"{folder} is an adapter for {base}, and this model is {names[1]}. If one is a copy "

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ FORM = (
     '{"role": "assistant", "content": "Hello"}]}'
 )
 # Each would change what is learned. These are the values at which it does nothing.
-UNSUPPORTED: dict[str, list[Any]] = {"weight": [None, 1]}
+UNSUPPORTED: dict[str, list[Any]] = {"masked": [None, False]}
+UNSUPPORTED |= dict.fromkeys(["weight", "train", "training", "loss", "loss_mask"], [None, 1])
 UNSUPPORTED |= dict.fromkeys(["tools", "functions", "tool_calls", "function_call"], [None, []])
 MAX_BYTES, MAX_FAULTS = 2**27, 5
 
@@ -53,6 +55,8 @@ def read_conversations(
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB: use part of it")
     # A byte that cannot be decoded becomes a surrogate, which its line is refused for.
     text = data.decode(json.detect_encoding(data), "surrogateescape")
+    if re.match(r"\s*(\[\s*\{|\{ *[\r\n])", text):
+        raise ValueError(f"{path}, line 1: this is a JSON document, and not JSON Lines\n{FORM}")
     conversations, faults = [], []
     longest = max_tokens * max(map(len, layout.tokenizer.vocab))
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
@@ -74,14 +78,17 @@ def read_conversations(
 
 def _messages(line: str) -> Conversation:
     try:
-        given = _fields(json.loads(line)).get("messages")
+        fields = _fields(json.loads(line))
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error.msg}, at column {error.colno}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if not isinstance(given, list):
-        raise ValueError('it has no list of "messages"')
+    if not isinstance(given := fields.get("messages"), list):
+        raise ValueError(f'it has no list of "messages": its keys are {list(fields)!r:.100}')
     messages = [_message(_fields(each), n) for n, each in enumerate(given, 1)]
+    system = fields.get("system") or fields.get("system_prompt")  # some keep it beside the messages
+    if system and messages[:1] != [first := _message({"role": "system", "content": system}, 0)]:
+        messages.insert(0, first)
     while messages and messages[-1]["role"] != "assistant":
         messages.pop()
     if not messages:
