@@ -1,5 +1,6 @@
 """The Python around a step's ops: what it reads, what it changes, and what holds its tensors."""
 
+import copy
 import pickle
 import random
 from collections import defaultdict, deque
@@ -205,3 +206,8 @@ def test_ctrl_c_as_a_recording_ends_leaves_no_recorder_behind(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         doubled(torch.ones(7))
     assert (ONE * 2).item() == 2
+
+
+def test_a_deep_copy_is_refused():
+    with pytest.raises(CaptureError, match="deep copy"):
+        called(copy.deepcopy)

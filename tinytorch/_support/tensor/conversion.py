@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinytorch._support.base import arguments, hooks, storage, type_info
+from tinytorch._support.base import arguments, hooks, replays, storage, type_info
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.grad_mode import is_recorded
 from tinytorch._support.base.layouts import require_dense
@@ -238,6 +238,8 @@ class Conversion:
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if self.grad_fn is not None:
             raise RuntimeError("a recorded result cannot be deep-copied: detach() or clone() it")
+        if recorder := replays.recorder.get():  # no op makes the copy, so a replay would not
+            recorder.refuse("it makes a deep copy of a tensor: use clone(), or copy_() in place")
         twin = memo[id(self)] = object.__new__(type(self))
         state = self.__getstate__()
         if self._is_parameter:
