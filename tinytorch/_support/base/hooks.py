@@ -49,7 +49,7 @@ class Hook:
     """
 
     outermost = False  # a hook that replaces ops sets this, so that the others see what really runs
-    needs_each_op = False  # if set, compiled functions fuse nothing while it is active
+    needs_each_op = False  # if set, nothing is fused, by `compile` or in a recurrent layer
 
     def around(self, op: Op, inputs: Inputs, attrs: dict[str, Any], proceed: Proceed) -> Results:
         """Called in place of each op. Pass `proceed` another op to change what computes it."""

@@ -20,9 +20,7 @@ from tinytorch._support.nn.module import Module
 from tinytorch._support.training.optimizer import OptimizerBase
 from tinytorch.core.tensor import Tensor
 
-MAX_ITEMS = (
-    1000  # in a list, a dict or an array. A longer one is taken for data, and is not looked into.
-)
+MAX_ITEMS = 1000  # in a container or an array. A longer one is taken for data, and not looked into.
 MAX_OBJECTS = 2000  # of the user's own, apart from modules and tensors
 PLAIN = (type(None), bool, int, float, str, bytes)
 LIBRARIES = {*sys.stdlib_module_names, "tinytorch", "numpy"}

@@ -31,7 +31,7 @@ class Blank(np.ndarray[Any, Any]):
     __array_ufunc__ = __setitem__ = __bool__ = __float__ = __int__ = __index__ = _refuse
     argmax = argmin = fill = item = tobytes = tolist = _refuse
 
-    def __array_function__(self, function: Any, *rest: Any) -> Any:  # type: ignore[override]
+    def __array_function__(self, function: Any, *rest: Any) -> Any:
         return (
             super().__array_function__(function, *rest) if function in _VIEWING else self._refuse()
         )

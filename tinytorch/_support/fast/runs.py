@@ -16,7 +16,7 @@ from tinytorch._support.kernels.numba_internals import (
     populate_array,
     value_of,
 )
-from tinytorch._support.kernels.simd import REGISTER_BYTES, Vector
+from tinytorch._support.kernels.simd import REGISTER_BYTES
 
 SIDE = REGISTER_BYTES // 4  # floats in a register
 _INT = ir.IntType(32)
@@ -114,26 +114,6 @@ def prefetch(typing: Any, place: Any, ahead: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(place, types.intp), emit
-
-
-@intrinsic
-def pair_sums(typing: Any, shorts: Any, codes: Any) -> Any:
-    """Multiply runs of 2 * SIDE int16 and int8, and add neighbours: one instruction on x86."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = []
-        for kind, place, bits in zip((shorts, codes), args, (16, 8)):
-            vector = ir.VectorType(ir.IntType(bits), 2 * SIDE)
-            address = builder.bitcast(
-                open_place(context, builder, kind, place)[1], vector.as_pointer()
-            )
-            wide.append(builder.sext(builder.load(address, align=1), ir.VectorType(_INT, 2 * SIDE)))
-        products = builder.mul(*wide)
-        picks = (_INTS(list(range(first, 2 * SIDE, 2))) for first in (0, 1))
-        sums = builder.add(*(builder.shuffle_vector(products, products, each) for each in picks))
-        return builder.sitofp(sums, _FLOATS)
-
-    return Vector(types.float32, 1)(shorts, codes), emit
 
 
 def _splat(builder: Any, value: Any) -> Any:
