@@ -109,7 +109,7 @@ class Distribution:
 
     def _require(self, is_valid: Tensor, what: str, values: Tensor) -> None:
         if self._validate_args:
-            replays.require(is_valid, values, f"{type(self).__name__} needs {what}")
+            replays.require(is_valid, values, f"{type(self).__name__} needs {what}, but one is")
 
     def __repr__(self) -> str:
         values = {name: getattr(self, name) for name in self._shown}

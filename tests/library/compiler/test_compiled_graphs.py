@@ -108,6 +108,8 @@ EXPRESSIONS = [
     lambda a, b: a ** (b * 2),
     lambda a, b: F.leaky_relu(a),
     lambda a, b: F.silu(a),
+    lambda a, b: F.hardtanh(a, -0.5, 6),
+    lambda a, b: library_ops()["scale_shift"](a, b.clamp(-9, 9), b.floor().clamp(-9, 9)),
     lambda a, b: ((a < b) ^ (a < 0)) | (~a.bool() & (b > 0)),
 ]
 

@@ -80,7 +80,7 @@ def require(is_valid: Tensor, values: Tensor, message: str) -> None:
 @repeated
 def _require(is_valid: Any, values: Any, message: str) -> None:
     if not is_valid.all():
-        raise ValueError(f"{message}, but one is {values[~is_valid][:1].tolist()[0]}")
+        raise ValueError(f"{message} {values[~is_valid][:1].tolist()[0]}")
 
 
 def compute(op: Op, inputs: hooks.Inputs, attrs: dict[str, Any]) -> hooks.Results:

@@ -346,7 +346,9 @@ class RandomFills:
     def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Source = None) -> Tensor:
         """Fill this tensor with 1 at probability `p`, a number or a tensor, and otherwise 0."""
         chances = as_tensor(p, np.dtype(np.float64)).detach()
-        replays.require((chances >= 0) & (chances <= 1), chances, "a probability is from 0 to 1")
+        replays.require(
+            (chances >= 0) & (chances <= 1), chances, "a probability is from 0 to 1, not"
+        )
         return self.copy_(_fine_noise(self, generator) < chances)
 
     def exponential_(self: Tensor, lambd: float = 1, *, generator: Source = None) -> Tensor:

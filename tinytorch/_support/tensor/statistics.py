@@ -80,7 +80,7 @@ def _quantile(
     q = as_tensor(q, x.dtype)
     if q.ndim > 1:
         raise ValueError(f"q is a number from 0 to 1, or a vector of those, not {q!r:.80}")
-    replays.require((q >= 0) & (q <= 1), q, "q is a number from 0 to 1, or a vector of those")
+    replays.require((q >= 0) & (q <= 1), q, "q is a number from 0 to 1, or a vector of those, not")
     rows = (x.flatten() if dim is None else atleast_1d(x).movedim(dim, -1)).sort().values
     last, nans = rows.size(-1) - 1, rows.isnan().sum(-1, keepdim=True)
     rank = q * (last - nans).clamp(min=0).to(x.dtype)  # (..., quantiles)

@@ -103,7 +103,7 @@ def gaussian_nll_loss(
     var = var.unsqueeze(-1) if input.ndim and var.shape == input.shape[:-1] else var
     if var.ndim != input.ndim or any(n not in (1, m) for n, m in zip(var.shape, input.shape)):
         raise ValueError(f"a var of shape {var.shape} does not fit an input of {input.shape}")
-    replays.require(~(var < 0), var, "a variance cannot be negative")
+    replays.require(~(var < 0), var, "a variance cannot be negative, but one is")
     var = var + (eps - var.detach()).clamp(min=0)  # at least eps, and it still gets a gradient
     losses = (var.log() + (input - target).square() / var + full * math.log(2 * math.pi)) / 2
     return _reduced(losses, reduction)
