@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 
 from tinytorch._support.base.installing import install_command
@@ -50,8 +51,8 @@ def _serve(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     try:
-        _serve(_parser().parse_args())
-    except KeyboardInterrupt:
+        with suppress(KeyboardInterrupt):  # uvicorn raises it again, unless the shell ignores it
+            _serve(_parser().parse_args())
         print("Stopped.")
     except (ImportError, OSError, ValueError) as error:
         print(f"Cannot serve: {error}", file=sys.stderr)
