@@ -49,7 +49,7 @@ def orders(vocab: Sequence[bytes], seed: int) -> tuple[list[Conversation], list[
     unseen = set(f"{NAMES} {CITIES} {ITEMS}".lower().split())
 
     def pick(choices: Sequence[str]) -> str:
-        return choices[rng.integers(len(choices))]
+        return choices[int(rng.integers(len(choices)))]
 
     def word() -> str:
         made = pick(starts) + (pick(endings) if rng.random() < 0.5 else "")

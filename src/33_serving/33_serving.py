@@ -782,8 +782,8 @@ questions = ["What is assert?", "Tell me about lambda.", "Tell me about assert."
 prompts = [layout.encode([{"role": "user", "content": each}]) for each in questions]
 requests = [engine.submit(prompt, max_tokens=6) for prompt in prompts]
 print(*(f"{len(prompt):3} tokens" for prompt in prompts), "  pages")
-while plan := dict(engine.scheduler.schedule()):
-    states = (f"{each.computed} + {plan[each]}" if each in plan else "." for each in requests)
+while counts := dict(engine.scheduler.schedule()):
+    states = (f"{each.computed} + {counts[each]}" if each in counts else "." for each in requests)
     print(*(f"{state:>10}" for state in states), f"{np.count_nonzero(engine.cache.users):7}")
     engine.step()
 for question, request in zip(questions, requests):
