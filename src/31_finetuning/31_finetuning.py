@@ -28,7 +28,7 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.base.arguments import at_least
-from tinytorch._support.tuning.conversations import Conversation, mark_replies
+from tinytorch._support.tuning.conversations import Conversation, each_conversation, mark_replies
 from tinytorch.core.tensor import Tensor
 from tinytorch.models.llama import ChatFormat, Llama, stream_text
 
@@ -450,17 +450,15 @@ def greedy_reply(
 def exact_match(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:
     """The fraction of the conversations whose last reply the model writes exactly."""
     right: list[bool] = []
-    for *before, last in conversations:
-        if last["role"] != "assistant":
-            raise ValueError(f"conversation {len(right) + 1} does not end with a reply to compare")
+    for *before, last in each_conversation(conversations):
         pieces = greedy_reply(model, layout, before, len(last["content"].encode()) + 1)
         right.append(is_exact(pieces, last["content"]))
-    return sum(right) / at_least(1, len(right), "len(conversations)")
+    return sum(right) / len(right)
 
 
 def mean_loss(model: Llama, layout: ChatFormat, conversations: Iterable[Conversation]) -> float:
     """The mean loss for a token of these conversations' replies."""
-    batches = [pad_batch([as_example(layout, each)]) for each in conversations]
+    batches = [pad_batch([as_example(layout, each)]) for each in each_conversation(conversations)]
     with no_grad():
         losses = [reply_loss(model, *batch).item() for batch in batches]
     return float(np.average(losses, weights=[int((y != IGNORE).sum()) for _, y in batches]))
@@ -484,8 +482,8 @@ def fine_tune(
     """
     optimizer = optimizer or Adam([p for p in model.parameters() if p.requires_grad], lr)
     schedule = CosineSchedule(lr, lr / 20, at_least(1, steps, "steps"), warmup=steps // 20)
-    size, rng = at_least(1, len(conversations), "len(conversations)"), np.random.default_rng(seed)
-    shuffled = (n for _ in count() for n in rng.permutation(size))
+    conversations, rng = list(each_conversation(conversations)), np.random.default_rng(seed)
+    shuffled = (n for _ in count() for n in rng.permutation(len(conversations)))
     order = islice(shuffled, start * at_least(1, batch_size, "batch_size"), None)
     for step in range(start, steps):
         batch = [as_example(layout, conversations[n]) for n in islice(order, batch_size)]

@@ -571,7 +571,16 @@ class Scheduler(Queues):
 
 
 # %% nbgrader={"grade": true, "grade_id": "Scheduler-check", "locked": true, "points": 4, "schema_version": 3, "solution": false}
-scheduler = Scheduler(PagedKVCache(num_pages=3, page_size=2))
+class CountingCache(PagedKVCache):
+    tries = 0
+
+    def grow(self, table: list[int], length: int) -> bool:
+        self.tries += 1
+        assert self.tries < 1000, "A loop never ends. When `grow` fails, preempt or else `break`."
+        return super().grow(table, length)
+
+
+scheduler = Scheduler(CountingCache(num_pages=3, page_size=2))
 a, b, c = Request([1, 2]), Request([3, 4, 5]), Request([1, 2, 6, 7, 8, 9])
 scheduler.waiting.extend([a, b, c])
 plan = scheduler.schedule()

@@ -144,6 +144,13 @@ def test_a_reply_is_the_models_own_whole_or_streamed(server, answer):
         assert stream.get_final_completion().choices[0].message.content == answer
 
 
+@pytest.mark.parametrize("top_k", [0, -1])
+def test_a_top_k_below_1_is_no_limit(server, top_k):
+    limits = ({"top_k": each} for each in (top_k, 10**6))
+    replies = [server.chat(temperature=2, seed=1, extra_body=each) for each in limits]
+    assert replies[0].choices[0].message == replies[1].choices[0].message
+
+
 def test_what_clients_commonly_send_is_accepted(server, answer):
     parts = [{"role": "user", "content": [{"type": "text", "text": "What is assert?"}]}]
     idle = {"n": 1, "presence_penalty": 0.0, "logprobs": False, "user": "me", "stop": None}

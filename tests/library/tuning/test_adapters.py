@@ -17,7 +17,9 @@ from tinytorch.tuning.finetune import (
     adapted_layers,
     add_lora,
     exact_match,
+    fine_tune,
     load_adapter,
+    mean_loss,
     merge_lora,
     save_adapter,
 )
@@ -180,8 +182,11 @@ def test_what_cannot_be_done_says_what_to_do(tmp_path):
         (lambda: merge_lora(to_int8(tuned())), "merge first"),
         (lambda: save_adapter(base(), tmp_path), "no adapter"),
         (lambda: save_adapter(tuned().requires_grad_(True), tmp_path), "not frozen"),
-        (lambda: exact_match(base(), LAYOUT, [[{"role": "user", "content": "Hi"}]]), "a reply"),
+        (lambda: exact_match(base(), LAYOUT, [[{"role": "user", "content": "Hi"}]]), "no reply"),
         (lambda: exact_match(base(), LAYOUT, []), "conversations"),
+        (lambda: mean_loss(base(), LAYOUT, []), "no conversations"),
+        (lambda: mean_loss(base(), LAYOUT, [{"role": "user", "content": "Hi"}]), "conversation 1"),
+        (lambda: next(fine_tune(tuned(), LAYOUT, ["Hi"], 1)), 'no list of "messages"'),
         (lambda: tuned().save_pretrained(tmp_path), "merge_lora first"),
         (lambda: to_int8(base()).save_pretrained(tmp_path), "quantized"),
         (lambda: base().save_pretrained(tmp_path), "folder of its own"),
@@ -189,6 +194,22 @@ def test_what_cannot_be_done_says_what_to_do(tmp_path):
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_a_conversation_may_be_a_record_as_in_a_file():
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "the list"}]
+    plain, as_record = (
+        [*fine_tune(tuned(), LAYOUT, data, 2), mean_loss(base(), LAYOUT, data)]
+        for data in ([messages], [{"messages": messages}])
+    )
+    assert plain == as_record
+
+
+def test_a_folder_without_a_config_is_named(tmp_path):
+    base().save_pretrained(tmp_path)
+    (tmp_path / "config.json").unlink()
+    with pytest.raises(FileNotFoundError, match="has no config"):
+        Llama.from_pretrained(tmp_path)
 
 
 def test_an_interrupted_save_leaves_the_earlier_one(tmp_path, monkeypatch):

@@ -157,6 +157,12 @@ def test_a_reference_that_would_move_with_the_model_is_refused(model):
             dpo(model, reference=reference)
 
 
+@pytest.mark.parametrize("trainer", [dpo, grpo])
+def test_a_reference_with_another_vocabulary_is_refused(model, trainer):
+    with pytest.raises(ValueError, match="vocabulary of 6 tokens"):
+        trainer(model, beta=0.1, reference=type(model)(6, 8, 1, 2, 12))
+
+
 def test_a_max_norm_of_0_is_refused(model):
     with pytest.raises(ValueError, match="max_norm"):
         grpo(model, max_norm=0)

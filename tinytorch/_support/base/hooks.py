@@ -90,6 +90,11 @@ class Hook:
 active = _active.get  # the hooks, from the outermost in
 
 
+def is_accelerated() -> bool:
+    """Whether an accelerator is switched on now."""
+    return any(type(hook).__name__ == "Accelerator" for hook in _active.get())
+
+
 @contextmanager
 def suspended() -> Iterator[None]:
     """No hook that is active now sees this block."""

@@ -1,7 +1,5 @@
 """A recording made ready to run: its launches in a table, and its buffers given addresses."""
 
-import ctypes
-import platform
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinytorch._support.base import hooks, storage
+from tinytorch._support.base import heap
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import unwritten
 from tinytorch._support.capture.fusing import fuse
@@ -46,8 +45,8 @@ class Arena:
     def of_size(self, nbytes: int) -> Array:
         if len(self.memory) < nbytes:
             self.release()
-            if nbytes > MMAP_BYTES and platform.libc_ver()[0] == "glibc":
-                ctypes.CDLL(None).malloc_trim(0)  # or it keeps what the recordings freed, unused
+            if nbytes > MMAP_BYTES:
+                heap.trim()  # of what the recordings freed
             block = np.empty(nbytes + LINE, np.uint8)
             self.memory = block[-address_of(block) % LINE :][:nbytes]
         return self.memory

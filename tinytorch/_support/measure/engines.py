@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import tinytorch
-from tinytorch._support.base import hooks
+from tinytorch._support.base.hooks import is_accelerated as is_accelerated
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.installing import install_command
@@ -26,11 +26,6 @@ def dtype_name(dtype: Any) -> str:
     if name not in DTYPES:
         raise ValueError(f"dtype is one of {', '.join(DTYPES)}, not {dtype!r}")
     return name
-
-
-def is_accelerated() -> bool:
-    """Whether an accelerator is switched on now."""
-    return any(type(hook).__name__ == "Accelerator" for hook in hooks.active())
 
 
 def time_with_events(engine: "Engine", work: Callable[[], object], repeats: int) -> float:

@@ -246,9 +246,9 @@ class RNNBase(Recurrent):
         return x, tuple(stack(parts) for parts in zip(*ends))
 
     def _can_be_one_op(self) -> bool:
-        active, kind = hooks.active(), type(self)
-        if not any(type(hook).__name__ == "Accelerator" for hook in active):
+        if not hooks.is_accelerated():
             return False
+        active, kind = hooks.active(), type(self)
         usual = getattr(lesson, self.mode, None)  # LSTM or GRU
         is_usual = usual and (kind._step, kind._unroll) == (usual._step, usual._unroll)
         return bool(is_usual) and not any(hook.needs_each_op for hook in active)

@@ -174,7 +174,9 @@ def read_config(name_or_folder: Source) -> tuple[dict[str, Any], Path]:
             f"{folder} has an adapter_config.json, so it is an adapter. Load the model that it "
             "was made for, from a folder without that file, and then call load_adapter"
         )
-    config = read_json(path := folder / "config.json")
+    if not (path := folder / "config.json").is_file():
+        raise FileNotFoundError(f"{folder} has no config.json, which gives the model's sizes")
+    config = read_json(path)
     require_settings(config, FOR_ANY_MODEL, path)
     kinds = config.get("layer_types") or []
     if not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds):

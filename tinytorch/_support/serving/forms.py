@@ -87,7 +87,7 @@ class Body(Form):
     max_tokens: Count | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
-    top_k: Count | None = None
+    top_k: Annotated[int, Field(ge=-1, lt=2**63)] | None = None
     seed: int | None = None
     stop: Stop | Annotated[list[Stop], Field(max_length=MAX_STOPS, fail_fast=True)] | None = None
     stream: bool | None = None
@@ -115,7 +115,8 @@ class Body(Form):
     def sampling(self) -> dict[str, Any]:
         if self.top_p == 0:  # which keeps only the likeliest token
             return {"temperature": 0}
-        return self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
+        asked = self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
+        return asked | {"top_k": None} if self.top_k in (0, -1) else asked
 
 
 class ChatBody(Body):

@@ -1,9 +1,7 @@
 """Starting the server: its socket, its model, and uvicorn."""
 
 import asyncio
-import ctypes
 import os
-import platform
 import socket
 from contextlib import nullcontext
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import uvicorn
 
 from tinytorch._support import llama as checkpoints
+from tinytorch._support.base import heap
 from tinytorch._support.lessons import LessonNotBuilt, from_lesson
 from tinytorch._support.pretrained.chat_format import FILES, ChatFormat
 from tinytorch._support.serving.app import Service
@@ -38,8 +37,7 @@ def load_engine(name: str, adapter: str | None, bits: int) -> Any:
         from_lesson("tinytorch.tuning.finetune", "load_adapter", "--adapter")(model, adapter)
         from_lesson("tinytorch.tuning.finetune", "merge_lora", "--adapter")(model)
     model = model if bits == 32 else getattr(llama, f"to_int{bits}")(model)
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)  # or it keeps the memory of the float32 weights, unused
+    heap.trim()  # of the float32 weights
     return engine(model, layout)
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,18 @@ UNSUPPORTED: dict[str, list[Any]] = {"masked": [None, False]}
 UNSUPPORTED |= dict.fromkeys(["weight", "train", "training", "loss", "loss_mask"], [None, 1])
 UNSUPPORTED |= dict.fromkeys(["tools", "functions", "tool_calls", "function_call"], [None, []])
 MAX_BYTES, MAX_FAULTS = 2**27, 5
+
+
+def each_conversation(given: Iterable[Any]) -> Iterator[Conversation]:
+    """Each is a list of messages or, as a line of JSONL is, a dict that has one as `messages`."""
+    number = 0
+    for number, each in enumerate(given, 1):
+        try:
+            yield _messages(each if isinstance(each, Mapping) else {"messages": each})
+        except ValueError as error:
+            raise ValueError(f"conversation {number}: {error}") from None
+    if not number:
+        raise ValueError("there are no conversations")
 
 
 def mark_replies(layout: ChatFormat, messages: Conversation) -> tuple[list[int], list[bool]]:
@@ -62,7 +75,7 @@ def read_conversations(
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             if line := line.lstrip("\ufeff").strip():  # files that were joined keep their marks
-                conversations.append(messages := _messages(line))
+                conversations.append(messages := _messages(_parsed(line)))
                 if sum(len(each["content"]) + 1 for each in messages) > longest:
                     raise ValueError(f"it is too long: far more than {max_tokens:,} tokens")
                 if (count := len(layout.encode(messages, False))) > max_tokens:
@@ -76,14 +89,18 @@ def read_conversations(
     return conversations
 
 
-def _messages(line: str) -> Conversation:
+def _parsed(line: str) -> Any:
     try:
-        fields = _fields(json.loads(line))
+        return json.loads(line)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error.msg}, at column {error.colno}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if not isinstance(given := fields.get("messages"), list):
+
+
+def _messages(record: Any) -> Conversation:
+    fields = _fields(record)
+    if not isinstance(given := fields.get("messages"), list | tuple):
         raise ValueError(f'it has no list of "messages": its keys are {list(fields)!r:.100}')
     messages = [_message(_fields(each), n) for n, each in enumerate(given, 1)]
     system = fields.get("system") or fields.get("system_prompt")  # some keep it beside the messages
@@ -98,10 +115,14 @@ def _messages(line: str) -> Conversation:
     return messages
 
 
+def _shown(value: Any) -> str:
+    return json.dumps(value, default=repr)[:40]
+
+
 def _fields(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(f"it has {json.dumps(value):.40} where an object, in braces, should be")
-    fields = {key.strip().lower(): each for key, each in value.items()}
+    if not isinstance(value, Mapping):
+        raise ValueError(f"it has {_shown(value)} where an object, in braces, should be")
+    fields = {str(key).strip().lower(): each for key, each in value.items()}
     for key, idle in UNSUPPORTED.items():
         if fields.get(key) not in idle:
             raise ValueError(f'it has "{key}", which is not supported')
@@ -116,7 +137,7 @@ def _message(fields: dict[str, Any], number: int) -> Message:
         parts: list[Any] = [_fields(part).get("text") for part in content]
         content = "".join(parts) if all(isinstance(part, str) for part in parts) else content
     if not isinstance(content, str):
-        raise ValueError(f"message {number}'s content is {json.dumps(content):.40}, and not text")
+        raise ValueError(f"message {number}'s content is {_shown(content)}, and not text")
     if role == "assistant" and not content.strip():
         raise ValueError(f"it has no reply in message {number}, which is empty")
     try:

@@ -108,6 +108,12 @@ class FeedbackTrainer:
     def __init__(self, model: Any, optimizer: Any, reference: Any, max_norm: float) -> None:
         if reference is not None and learns_any(model, reference.parameters()):
             raise ValueError("the reference shares weights that the model learns: leave it out")
+        theirs, ours = (getattr(each, "vocab_size", None) for each in (reference, model))
+        if theirs and ours and theirs != ours:
+            raise ValueError(
+                f"the reference has a vocabulary of {theirs:,} tokens, and the model one of "
+                f"{ours:,}, so their ids do not mean the same"
+            )
         if not max_norm > 0:
             raise ValueError(f"max_norm must be positive (inf for no clipping), not {max_norm}")
         self.model, self.optimizer, self.reference = model, optimizer, reference
