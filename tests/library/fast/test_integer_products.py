@@ -15,6 +15,7 @@ LAYERS = {
     "groups of 64": lambda: Int8Linear(nn.Linear(192, 37)),
     "groups of two steps": lambda: Int8Linear(nn.Linear(192, 37), 128),
     "uneven groups": lambda: Int8Linear(nn.Linear(100, 37), 40),
+    "one narrow step": lambda: Int8Linear(nn.Linear(32, 37)),
     "int4": lambda: Int4Linear(nn.Linear(130, 37)),
 }
 
@@ -29,8 +30,18 @@ def test_a_row_does_not_depend_on_its_neighbours(name):
         alone = np.concatenate([layer(row[None]).numpy() for row in x])
     np.testing.assert_allclose(alone, layer(x).numpy(), atol=1e-5)
     with accelerate(3):
-        for count in (2, 5, 8, 16, 35):
+        for count in (2, 5, 7, 8, 9, 16, 35):
             np.testing.assert_array_equal(layer(x[:count]).numpy(), alone[:count])
+
+
+@pytest.mark.parametrize("rows", [1, 8, 16])
+def test_the_largest_codes_do_not_saturate(rows):
+    linear = nn.Linear(128, 32, bias=False).requires_grad_(False)
+    linear.weight[:16], linear.weight[16:] = 1, -1
+    x = torch.ones(rows, 128) * torch.tensor([1, -1] * 8)[:rows, None]
+    with accelerate():
+        found = Int8Linear(linear)(x)
+    np.testing.assert_allclose(found.numpy(), linear(x).numpy(), rtol=1e-6)
 
 
 def test_a_quantized_lookup_can_be_replayed():

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinytorch._support.base import hooks, storage
-from tinytorch._support.base import heap
+from tinytorch._support.base import heap, hooks, storage
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.base.op import unwritten
 from tinytorch._support.capture.fusing import fuse

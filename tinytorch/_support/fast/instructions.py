@@ -12,6 +12,7 @@ I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
 FLOAT, Vector = ir.FloatType(), ir.VectorType
 _FEATURES = config.CPU_FEATURES
 _FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+HAS_BYTE_DOTS = all(f"+avx512{name}" in _FEATURES for name in ("vnni", "vl"))
 _PAIR_SUMS = {  # by an element's bits, and their count: a feature of x86, and its instruction
     (16, 8): ("+sse2", "sse2.pmadd.wd"),
     (16, 16): ("+avx2", "avx2.pmadd.wd"),
@@ -64,6 +65,18 @@ def pair_sums(builder: Any, a: Any, b: Any) -> Any:
         return call(builder, f"x86.{name}", Vector(wider, count // 2), a, b)
     both = builder.mul(*(builder.sext(each, Vector(wider, count)) for each in (a, b)))
     return builder.add(*(pick(builder, both, both, range(n, count, 2)) for n in (0, 1)))
+
+
+def add_dots(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """sums + a . b, in each lane of 32 bits. A lane holds two int16.
+
+    With HAS_BYTE_DOTS it holds four bytes, and those of `a` have no sign.
+    """
+    count = sums.type.count
+    if HAS_BYTE_DOTS:
+        return call(builder, f"x86.avx512.vpdpbusd.{32 * count}", sums.type, sums, a, b)
+    shorts = (builder.bitcast(each, Vector(I16, 2 * count)) for each in (a, b))
+    return builder.add(sums, pair_sums(builder, *shorts))
 
 
 def four_sums(builder: Any, vectors: Sequence[Any]) -> Any:

@@ -12,27 +12,37 @@ from tinytorch._support.base import hooks
 from tinytorch._support.base.arrays import Array
 from tinytorch._support.fast.arithmetic import f32
 from tinytorch._support.fast.copying import as_rows, copy_into, dense, new, zeros
-from tinytorch._support.fast.integer_tiles import CHUNK, row_tile, square_tile, widen
+from tinytorch._support.fast.integer_tiles import (
+    CHUNK,
+    CODE,
+    WORDS,
+    excess,
+    row_tile,
+    square_tile,
+    unpack,
+)
 from tinytorch._support.fast.launching import View, launch, pieces, threads
 from tinytorch._support.fast.quantized import fits_its_codes, weight_blocks
 from tinytorch._support.fast.runs import SIDE, prefetch, run, transpose_square
 from tinytorch._support.fast.table import replaces
 from tinytorch._support.kernels.simd import compiled
 
-FEW_ROWS = 3 * SIDE // 4  # at most. More fill enough of a register's lanes to take one each.
+FEW_LANES = min(SIDE, 8)  # Half of a wide register takes half the time, and a narrower no less.
+# At most. More fill enough of the lanes to take one each.
+FEW_ROWS = 4 if CODE is np.int8 else 3 * FEW_LANES // 4
 
 
 @compiled
 def _quantize_block(
     block: int, size: int, x: Array, group: int, codes: Array, scales: Array
 ) -> None:
-    """Into codes (rows, steps, width). Zeros fill up a group's last step, and any spare rows."""
+    """Into codes (rows, steps, width). Zeros fill up a group's last step."""
     steps, width = codes.shape[1:]
     each = -(-group // width)
-    for row in range(block * size, min((block + 1) * size, len(codes))):
+    for row in range(block * size, min((block + 1) * size, len(x))):
         for number in range(-(-steps // each)):
             first = number * group
-            length = max(min(group, x.shape[1] - first), 0) if row < len(x) else 0
+            length = max(min(group, x.shape[1] - first), 0)
             values, peak = run((x, row, first), length), np.int32(0)
             for n in range(length):  # as integers, so that it vectorises and a NaN wins
                 peak = max(peak, np.int32(f32(values[n]).view(np.int32) & 0x7FFFFFFF))
@@ -74,13 +84,36 @@ def _rows_block(
 
 
 @compiled
-def _bands_block(block: int, pairs: Array, scales: Array, bands: Array, band_scales: Array) -> None:
-    """Turn SIDE rows, so that each is a lane. An element of `pairs` holds two codes."""
-    for step in range(pairs.shape[1]):
-        for n in range(0, pairs.shape[2], SIDE):
-            transpose_square((bands, block, step, n, 0), (pairs[:, step].T, n, block * SIDE))
-        for i in range(SIDE):
-            band_scales[block, step, i] = scales[block * SIDE + i, step]
+def _bands_block(
+    block: int,
+    rows: int,
+    codes: Array,
+    words: Array,
+    scales: Array,
+    extra: int,
+    bands: Array,
+    band_scales: Array,
+    starts: Array,
+) -> None:
+    """Turn SIDE rows, so that each is a lane. `words` is the codes' rows, 32 bits at a time.
+
+    The weights will be too large by `extra`, so each sum starts with what makes up for that.
+    """
+    top, length, (steps, width) = block * SIDE, words.shape[1], codes.shape[1:]
+    for n in range(0, length - SIDE + 1, SIDE):
+        transpose_square((bands, block, n, 0), (words.T, n, top))
+    band_scales[block], starts[block] = 0, 0  # for spare lanes, whose codes may be anything
+    for i in range(min(SIDE, rows - top)):
+        for n in range(length - length % SIDE, length):
+            bands[block, n, i] = words[top + i, n]
+        for step in range(steps):
+            values, total = run((codes, top + i, step, 0), width), np.int32(0)
+            for n in range(width if extra else 0):
+                total = np.int32(total + values[n])
+            band_scales[block, step, i], starts[block, step, i] = (
+                scales[top + i, step],
+                -extra * total,
+            )
 
 
 @compiled
@@ -89,32 +122,36 @@ def _squares_block(
     size: int,
     x: Array,
     x_scales: Array,
+    starts: Array,
     codes: Array,
     scales: View,
     each: int,
+    lanes: tuple[int, ...],
     out: Array,
 ) -> None:
-    """SIDE rows of weights are widened once, while the first band of inputs meets those before."""
-    steps, chunks, last = x.shape[1], 2 * x.shape[2] // CHUNK, len(codes) - SIDE
-    wide, square = np.empty((2, steps * chunks, SIDE, CHUNK), np.int16), np.empty((SIDE, SIDE), f32)
+    """SIDE rows of weights are unpacked once, while the first band of inputs meets those before."""
+    steps, last = x_scales.shape[1], len(codes) - SIDE
+    chunks = x.shape[1] // (steps * WORDS)
+    ready, square = np.empty((2, steps * chunks, SIDE, CHUNK), CODE), np.zeros((SIDE, SIDE), f32)
     sizes = steps, each, chunks, scales.strides[0] // scales.itemsize
     left, length = min(block * size, last), codes.shape[1] // (steps * chunks)
     for j in range(SIDE):
         for chunk in range(steps * chunks):
             prefetch((codes, left + j, chunk * length), SIDE * codes.shape[1])
-            widen((wide, 0, chunk, j, 0), (codes, left + j, chunk * length))
+            unpack((ready, 0, chunk, j, 0), (codes, left + j, chunk * length))
     for turn in range(-(-min(size, len(codes) - block * size) // SIDE)):
         right = min(left + SIDE, last)  # so the last square may overlap the one before
         for ahead in range(0, SIDE * scales.strides[0], 64):
             prefetch((scales, right, 0), ahead)
-        weights = (wide, turn & 1, 0, 0, 0), (scales, left, 0)
-        coming = (wide, ~turn & 1, 0, 0, 0), (codes, right, 0), codes.shape[1]
+        weights = (ready, turn & 1, 0, 0, 0), (scales, left, 0)
+        coming = (ready, ~turn & 1, 0, 0, 0), (codes, right, 0), codes.shape[1]
         for band in range(len(x)):
-            inputs, top = ((x, band, 0, 0, 0), (x_scales, band, 0, 0)), band * SIDE
+            inputs = (x, band, 0, 0), (x_scales, band, 0, 0), (starts, band, 0, 0)
+            top = band * SIDE
             if band:
-                square_tile(inputs, weights, (square, 0, 0), sizes, None)
+                square_tile(inputs, weights, (square, 0, 0), sizes, lanes, None)
             else:
-                square_tile(inputs, weights, (square, 0, 0), sizes, coming)
+                square_tile(inputs, weights, (square, 0, 0), sizes, lanes, coming)
             if top + SIDE <= len(out):
                 transpose_square((out, top, left), (square.T, 0, 0))
             else:
@@ -128,18 +165,21 @@ def _product(x: Array, codes: Array, scales: Array, group: int, steps: int, widt
     """A row of codes holds `steps` steps of `width` weights."""
     rows, n, weights = as_rows(x, x.shape[-1]), len(codes), (codes, scales, -(-group // width))
     bands = -(-len(rows) // SIDE) if len(rows) > FEW_ROWS and n >= SIDE else 0
-    height, out = bands * SIDE or len(rows), new(len(rows), n)
+    height, out, packed = bands * SIDE or len(rows), new(len(rows), n), codes.dtype == np.uint8
     with hooks.section("quantize"):
-        kind = np.int16 if bands or codes.dtype == np.int8 else np.int8  # as its tile multiplies it
+        kind = CODE if bands else np.int8 if packed else np.int16  # as its tile multiplies it
         inputs = new(height, steps, width, dtype=kind), new(height, steps)
-        launch(_quantize_block, *pieces(height, steps * width), rows, group, *inputs)
+        launch(_quantize_block, *pieces(len(rows), steps * width), rows, group, *inputs)
         if bands:
-            turned = new(bands, steps, width // 2, SIDE), new(bands, steps, SIDE)
-            launch(_bands_block, bands, inputs[0].view(f32), inputs[1], *turned)
+            words, sizes = inputs[0].reshape(height, -1).view(f32), (bands, steps, SIDE)
+            turned = new(bands, words.shape[1], SIDE), new(*sizes), new(*sizes, dtype=np.int32)
+            straight = len(rows), inputs[0], words, inputs[1]
+            launch(_bands_block, bands, *straight, excess(packed), *turned)
     with hooks.section("dot"):
         if bands:
             blocks, size = pieces(-(-n // SIDE), SIDE * steps * width, each=min(2 * bands, 8))
-            launch(_squares_block, blocks, size * SIDE, *turned, *weights, out)
+            lanes = (0,) * (FEW_LANES if len(rows) <= FEW_LANES else SIDE)
+            launch(_squares_block, blocks, size * SIDE, *turned, *weights, lanes, out)
         else:
             blocks, size = weight_blocks(-(-n // 4), 4 * steps * width, threads.get())
             launch(_rows_block, blocks, 4 * size, *inputs, *weights, (0,) * (width // CHUNK), out)

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from itertools import product
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
@@ -19,7 +20,9 @@ from tinytorch._support.kernels.numba_internals import cgutils
 
 CHUNK, HALF = 32, 16  # codes in a group of int4, whose byte n holds codes n and n + HALF
 AHEAD = 3072  # bytes
-FLOATS, INTS, SHORTS = Vector(FLOAT, SIDE), Vector(I32, SIDE), Vector(I16, 2 * SIDE)
+CODE = np.int8 if op.HAS_BYTE_DOTS else np.int16  # as `square_tile` multiplies them
+WORDS = CHUNK * np.dtype(CODE).itemsize // 4  # of 32 bits, in a chunk of those
+SHORTS = Vector(I16, 2 * SIDE)
 
 
 def _emitting(write: Any, *kinds: Any) -> Any:
@@ -132,56 +135,75 @@ def row_tile(
     return _emitting(write, x, x_scales, codes, scales, out, types.intp, types.intp, chunks)
 
 
-def _widen(b: Any, target: Any, codes: Any, packed: bool) -> None:
-    for n, each in enumerate(_widened(b, codes, 0, packed)):
-        b.store(each, op.pointer(b, target, n * 2 * SIDE, SHORTS), align=1)
+def excess(packed: bool) -> int:
+    """What `unpack` adds to every code, so that none is negative."""
+    return (8 if packed else 128) if op.HAS_BYTE_DOTS else 0
+
+
+def _unpack(b: Any, target: Any, codes: Any, packed: bool) -> None:
+    if not op.HAS_BYTE_DOTS:
+        parts = _widened(b, codes, 0, packed)
+    elif packed:
+        both = op.load(b, codes, 0, Vector(I8, HALF))
+        nibbles = b.and_(both, op.filled(both, 15)), b.lshr(both, op.filled(both, 4))
+        parts = [op.pick(b, *nibbles, range(CHUNK))]
+    else:
+        signed = op.load(b, codes, 0, Vector(I8, CHUNK))
+        parts = [b.xor(signed, op.filled(signed, -128))]
+    for n, each in enumerate(parts):
+        b.store(each, op.pointer(b, target, n * each.type.count, each.type), align=1)
 
 
 @intrinsic
-def widen(typing: Any, target: Any, codes: Any) -> Any:
-    """One chunk of codes, into a run of int16."""
-    return _emitting(partial(_widen, packed=codes[0].dtype == types.uint8), target, codes)
+def unpack(typing: Any, target: Any, codes: Any) -> Any:
+    """One chunk of codes, into a run of CODE."""
+    return _emitting(partial(_unpack, packed=codes[0].dtype == types.uint8), target, codes)
 
 
 @intrinsic
-def square_tile(typing: Any, x: Any, weights: Any, out: Any, sizes: Any, coming: Any) -> Any:
-    """SIDE rows of inputs times SIDE rows of weights, into `out`, transposed. Each lane is a row.
+def square_tile(
+    typing: Any, x: Any, weights: Any, out: Any, sizes: Any, lanes: Any, coming: Any
+) -> Any:
+    """Rows of inputs times SIDE rows of weights, into `out`, transposed. Each lane is a row.
 
-    `x` has the places of (chunks, HALF, SIDE) pairs of codes, and of scales (steps, SIDE).
-    `weights` has those of widened codes (chunks, SIDE, CHUNK), and of their first scale. `sizes`
-    has the steps, how many make a group, the chunks in each, and the stride of the scales' rows.
-    `coming` is None, or (target, codes, bytes in a row) for the next weights to widen meanwhile.
+    `x` has the places of codes (chunks, WORDS, SIDE), with 32 bits of them in an element, and of
+    the scales and the sums' first values (steps, SIDE). `weights` has those of unpacked codes
+    (chunks, SIDE, CHUNK), and of their first scale. `sizes` has the steps, how many make a group,
+    the chunks in each, and the stride of the scales' rows. `lanes` has an item for each in use.
+    `coming` is None, or (target, codes, bytes in a row) for the next weights to unpack meanwhile.
     """
-    packed, turns = weights[1][0].dtype == types.uint16, HALF // SIDE
+    packed, loops = weights[1][0].dtype == types.uint16, min(SIDE, WORDS)
+    floats, ints = Vector(FLOAT, len(lanes)), Vector(I32, len(lanes))
 
-    def write(b: Any, x: Any, weights: Any, out: Any, sizes: Any, later: Any) -> None:
+    def write(b: Any, x: Any, weights: Any, out: Any, sizes: Any, _: Any, later: Any) -> None:
         def at(start: Any, *terms: Any) -> Any:
             """Each term is an index and its stride."""
             offsets = (b.mul(n, I64(k) if isinstance(k, int) else k) for n, k in terms)
             return b.gep(start, [reduce(b.add, offsets)])
 
         steps, each, chunks, stride = sizes
-        totals = [cgutils.alloca_once_value(b, FLOATS(None)) for _ in range(SIDE)]
+        totals = [cgutils.alloca_once_value(b, floats(None)) for _ in range(SIDE)]
         with cgutils.for_range_slice(b, I64(0), steps, I64(1)) as (step, _):
-            sums, first = (
-                [cgutils.alloca_once_value(b, INTS(None)) for _ in totals],
-                b.mul(step, chunks),
-            )
+            first, here = b.mul(step, chunks), b.mul(step, I64(SIDE))
+            start = op.load(b, x[2], here, ints) if excess(packed) else ints(None)
+            sums = [cgutils.alloca_once_value(b, start) for _ in totals]
             with (
                 cgutils.for_range_slice(b, first, b.add(first, chunks), I64(1)) as (chunk, _),
-                cgutils.for_range_slice(b, I64(0), I64(SIDE), I64(1)) as (n, _),
+                cgutils.for_range_slice(b, I64(0), I64(loops), I64(1)) as (n, _),
             ):
-                if coming != types.none:
-                    codes = at(later[1], (n, later[2]), (chunk, CHUNK >> packed))
+                for top in range(0, SIDE, loops) if coming != types.none else ():
+                    row = b.add(n, I64(top))
+                    codes = at(later[1], (row, later[2]), (chunk, CHUNK >> packed))
                     op.prefetch(b, codes, b.mul(later[2], I64(SIDE)))
-                    _widen(b, at(later[0], (chunk, SIDE * CHUNK), (n, CHUNK)), codes, packed)
-                inputs = at(x[0], (chunk, HALF * SIDE), (n, HALF))
-                wide = at(weights[0], (chunk, SIDE * CHUNK), (n, 2 * turns))
-                for turn, (j, exact) in product(range(turns), enumerate(sums)):
-                    pair = op.vector_of(b, [op.load(b, wide, j * CHUNK + 2 * turn, I32)] * SIDE)
-                    factors = b.bitcast(pair, SHORTS), op.load(b, inputs, turn * SIDE, SHORTS)
-                    b.store(b.add(b.load(exact), op.pair_sums(b, *factors)), exact)
-            by_row = op.load(b, x[1], b.mul(step, I64(SIDE)), FLOATS)
+                    _unpack(b, at(later[0], (chunk, SIDE * CHUNK), (row, CHUNK)), codes, packed)
+                inputs = at(x[0], (chunk, WORDS * SIDE), (n, WORDS // loops * SIDE))
+                ready = at(weights[0], (chunk, SIDE * CHUNK), (n, CHUNK // loops))
+                for turn, (j, exact) in product(range(WORDS // loops), enumerate(sums)):
+                    word = op.load(b, ready, j * CHUNK + turn * CHUNK // WORDS, I32)
+                    spread = op.vector_of(b, [word] * len(lanes))
+                    factor = op.load(b, inputs, turn * SIDE, ints)
+                    b.store(op.add_dots(b, b.load(exact), spread, factor), exact)
+            by_row = op.load(b, x[1], here, floats)
             group = b.gep(weights[1], [_group_of(b, step, each, packed)])
             for j, (total, exact) in enumerate(zip(totals, sums)):
                 scale = b.load(at(group, (stride, j)))
@@ -189,6 +211,6 @@ def square_tile(typing: Any, x: Any, weights: Any, out: Any, sizes: Any, coming:
                     scale = b.bitcast(b.shl(b.zext(scale, I32), I32(16)), FLOAT)
                 _add_scaled(b, total, b.load(exact), by_row, scale)
         for j, total in enumerate(totals):
-            b.store(b.load(total), op.pointer(b, out, j * SIDE, FLOATS), align=1)
+            b.store(b.load(total), op.pointer(b, out, j * SIDE, floats), align=1)
 
-    return _emitting(write, x, weights, out, sizes, coming)
+    return _emitting(write, x, weights, out, sizes, lanes, coming)

@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 
 import tinytorch
-from tinytorch._support.base.hooks import is_accelerated as is_accelerated
 from tinytorch._support.base.arguments import at_least
 from tinytorch._support.base.arrays import Array
+from tinytorch._support.base.hooks import is_accelerated as is_accelerated
 from tinytorch._support.base.installing import install_command
 from tinytorch._support.nn.windows import Size
 
