@@ -15,6 +15,7 @@ WORDINGS = [
     "{count} {item} for {name}, please. Ship to {city}.",
     "Deliver to {city}: {name} ordered {count} {item}.",
 ]
+CONSONANTS = "bcdfghjklmnprstvwyz"
 # Only the test has these words.
 NAMES = """Amara Bruno Chen Dalia Emeka Farah Goran Hana Ingrid Jamal Keiko Luca Maria Nikhil Olga
 Pedro Quinn Rosa Samir Tomas Uma Viktor Wendy Yusuf Zoe"""
@@ -41,23 +42,38 @@ def orders(vocab: Sequence[bytes], seed: int) -> tuple[list[Conversation], list[
     """2,000 to train on, and 100 to test.
 
     Given few words, a model learns them by heart. So the training orders take theirs from its whole
-    vocabulary, and half have a second token joined on, as a rare name has. It must learn to copy.
+    vocabulary, and make up more, of several tokens, as a rare name is. It must learn to copy.
     """
     rng = np.random.default_rng(seed)
-    starts = [x.decode().strip().lower() for x in vocab if re.fullmatch(rb" [A-Za-z]{3,9}", x)]
-    endings = [x.decode() for x in vocab if re.fullmatch(rb"[a-z]{1,4}", x)]
     unseen = set(f"{NAMES} {CITIES} {ITEMS}".lower().split())
+    proper, endings, plurals, singulars = (
+        [x.decode().strip() for x in vocab if re.fullmatch(pattern, x)]
+        for pattern in (
+            rb" [A-Z][a-z]{1,8}",
+            rb"[a-z]{1,4}",
+            rb" [a-z]{2,8}s",
+            rb" [a-z]{2,6}[a-rt-z]",
+        )
+    )
 
     def pick(choices: Sequence[str]) -> str:
-        return choices[int(rng.integers(len(choices)))]
+        return choices[int(rng.integers(len(choices)))] if choices else made_up()
 
-    def word() -> str:
-        made = pick(starts) + (pick(endings) if rng.random() < 0.5 else "")
-        return word() if made in unseen else made
+    def made_up() -> str:
+        syllables = [pick(CONSONANTS) + pick("aeiou") for _ in range(rng.integers(2, 4))]
+        return "".join(syllables)[int(rng.random() < 0.2) :] + pick(["", "", *"klmnrs"])
+
+    def new_name() -> str:
+        made = pick([pick(proper), pick(proper) + pick(endings), made_up()]).title()
+        return new_name() if made.lower() in unseen else made
+
+    def new_item() -> str:
+        made = pick([pick(plurals), pick(plurals), pick(singulars) + "s", made_up() + "s"])
+        return new_item() if made in unseen else made
 
     def order(name: str, city: str, item: str) -> Conversation:
         fields = {"name": name, "item": item, "count": int(rng.integers(2, 100)), "city": city}
         return exchange(pick(WORDINGS).format(**fields), json.dumps(fields))
 
-    training = [order(word().title(), word().title(), word()) for _ in range(2000)]
+    training = [order(new_name(), new_name(), new_item()) for _ in range(2000)]
     return training, [order(*(pick(x.split()) for x in (NAMES, CITIES, ITEMS))) for _ in range(100)]

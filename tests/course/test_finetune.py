@@ -80,12 +80,14 @@ def test_it_misses_without_learning_and_names_a_bad_line(run, monkeypatch, capsy
 
 
 def test_no_word_of_a_held_out_order_is_trained_on(milestone):
-    training, held_out = milestone("helpers.orders").orders([b" Oslo", b" lamp", b"s", b" x"], 0)
+    vocab = [b" Oslo", b" lamp", b" drums", b" cups", b"s", b" x"]
+    training, held_out = milestone("helpers.orders").orders(vocab, 0)
     seen, unseen = (
         {x.lower() for _, reply in part for x in re.findall(r': "(\w+)', reply["content"])}
         for part in (training, held_out)
     )
-    assert {"oslo", "lamps"} <= unseen and seen == {"lamp", "oslos"}
+    assert {"oslo", "lamps", "drums"} <= unseen and {"oslos", "cups"} <= seen
+    assert seen.isdisjoint(unseen)
     assert all(
         str(x) in a["content"] for a, b in held_out for x in json.loads(b["content"]).values()
     )
