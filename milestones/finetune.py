@@ -203,7 +203,7 @@ def teach(chosen: Namespace) -> None:
     if chosen.merge:
         model.save_pretrained(folder := chosen.out / "model")
         layout.save_pretrained(folder)
-        print(f'To talk to it: tito milestone run chat --data "{folder}"')
+        print(f'To talk to it: tito milestone run chat{" --fast" * chosen.fast} --data "{folder}"')
     checkpoint.unlink()
     met, target = after[1] < before[1], "a lower loss on the held-out replies"
     if chosen.data is None and chosen.model == SMOLLM2:

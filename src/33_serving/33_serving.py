@@ -890,13 +890,14 @@ plt.show()
 # ## Serve it
 #
 # The rest of a server is given: it reads requests from the network, checks them, and sends each
-# reply as it grows. When this lesson has passed, run this in a terminal, in your course folder:
+# reply as it grows. When this lesson has passed, run this in a terminal, in your workspace:
 #
 # ```sh
-# python -m tinytorch.serve tiny
+# tito run -m tinytorch.serve tiny
 # ```
 #
-# It needs the `serve` extra, and tells you how to install that. Open the address that it prints, in
+# That is `python -m tinytorch.serve tiny`, on the Python that the course is installed in. It needs
+# the `serve` extra, and tells you how to install that. Open the address that it prints, in
 # two windows if you like, and ask "What is assert?". For a real conversation, put
 # `HuggingFaceTB/SmolLM2-135M-Instruct` in the place of `tiny`. If you have done lesson 21, the server
 # runs on compiled kernels, and with lesson 30 it replays its decode steps too.

@@ -75,7 +75,9 @@ app.add_typer(module, name="module")
 
 milestone = typer.Typer(help="Do something real with the library.", no_args_is_help=True)
 milestone.command("list")(running.list_milestones)
-milestone.command("run", context_settings=PASS_THROUGH)(running.run_milestone)
+milestone.command("run", context_settings=PASS_THROUGH, add_help_option=False)(
+    running.run_milestone
+)
 app.add_typer(milestone, name="milestone")
 
 run = typer.main.get_command(app)  # once, where `app()` would build every command at each call

@@ -20,17 +20,21 @@ from tito.workspace.testing import export_outdated
 
 def run(
     context: typer.Context,
-    script: Annotated[str, typer.Argument(help="A Python file.")],
+    script: Annotated[str, typer.Argument(help="A Python file; with -m, a module's name.")],
+    is_module: Annotated[
+        bool, typer.Option("-m", help="Run a module, as `python -m` does.")
+    ] = False,
     as_torch: Annotated[
         bool, typer.Option("--as-torch", help="Let `import torch` mean this package.")
     ] = False,
 ) -> None:
     """Run a script on this folder's package. Further arguments go to the script."""
-    course = nearest_course(Path.cwd()) if as_torch else current_course()
-    if not Path(script).is_file():
+    course = nearest_course(Path.cwd()) if as_torch or is_module else current_course()
+    if not (is_module or Path(script).is_file()):
         raise TitoError(f"There is no script {script}.", "Give the path of a Python file.")
     variables = processes.as_torch(course) if as_torch else {}
-    raise typer.Exit(run_python(course, [script, *context.args], **variables))  # type: ignore[arg-type]
+    arguments = [*["-m"] * is_module, script, *context.args]
+    raise typer.Exit(run_python(course, arguments, **variables))  # type: ignore[arg-type]
 
 
 def list_milestones() -> None:
@@ -67,7 +71,10 @@ def run_milestone(
         str | None, typer.Option(metavar="NAME_OR_PATH", help="Data to download, or your own.")
     ] = None,
 ) -> None:
-    """Run a milestone. Further options, such as --seed N, go to its script."""
+    """Run a milestone. Further options go to its script: --help after its name lists them."""
+    if name in context.help_option_names:
+        show.say(context.get_help())
+        raise typer.Exit
     course = current_course()
     milestone = milestones.find_milestone(course, name, context.args)
     show_export_notes(course, export_outdated(course, milestone.lessons))

@@ -13,6 +13,16 @@ def test_run_passes_on_arguments_and_the_exit_code(exported):
     exported.tito("run", "absent.py").refused("absent.py")
 
 
+def test_run_takes_a_module_of_the_package(exported):
+    (exported / "lib/abacus/echo.py").write_text("import sys\nprint(__name__, sys.argv[1:])")
+    assert exported.ok("run", "-m", "abacus.echo", "-m", "--help") == "__main__ ['-m', '--help']\n"
+
+
+def test_help_after_a_milestones_name_is_its_own(course):
+    assert "['--help']" in course.ok("milestone", "run", "till", "--help")
+    assert "Run a milestone." in course.ok("milestone", "run", "--help")
+
+
 def test_a_milestone_says_what_it_lacks(student):
     assert "till  Add up a bill  needs 01, 02" in student.ok("milestone", "list")
     student.tito("milestone", "run", "till").refused("01_scale", "tito skip 02 --through", code=1)

@@ -172,7 +172,8 @@ def read_config(name_or_folder: Source) -> tuple[dict[str, Any], Path]:
     if (folder / "adapter_config.json").is_file():
         raise ValueError(
             f"{folder} has an adapter_config.json, so it is an adapter. Load the model that it "
-            "was made for, from a folder without that file, and then call load_adapter"
+            "was made for, from a folder without that file, and add this with load_adapter or the "
+            "server's --adapter. The finetune milestone's --merge saves the two as one model"
         )
     if not (path := folder / "config.json").is_file():
         raise FileNotFoundError(f"{folder} has no config.json, which gives the model's sizes")
