@@ -908,7 +908,8 @@ plt.show()
 #
 # No. The second and third calls run the same ops, so the recording is trusted. After that the
 # counter is never asked again, and the loss is never halved. Two equal recordings are evidence, and
-# not proof. So your own steps are captured only when you call `capture`.
+# not proof. Given code refuses the counters that it can find, this one among them, but it cannot
+# find them all. So your own steps are captured only when you call `capture`.
 #
 # Count outside the step, and pass the factor in as a tensor that holds 1 or 0.5. It is then an
 # input, which each replay reads afresh.

@@ -1,6 +1,8 @@
 """The Python around a step's ops: what it reads, what it changes, and what holds its tensors."""
 
 import copy
+import gc
+import itertools
 import pickle
 import random
 from collections import defaultdict, deque
@@ -12,6 +14,7 @@ import pytest
 
 import tinytorch as torch
 from tinytorch import nn, optim
+from tinytorch._support.capture.function import MAX_VARIANTS
 from tinytorch.distributions import Normal
 from tinytorch.optimization.capture import CaptureError, Recorder
 
@@ -116,6 +119,95 @@ def test_a_counter_that_is_only_added_to_is_allowed():
         optimizer.step()
 
     assert called(count).replays == 1
+
+
+def test_going_by_an_iterator_or_by_a_length_is_refused():
+    count, cycle, ticks = itertools.count(1), itertools.cycle(range(1, 9)), (n for n in range(1, 9))
+    state, waiting, table = SimpleNamespace(log=[]), [1] * 9, {"log": deque()}
+    for source in count, cycle, ticks:
+        with pytest.raises(CaptureError, match="may advance"):
+            called(lambda x, source=source: x * (next(source) % 5 != 0))
+    for function in (
+        lambda x: state.log.append(0) or x * (len(state.log) % 5 != 0),
+        lambda x: table["log"].append(0) or x * (len(table["log"]) % 5 != 0),
+        lambda x: x * waiting.pop(),
+    ):
+        with pytest.raises(CaptureError, match="changes the length of"):
+            called(function)
+
+
+def test_a_log_that_is_only_added_to_is_allowed():
+    state, table, layer = SimpleNamespace(sizes=[]), {"log": []}, nn.Linear(1, 1)
+
+    def note(x):
+        state.sizes.append(len(x))
+        table["log"].append(next(layer.parameters()).dtype)
+
+    assert called(note).replays == 1
+
+
+@pytest.mark.parametrize("log", [[], deque()])
+def test_a_log_of_tensors_is_refused(log):
+    with pytest.raises(CaptureError, match="Return the tensor, and add it outside"):
+        called(lambda x: log.append({"loss": x * 2}))
+
+
+@pytest.mark.parametrize("every", [1, 2, 3])
+def test_what_the_caller_takes_away_is_stored_again(every):
+    metrics, state, layer = {}, SimpleNamespace(), nn.Identity()
+
+    @torch.capture
+    def step(x):
+        metrics["loss"], metrics["phase"] = x * 2, "train"
+        state.last, layer.last = x * 3, x * 4
+
+    for n in range(24):
+        step(ONE * n)
+        assert [x.item() for x in (metrics["loss"], state.last, layer.last)] == [
+            2 * n,
+            3 * n,
+            4 * n,
+        ]
+        assert metrics["phase"] == "train"
+        if n % every == 0:
+            metrics.clear()
+            del state.last, layer.last
+    assert step.replays > 12
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, lambda x, lr: optim.SGD(x, lr, momentum=0.9)])
+@pytest.mark.parametrize("every", [1, 5])
+def test_an_optimizer_whose_state_is_cleared_again_and_again(kind, every):
+    def trained(wrap):
+        w = torch.ones(3, requires_grad=True)
+        optimizer = kind([w], 0.01)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            (w * w * x).sum().backward()
+            optimizer.step()
+
+        for n in range(40):
+            if n % every == 0:
+                optimizer.state.clear()
+            step(ONE * (n % 7 - 2))
+        return w.tolist()
+
+    assert trained(torch.capture) == pytest.approx(trained(lambda step: step), abs=1e-5)
+
+
+def test_more_models_than_it_keeps_recordings_for():
+    @torch.capture
+    def step(model, x):
+        with torch.no_grad():
+            return model(x)
+
+    for _ in range(MAX_VARIANTS + 4):
+        model = nn.Linear(1, 1)
+        assert [step(model, ONE).item() for _ in range(4)] == pytest.approx([model(ONE).item()] * 4)
+        gc.collect(0)
+    assert step.replays == MAX_VARIANTS + 4
 
 
 def test_a_rate_that_the_steps_python_uses():

@@ -163,15 +163,17 @@ class CapturedStep:
         return Places([self._function, *arguments.objects, arguments.cache, *known])
 
     def _trust(self, variant: Variant, first: Recording, second: Recording, threads: int) -> None:
-        if (difference := first.difference(second)) is None:
+        difference = first.difference(second)
+        if not (reason := difference or first.doubt(second)):
             variant.program = Program(second, threads)
         elif self.is_strict:
+            how = "differ" if difference else "may agree only by luck"
             raise CaptureError(
-                f"this step cannot be captured, because two recordings of it differ: {difference}. "
+                f"this step cannot be captured, because two recordings of it {how}: {reason}. "
                 "Its Python does not run on a replay, so pass whatever changes as a tensor"
             )
         else:
-            second.declined = difference
+            second.declined = reason
 
     def _add(self, variant: Variant) -> None:
         self._variants.insert(0, variant)

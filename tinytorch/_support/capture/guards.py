@@ -45,13 +45,14 @@ class Guards:
         self._places = list({(id(x.holder), id(x.key)): x for x in places.found}.values())
         self._values = [x.get(x.key) for x in self._places]
         self._sized, self._lengths = places.sized, list(map(len, places.sized))
+        self._old_keys = {id(x): set(x) for x in self._sized if isinstance(x, dict)}
         self._numbers = places.numbers
         self._bytes = [x.tobytes() for x in self._numbers]
         # Those that hold other tensors on each call, as a `.grad` does. Only their form is guarded.
         self.carried: list[Place] = []
         self.changed: list[Place] = []  # those that a replay must fill
         self.refusal = ""
-        self.counted: list[Place] = []  # numbers that the step changes, and may also go by
+        self.counted: list[str] = []  # what the step changes, and may also go by
         self._code = [x.get for x in places.of_code], [x.key for x in places.of_code]
         self._functions, self._counted = list(map(operator.call, *self._code)), (-1, -1)
 
@@ -59,13 +60,18 @@ class Guards:
         """Stop guarding what the step itself changes. Returns the arrays that it was carried."""
         found, self._found = self._found, None
         assert found is not None
-        logs = {id(x) for x, n in zip(self._sized, self._lengths) if len(x) != n} & found.growing
+        logs, added = self._resized(found)
         steady, before = [], []
+        self.counted += [
+            f"it may advance an iterator ({type(x).__name__})" for x in found.iterators
+        ]
         for place, old in zip(self._places, self._values):
             if id(place.holder) in logs:
                 continue
             name = place.key if type(place.key) is str else None
             new = place.get(place.key)
+            if id(old) in logs and name in found.read:
+                self.counted.append(f"it changes the length of {place}, and also reads that")
             is_changed = new is not old and not (isinstance(old, PLAIN) and same(new, old))
             if (id(place.holder), name) in live and not is_changed:
                 continue
@@ -88,7 +94,8 @@ class Guards:
             elif flatten(getattr(new, "__dict__", None))[0]:
                 self.refusal = f"it makes a {type(new).__name__} for {place}: store its tensors"
             elif name in found.read and isinstance(new, int | float):
-                self.counted.append(place)
+                self.counted.append(f"{place} is a number that the step changes, and also reads")
+        self.changed += added
         self._places, self._values = [x for x, _ in steady], [x for _, x in steady]
         self._getters, self._keys = [x.get for x in self._places], [x.key for x in self._places]
         sizes = [pair for pair in zip(self._sized, self._lengths) if id(pair[0]) not in logs]
@@ -96,6 +103,21 @@ class Guards:
         self._keep_numbers([x.tobytes() == old for x, old in zip(self._numbers, self._bytes)])
         arrays, self._form = _form_of(before)
         return arrays
+
+    def _resized(self, found: Places) -> tuple[set[int], list[Place]]:
+        """The ids of the logs, which a replay leaves alone; and the keys that it must add."""
+        logs, added, old_keys, self._old_keys = set(), [], self._old_keys, {}
+        for x, length in {id(x): (x, n) for x, n in zip(self._sized, self._lengths)}.values():
+            if isinstance(x, dict) and len(x) >= length:
+                added += [Place(x.get, key, x, "a dict") for key in x if key not in old_keys[id(x)]]
+            elif len(x) != length and id(x) in found.growing:
+                logs.add(id(x))
+                if len(x) > length and flatten(list(x))[0]:
+                    self.refusal = (
+                        f"it adds to a {type(x).__name__} of tensors, and a replay would not. "
+                        "Return the tensor, and add it outside"
+                    )
+        return logs, added
 
     def _keep_numbers(self, kept: Sequence[bool]) -> None:
         self._numbers = [x for x, keep in zip(self._numbers, kept) if keep]

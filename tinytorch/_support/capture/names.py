@@ -6,6 +6,7 @@ from types import CodeType
 from typing import NamedTuple
 
 LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+ADDING = ("append", "appendleft", "extend", "add")
 BY_STRING = {"getattr", "hasattr", "vars", "__dict__"}
 
 
@@ -13,23 +14,30 @@ class Names(NamedTuple):
     variables: tuple[str, ...]  # the global ones
     attributes: frozenset[str]  # and any other name that may be one
     strings: frozenset[str]  # such as a dict's keys
-    read: frozenset[str]  # for more than to update them, as `n += 1` does
+    read: frozenset[str]  # for more than to update them, as `n += 1` and `log.append(1)` do
 
 
 @functools.lru_cache(1024)
 def names_in(code: CodeType) -> Names:
     """Those of the functions inside it too."""
-    variables, read, loaded, keys = [], set[str](), set[str](), set[str]()
+    variables, read, loaded, keys = [], set[str](), list[str](), list[str]()
+    latest = loaded  # whichever of the two has the latest name
     for step in dis.get_instructions(code):
         name, kind = step.argval, step.opname
         variables += [name] * (kind in ("LOAD_GLOBAL", "STORE_GLOBAL"))
-        if kind in LOADS and "|self" not in step.argrepr:  # which marks a method, from Python 3.12
-            loaded.add(name)
+        # From Python 3.12, a method is loaded as a marked attribute.
+        if kind == "LOAD_METHOD" or (kind == "LOAD_ATTR" and "|self" in step.argrepr):
+            if name in ADDING and latest:
+                latest.pop()
+        elif kind in LOADS:
+            (latest := loaded).append(name)
         elif kind == "LOAD_CONST" and type(name) is str:
-            keys.add(name)
+            (latest := keys).append(name)
+        elif kind.startswith("LOAD_FAST"):
+            latest = []
         elif kind.startswith(("STORE_", "POP_", "RETURN_")):  # a statement or a test ends
-            read |= (loaded - {name}) | (set() if kind == "STORE_SUBSCR" else keys)
-            loaded, keys = set(), set()
+            read |= {*loaded} - {name} | (set() if kind == "STORE_SUBSCR" else {*keys})
+            loaded, keys = [], []
     strings = {x for x in code.co_consts if type(x) is str}
     attributes = {*code.co_names, *(strings if BY_STRING.intersection(code.co_names) else ())}
     for inner in (names_in(x) for x in code.co_consts if isinstance(x, CodeType)):

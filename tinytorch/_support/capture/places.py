@@ -7,7 +7,8 @@ import sys
 import types
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from io import IOBase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ PLAIN = (type(None), bool, int, float, str, bytes)
 LIBRARIES = {*sys.stdlib_module_names, "tinytorch", "numpy"}
 MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 UNNAMED = {"forward", "__call__", "__getitem__", "__getattr__", "__iter__", "__len__", "__enter__"}
+ADVANCING = {"next", "__next__", "send", "islice"}
 _class_of = operator.attrgetter("__class__")
 
 
@@ -38,8 +40,9 @@ class Place(NamedTuple):
     about: str  # whose it is
 
     def __str__(self) -> str:
-        key = {"_array": "data"}.get(self.key, self.key) if isinstance(self.key, str) else "an item"
-        return f"{key} of {self.about}" if isinstance(self.key, str | int | Tensor) else self.about
+        kind = type(self.key)  # isinstance would raise on the proxy of a module that is no more
+        key = {"_array": "data"}.get(self.key, self.key) if kind is str else "an item"
+        return f"{key} of {self.about}" if issubclass(kind, str | int | Tensor) else self.about
 
 
 class Variable:
@@ -81,6 +84,7 @@ class Places:
         self.tensors: list[Tensor] = []
         self.numbers: list[Array] = []  # NumPy's, and modules' 0-d tensors: Python may read them
         self.generators: list[Any] = []  # Python's and NumPy's
+        self.iterators: list[Any] = []  # those that it may advance, which nothing would show
         self.strings, self.read = set[str](), set[str]()  # as in `Names`
         self.modules: list[Module] = []
         self.caches: list[Any] = []
@@ -97,6 +101,9 @@ class Places:
         self._lengths = list(map(len, self.sized))
         self.growing -= self.optimizers
         self.generators += [random, np.random] * ("random" in self._names)
+        if ADVANCING & self._names:
+            found = (x for x in self.seen.values() if issubclass(type(x), Iterator))
+            self.iterators = [x for x in found if not isinstance(x, IOBase)]
 
     def still_cover(self, objects: Iterable[Any]) -> bool:
         """Whether these were all found, and no container has grown or shrunk."""

@@ -59,14 +59,13 @@ class Recording:
                 "it returned, or stored, something else that no op computes. Tensors may be in "
                 "tuples, lists, dicts, distributions, and dataclasses that hold nothing else"
             )
-        if found := buffer_difference(self.buffers, later.buffers, later.calls, later.outputs):
-            return found
-        # These may have taken the same branch twice by luck.
+        return buffer_difference(self.buffers, later.buffers, later.calls, later.outputs)
+
+    def doubt(self, later: "Recording") -> str | None:
+        """Why two equal recordings may have taken the same branch by luck."""
         if self.drew and later.drew:
             return "each drew numbers from `random` or `numpy.random`, and not from torch"
-        if later.guards.counted:
-            return f"{later.guards.counted[0]} is a number that the step changes, and also reads"
-        return None
+        return next(iter(later.guards.counted), None)
 
 
 def _told_apart(at: int, first: list[Call], second: list[Call]) -> str:
