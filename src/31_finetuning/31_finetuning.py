@@ -279,7 +279,7 @@ def add_lora(
 tiny = add_lora(Llama.from_pretrained(TINY_LLAMA), rank=2, alpha=6, targets=["v_proj"])
 trained = sorted(name for name, weight in tiny.named_parameters() if weight.requires_grad)
 adapter = [f"blocks.{n}.attention.v_proj.{matrix}" for n in (0, 1) for matrix in "AB"]
-expect(trained, adapter, hint="These are the parameters that are not frozen.")
+expect(trained, adapter, hint="Only these may train. Freeze the model before you add them.")
 expect(tiny.blocks[1].attention.v_proj.scale, 3, hint="Pass on rank and alpha.")
 
 # %% [markdown]
@@ -338,6 +338,9 @@ layer = LoRALinear(Linear(2, 2).requires_grad_(False), rank=1, alpha=2)
 layer.base.weight.data[:], layer.A.data[:], layer.B.data[:] = 1, Tensor([3, 1]), Tensor([[1], [-1]])
 expect_close(merged_weight(layer), [[7, 3], [-5, -1]])
 expect(layer.base.weight, [[1, 1], [1, 1]], hint="Leave the base's weight as it is.")
+layer = LoRALinear(layer.base, rank=2, alpha=2)
+layer.A.data[:], layer.B.data[:] = Tensor([[1, 2], [3, 4]]), Tensor([[0, 1], [1, 0]])
+expect_close(merged_weight(layer), [[4, 5], [2, 3]], "B times A is a matrix product: use @.")
 
 # %% [markdown]
 # The next cell is given. `merge_lora` does that for a whole model. The other two functions store an
@@ -592,8 +595,11 @@ for name, each in (("base", base), ("orders only", model), ("with rehearsal", re
 
 # %% [markdown]
 # Rehearsal keeps what is rehearsed. The tiny model learned its answers by heart, one at a time, so
-# keeping three does little for the rest. For a real model, the rehearsed examples have to cover the
-# kinds of thing that you want it to keep.
+# keeping three lowers the loss on the rest, but does not bring back their exact words. For a real
+# model, the rehearsed examples have to cover the kinds of thing that you want it to keep.
+#
+# The score on orders may differ between the two runs. With so few held-out orders, each one is worth
+# many points, so this table cannot tell a real cost from luck.
 
 # %% [markdown]
 # **Written question.** Every `LoRALinear` in `model` has a `scale` of 2. Set them all to 1, and then
@@ -673,8 +679,8 @@ for name in ("full", "LoRA"):
     print(f"{name:6}", *(f"{held[x] / 2**20:11.1f}" for x in columns), f"{flops.total / 1e9:11.2f}")
 
 # %% [markdown]
-# The gradients and Adam's state almost vanish. But the activations even grow a little, and the
-# arithmetic falls by only about a third. The first block has an adapter too, so the gradient still has to travel back
+# The gradients and Adam's state almost vanish. But the activations grow, since each adapter adds
+# results of its own, and the arithmetic falls by only about a third. The first block has an adapter too, so the gradient still has to travel back
 # through every layer. In full fine-tuning, a linear layer does three products of the same size: the
 # forward one, one for its input's gradient, and one for its weight's. Freezing saves only the last.
 #

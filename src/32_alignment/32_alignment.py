@@ -232,8 +232,8 @@ for name, twenty in gradients.items():
 # of free points. The mean is not the best possible baseline: here, the plain rewards 0 and 1 happen
 # to do better still. But it is a good one that needs no knowledge of the judge.
 #
-# (A reply is part of its own group's mean, which shrinks the average gradient to 7/8 of its size.
-# Its direction stays the same.)
+# (The proof above assumed that $b$ does not depend on the reply. But each reply is one of the 8 that
+# make its group's mean. That shrinks the average gradient to 7/8 of its size, in the same direction.)
 #
 # A reward minus its baseline is called the **advantage**: how much better this reply was than usual.
 # A reply with a negative advantage is made *less* likely.
@@ -253,7 +253,8 @@ for name, twenty in gradients.items():
 
 # %% [markdown]
 # Rewards need no gradient, so work in NumPy here. Each row of `groups` is one prompt's group. Return
-# a Tensor of the same shape.
+# a Tensor of the same shape. With `keepdims=True`, the rows' means are a column, which broadcasts
+# against the rows.
 
 
 # %% nbgrader={"grade": false, "grade_id": "group_advantages", "locked": false, "schema_version": 3, "solution": true}
@@ -356,7 +357,8 @@ expect_close(clipped_objective(Tensor([2]), Tensor([10]), 0.5), [15], "Here epsi
 #
 # Here $-d$ is the difference from before, and $e^d - 1$ is extra. Since $e^d = \pi_\text{ref} / \pi$,
 # its average is $\sum \pi \cdot \pi_\text{ref} / \pi = 1$, and the extra part averages to 0. So $k$
-# has the right average, and it is never negative. If the policy gives a token 0.5, and the reference
+# has the right average. It is also never negative, because the curve $e^d$ never goes below its
+# tangent, the line $1 + d$. If the policy gives a token 0.5, and the reference
 # gives it 0.25, then $d = -0.693$, and $k = 0.5 + 0.693 - 1 = 0.193$.
 
 
@@ -715,7 +717,7 @@ assert loss.requires_grad, "Only the reference belongs inside `no_grad()`."
 # %% [markdown]
 # Back to the sloppy model. For each sum, the chosen reply is the right one. The rejected one has the
 # carry wrong: 2 in place of 12, or 17 in place of 7. We try two values of $\beta$, and follow the
-# probability of the chosen reply.
+# probability of the chosen reply: its mean over the 25 sums, and its lowest.
 
 # %%
 pairs = [
@@ -732,20 +734,23 @@ for strength in (0.1, 2):
     for _ in range(60):
         with no_grad():
             of_replies = (token_log_probs(adder, right_texts) * right_mask).sum(1)
-        chances.append(of_replies.exp().mean().item())
+        chances.append(of_replies.exp().tolist())
         dpo.step(pairs)
     print(f"beta = {strength:3}: {accuracy(adder):.0%} right")
-    left.plot(dpo.history["loss"], label=f"β = {strength}")
-    right.plot(chances)
+    (line,) = left.plot(dpo.history["loss"], label=f"β = {strength}")
+    right.plot(np.mean(chances, axis=1), color=line.get_color())
+    right.plot(np.min(chances, axis=1), "--", color=line.get_color())
 left.set(xlabel="step", ylabel="DPO's loss")
 right.set(xlabel="step", ylabel="probability of the chosen reply")
 left.legend()
+right.legend(["mean", "lowest"])
 plt.show()
 
 # %% [markdown]
 # Both losses fall. With the large $\beta$, a small change makes a large margin, so the loss is soon
-# near 0, and the model stays close to the reference. With the small one, it has to go much further,
-# and after a while the chosen replies become *less* likely. The loss sees only the difference between
+# near 0, and the model stops changing. With the small one, it has to push the two replies much further
+# apart. Look at its dashed line: after a while, some chosen replies become *less* likely than they
+# were at the start. The loss sees only the difference between
 # two replies. It is content if both fall, as long as the rejected one falls faster. The probability
 # then goes to replies that are in no pair, and which DPO never looks at.
 #

@@ -83,8 +83,8 @@ for rows in (1, 8, 64):
 # %% [markdown]
 # A *slot* is the room for one token. The slots are numbered through the whole store, so with 4
 # tokens to a page, page 3 has the slots 12 to 15. Where is position 9 of the request in the picture?
-# It has two full pages before it, and one token more. So it is in the table's entry 2, which is page
-# 3, at the *offset* 1. That is slot 13.
+# Nine tokens come before it: two full pages, and one left over. So it is in the table's entry 2, which
+# is page 3, at the *offset* 1. That is slot 13.
 
 
 # %% nbgrader={"grade": false, "grade_id": "slots_for", "locked": false, "schema_version": 3, "solution": true}
@@ -144,9 +144,10 @@ expect(np.count_nonzero(store), new.size, hint="Leave all the other slots as the
 # You may loop over the rows. For each one:
 #
 # 1. Collect the keys and the values of its first `length` positions, each as (kv, length, D). Your
-#    `slots_for` can tell you where they are.
+#    `slots_for` gives their slots. Split those into pages and offsets, as you did for writing. Then
+#    `keys[pages, :, offsets]` has the shape (length, kv, D), so its first two axes need swapping.
 # 2. Compute ordinary attention, with the scale $1/\sqrt{D}$. As in lesson 24, neighbouring query
-#    heads share a KV head, so the row's queries can be viewed as (kv, heads / kv, D).
+#    heads share a KV head, so the row's queries can be reshaped to (kv, heads / kv, D).
 #    `softmax_forward(x, dim)` is your softmax on arrays.
 # 3. Put the result, as (heads, D), in that row of `out`.
 #
@@ -192,7 +193,8 @@ found = paged_attention_forward(
 )
 assert not np.isnan(found).any(), "There is a NaN, so a row has read a slot beyond its length."
 expect_close(found[0], wanted[0], "Row 0 sees one token. Is the softmax over the positions?")
-expect_close(found, wanted, "Divide by sqrt(D). Reorder axes with swapaxes, and not with reshape.")
+hint = "Divide by sqrt(D). Keys and values need swapaxes, but the queries need only a reshape."
+expect_close(found, wanted, hint)
 tables, lengths = np.array([[0, 1], [2, 0]]), np.array([1, 5])  # two different texts
 found = paged_attention_forward(q.swapaxes(0, 1)[3:], keys, values, tables, lengths)
 expect_close(found[1], wanted[4], "Each row has its own table, and its own length.")
@@ -377,8 +379,9 @@ class PageStores(PagePool):
 
 
 # %% [markdown]
-# Now write `reuse`, which starts a new request's page table. Go through the text's pages from the
-# first, for as long as they are in `self.known`, and become a user of each.
+# Now write `reuse`, which starts a new request's page table. Go through the text's
+# `page_fingerprints` from the first, for as long as they are in `self.known`, and become a user of
+# each one's page.
 #
 # There is one catch, which you met in lesson 17. The model has to run at least the text's last
 # token, to give the logits for the next. So never reuse the page that holds the last token.
@@ -534,7 +537,7 @@ class Queues:
 # longer running, and must get no pages.
 #
 # `admit` moves requests from the front of `waiting` to the end of `running`, for as long as
-# `self.has_place()`. Each starts with the pages that it can reuse, whose tokens count as `computed`,
+# one is waiting and `self.has_place()`. Each starts with the pages that it can reuse, whose tokens count as `computed`,
 # and needs pages for the rest of its tokens. If there are too few, it must give back what it reused,
 # and stay where it is, with an empty `table`. Then stop. If later requests could overtake it, a
 # long prompt might wait for ever.
@@ -591,7 +594,8 @@ expect(list(scheduler.waiting), [c])
 a.tokens, a.computed = [1, 2, 6], 2  # as after a step
 scheduler.cache.remember([1, 2], a.table)
 plan = scheduler.schedule()
-expect(plan, [(a, 1)], hint="The oldest needs a page. Preempt the youngest, and try again.")
+hint = "`make_room` must preempt the youngest for the oldest, and then give the youngest no pages."
+expect(plan, [(a, 1)], hint=hint)
 expect((a.table, b.table, list(scheduler.waiting)), ([0, 2], [], [b, c]))
 scheduler.remove(b)
 scheduler.schedule()
@@ -900,7 +904,8 @@ plt.show()
 # the `serve` extra, and tells you how to install that. Open the address that it prints, in
 # two windows if you like, and ask "What is assert?". For a real conversation, put
 # `HuggingFaceTB/SmolLM2-135M-Instruct` in the place of `tiny`. If you have done lesson 21, the server
-# runs on compiled kernels, and with lesson 30 it replays its decode steps too.
+# runs on compiled kernels, and with lesson 30 it replays its decode steps too. Without lesson 21, add
+# `--bits 32`: the default of 8 bits needs those kernels to be fast.
 #
 # ## In PyTorch
 #

@@ -133,7 +133,7 @@ def test_a_reply_is_compared_only_with_its_own_group():
     batch = lesson.reply_batch([[0]] * 3 + [[1]] * 3, [[0], [1], [1]] * 2)
     trainer.learn(*batch, np.array([[7.0, 4, 4], [100, 400, 400]]))
     step = 2 / math.sqrt(3) / 6 / 2
-    hint = "After token 0, the reply 0 was the best. After token 1, it was the worst."
+    hint = "Give `group_advantages` the rewards as (prompts, G), and flatten only its result."
     expect_close(policy.logits, [[step, -step], [-step, step]], hint, rtol=1e-3)
 
 
