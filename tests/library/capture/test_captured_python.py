@@ -1,6 +1,7 @@
 """The Python around a step's ops: what it reads, what it changes, and what holds its tensors."""
 
 import copy
+import functools
 import gc
 import itertools
 import pickle
@@ -136,6 +137,56 @@ def test_going_by_an_iterator_or_by_a_length_is_refused():
             called(function)
 
 
+def ways_to_count():
+    count, box, logs, layer = itertools.count(1), [0], [[]], nn.Identity()
+    layer.log, layer.count = [], itertools.count(1)
+
+    def by_a_loop():
+        for n in count:
+            return n
+
+    def in_a_list():
+        box[0] += 1
+        return box[0]
+
+    return [
+        by_a_loop,
+        in_a_list,
+        count.__next__,
+        functools.partial(next, count),
+        lambda: next(layer.count),
+        lambda: logs[0].append(0) or len(logs[0]),
+        lambda: layer.log.append(0) or len(layer.log),
+    ]
+
+
+@pytest.mark.parametrize("n", range(len(ways_to_count())))
+def test_a_counter_is_found_wherever_it_is_kept(n):
+    tick = ways_to_count()[n]
+    with pytest.raises(CaptureError, match="only by luck"):
+        called(lambda x: x * (tick() % 5 != 0))
+
+
+def test_counting_in_a_list_beside_an_unused_iterator_is_allowed():
+    calls, state = [0], {"batches": iter(range(9)), "rate": 2}
+
+    def step(x):
+        calls[0] += 1
+        return x * x.shape[0] * state["rate"]
+
+    assert called(step).replays == 1
+
+
+def test_what_a_user_keeps_on_one_of_our_layers_is_followed():
+    layer = nn.Identity()
+    layer.config, layer.log = SimpleNamespace(rate=1), []
+    step = called(lambda x: x * layer.config.rate)
+    layer.config.rate = 2
+    assert step.replays == 1 and step(ONE).item() == 2
+    with pytest.raises(CaptureError, match="add it outside"):
+        called(lambda x: layer.log.append(x * 2))
+
+
 def test_a_log_that_is_only_added_to_is_allowed():
     state, table, layer = SimpleNamespace(sizes=[]), {"log": []}, nn.Linear(1, 1)
 
@@ -146,7 +197,7 @@ def test_a_log_that_is_only_added_to_is_allowed():
     assert called(note).replays == 1
 
 
-@pytest.mark.parametrize("log", [[], deque()])
+@pytest.mark.parametrize("log", [[], deque(), [ONE] * 1500])
 def test_a_log_of_tensors_is_refused(log):
     with pytest.raises(CaptureError, match="Return the tensor, and add it outside"):
         called(lambda x: log.append({"loss": x * 2}))

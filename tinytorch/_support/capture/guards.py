@@ -70,7 +70,7 @@ class Guards:
                 continue
             name = place.key if type(place.key) is str else None
             new = place.get(place.key)
-            if id(old) in logs and name in found.read:
+            if id(old) in logs and found.is_read(place):
                 self.counted.append(f"it changes the length of {place}, and also reads that")
             is_changed = new is not old and not (isinstance(old, PLAIN) and same(new, old))
             if (id(place.holder), name) in live and not is_changed:
@@ -82,7 +82,7 @@ class Guards:
             elif (
                 not is_changed
                 or name in SWITCHES
-                or (isinstance(new, FLAGS) and name in found.read)
+                or (isinstance(new, FLAGS) and found.is_read(place))
             ):
                 steady.append((place, old))
                 self.changed += [place] * is_changed
@@ -93,7 +93,7 @@ class Guards:
                 )
             elif flatten(getattr(new, "__dict__", None))[0]:
                 self.refusal = f"it makes a {type(new).__name__} for {place}: store its tensors"
-            elif name in found.read and isinstance(new, int | float):
+            elif found.is_read(place) and isinstance(new, int | float):
                 self.counted.append(f"{place} is a number that the step changes, and also reads")
         self.changed += added
         self._places, self._values = [x for x, _ in steady], [x for _, x in steady]

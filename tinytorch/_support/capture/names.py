@@ -14,7 +14,8 @@ class Names(NamedTuple):
     variables: tuple[str, ...]  # the global ones
     attributes: frozenset[str]  # and any other name that may be one
     strings: frozenset[str]  # such as a dict's keys
-    read: frozenset[str]  # for more than to update them, as `n += 1` and `log.append(1)` do
+    # For more than to update them, as `n += 1` and `log.append(1)` do. "n[]" is an item of n.
+    read: frozenset[str]
 
 
 @functools.lru_cache(1024)
@@ -22,7 +23,8 @@ def names_in(code: CodeType) -> Names:
     """Those of the functions inside it too."""
     variables, read, loaded, keys = [], set[str](), list[str](), list[str]()
     latest = loaded  # whichever of the two has the latest name
-    for step in dis.get_instructions(code):
+    steps = list(dis.get_instructions(code))
+    for at, step in enumerate(steps):
         name, kind = step.argval, step.opname
         variables += [name] * (kind in ("LOAD_GLOBAL", "STORE_GLOBAL"))
         # From Python 3.12, a method is loaded as a marked attribute.
@@ -33,6 +35,9 @@ def names_in(code: CodeType) -> Names:
             (latest := loaded).append(name)
         elif kind == "LOAD_CONST" and type(name) is str:
             (latest := keys).append(name)
+        elif kind == "BINARY_SUBSCR" or step.argrepr == "[]":  # the second, from Python 3.14
+            if steps[at - 2].opname in LOADS and type(steps[at - 1].argval) is int:
+                (latest := keys).append(f"{steps[at - 2].argval}[]")
         elif kind.startswith("LOAD_FAST"):
             latest = []
         elif kind.startswith(("STORE_", "POP_", "RETURN_")):  # a statement or a test ends

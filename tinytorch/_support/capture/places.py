@@ -7,7 +7,7 @@ import sys
 import types
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from io import IOBase
 from typing import Any, NamedTuple
 
@@ -101,9 +101,17 @@ class Places:
         self._lengths = list(map(len, self.sized))
         self.growing -= self.optimizers
         self.generators += [random, np.random] * ("random" in self._names)
-        if ADVANCING & self._names:
-            found = (x for x in self.seen.values() if issubclass(type(x), Iterator))
-            self.iterators = [x for x in found if not isinstance(x, IOBase)]
+        named = [x for x in self.found if type(x.key) is str and x.key in self.read]
+        self._indexed = {id(x.get(x.key)) for x in named if f"{x.key}[]" in self.read}
+        if not ADVANCING & self._names:
+            held = {id(x.get(x.key)) for x in named}
+            self.iterators = [x for x in self.iterators if id(x) in held]
+
+    def is_read(self, place: Place) -> bool:
+        """Whether the code uses its value for more than to update it."""
+        if type(place.key) is int:
+            return id(place.holder) in self._indexed
+        return type(place.key) is str and place.key in self.read
 
     def still_cover(self, objects: Iterable[Any]) -> bool:
         """Whether these were all found, and no container has grown or shrunk."""
@@ -153,6 +161,7 @@ class Places:
         if isinstance(x, PLAIN) or id(x) in self.seen:
             return
         self.seen[id(x)] = x
+        self.iterators += [x] * (hasattr(type(x), "__next__") and not isinstance(x, IOBase))
         if isinstance(x, Tensor):
             self._add_tensor(x)
         elif isinstance(x, Module):
@@ -163,6 +172,9 @@ class Places:
             self._add_function(x)
         elif isinstance(x, types.MethodType):
             self._waiting += [x.__self__, x.__func__]
+        elif isinstance(x, types.BuiltinMethodType | types.MethodWrapperType):
+            self._waiting.append(x.__self__)
+            self._names.add(x.__name__)
         elif isinstance(x, functools.partial):
             self._waiting += [x.func, *x.args, *x.keywords.values()]
         elif isinstance(x, property | staticmethod | classmethod):
@@ -184,10 +196,10 @@ class Places:
     def _add_items(self, x: Any) -> None:
         if not _is_library(type(x).__module__):
             self._add_object(x)
-        if len(x) > MAX_ITEMS:
-            return
         self.growing.add(id(x))
-        if isinstance(x, tuple):
+        if len(x) > MAX_ITEMS:
+            self.sized += [] if isinstance(x, dict) else [x]
+        elif isinstance(x, tuple):
             self._waiting += x
         elif isinstance(x, set):
             self.sized.append(x)
@@ -230,9 +242,11 @@ class Places:
         self._add_hooks(map(held.get, MODULE_HOOKS))
         self.numbers += [x._array for x in held.values() if isinstance(x, Tensor) and not x._shape]
         self.found.append(Place(_class_of, weakref.proxy(module), None, f"the class of {about}"))
-        if not is_ours(type(module)):
+        extras = (x for name, x in held.items() if name[0] != "_" and not callable(x))
+        is_bare = all(isinstance(x, (*PLAIN, tuple, Tensor)) for x in extras)
+        if not (is_ours(type(module)) and is_bare):
             self._objects[id(module)] = module, set()
-        elif id(type(module)) not in self.seen:
+        if is_ours(type(module)) and id(type(module)) not in self.seen:
             self.seen[id(type(module))] = type(module)
             self.found.append(Place(operator.attrgetter("forward"), type(module), None, about))
             self.of_code.append(self.found[-1])
